@@ -1,0 +1,28 @@
+"""Probabilistic classification: one generative model, fitted by any of six engines.
+
+The public interface is the names in ``__all__``. Modules and members whose names start with an
+underscore are private, and may change in any release.
+"""
+
+from bayesclf import errors, inference, losses, priors
+from bayesclf._data.labels import expand_counts
+from bayesclf._estimators.coin import BetaBinomial
+from bayesclf._estimators.linear import LogisticRegression
+from bayesclf._estimators.user import NumPyroClassifier
+from bayesclf._study.compare import compare
+from bayesclf._study.study import Study
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BetaBinomial",
+    "LogisticRegression",
+    "NumPyroClassifier",
+    "Study",
+    "compare",
+    "errors",
+    "expand_counts",
+    "inference",
+    "losses",
+    "priors",
+]

@@ -1,0 +1,1 @@
+"""Tables to design matrices, and sums over row blocks."""

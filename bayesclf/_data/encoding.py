@@ -1,0 +1,208 @@
+"""A table as a numeric matrix: indicators for categories, and imputation for gaps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesclf._base import Array, Matrix, check_option
+from bayesclf._data.blocks import check_size
+from bayesclf._data.table import Table, as_numbers, codes_of, is_numeric, levels_of
+from bayesclf.errors import DataWarning, _listing, _warn
+
+_MOST_DENSE_INDICATORS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A categorical column: an indicator for each level but the first. A gap may be the last."""
+
+    levels: tuple[Any, ...]
+    shares: Array  # of the training weight, by level
+
+    @property
+    def has_gap_level(self) -> bool:
+        return len(self.shares) > len(self.levels)
+
+    def names(self, column: str) -> list[str]:
+        texts = [f"{v:.0f}" if isinstance(v, float) and v % 1 == 0 else str(v) for v in self.levels]
+        if self.has_gap_level:
+            texts.append("(missing)" if "missing" in texts else "missing")
+        return [f"{column}[{text}]" for text in texts[1:]]
+
+    def indicators(self, column: pd.Series, name: str) -> Any:
+        codes = codes_of(column, self.levels)
+        if self.has_gap_level:
+            codes[column.isna().to_numpy()] = len(self.levels)
+        rows = np.flatnonzero(codes > 0)
+        shape = (len(codes), len(self.shares) - 1)
+        matrix = sparse.csr_array((np.ones(len(rows)), (rows, codes[rows] - 1)), shape=shape)
+        unseen = codes < 0
+        if not unseen.any():
+            return matrix
+        _warn(
+            f"Column {name!r} has levels not seen in training: "
+            f"{_listing(column[unseen].unique())}. They count as the average level.",
+            DataWarning,
+        )
+        what = f"Averaging the {shape[1] + 1:,} levels of {name!r} for {unseen.sum():,} rows"
+        check_size(unseen.sum() * shape[1], what, "Predict fewer rows at a time.", most=5e7)
+        return matrix + sparse.csr_array(1.0 * unseen[:, None]) @ sparse.csr_array(
+            [self.shares[1:]]
+        )
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """What was learned about the training columns."""
+
+    columns: tuple[str, ...]
+    factors: dict[int, Factor]
+    medians: Array | None  # by column; None where a gap is an error
+    flagged: tuple[int, ...]  # numeric columns that had gaps, and so have an indicator
+
+    @classmethod
+    def learn(cls, table: Table, weights: Array, categorical: Any, missing: Any) -> "Encoder":
+        check_option("missing", missing, ("error", "impute"))
+        names = table.names
+        chosen: Any = (
+            [] if categorical is None else np.atleast_1d(np.array(categorical, dtype=object))
+        )
+        discrete = {table.position(column, "categorical") for column in chosen}
+        if table.is_frame:
+            for j, dtype in enumerate(table.values.dtypes):
+                if dtype.kind in "biuf" or j in discrete or is_numeric(table.column(j), names[j]):
+                    continue
+                _warn_if_numbers(table.column(j), names[j])
+                discrete.add(j)
+        factors = {j: _learn_factor(table.column(j), weights) for j in sorted(discrete)}
+        if missing == "error":
+            return cls(names, factors, None, ())
+        numeric = [j for j in range(len(names)) if j not in factors]
+        medians = np.zeros(len(names))
+        medians[numeric], gaps = _medians(_numbers(table, numeric, names), weights)
+        return cls(names, factors, medians, tuple(np.array(numeric, dtype=int)[gaps].tolist()))
+
+    def outputs(self) -> list[list[str]]:
+        """For each input column, the names of the matrix columns that come from it."""
+        groups = [[name] for name in self.columns]
+        for j in self.flagged:
+            groups[j].append(f"{self.columns[j]}[missing]")
+        for j, factor in self.factors.items():
+            groups[j] = factor.names(self.columns[j])
+        return groups
+
+    def transform(self, table: Table) -> Matrix:
+        """The finite float matrix of a table whose columns are in training order."""
+        numeric = [j for j in range(len(self.columns)) if j not in self.factors]
+        values = _numbers(table, numeric, self.columns)
+        parts, sources = [self._filled(values, numeric)], list(numeric)
+        if self.flagged:
+            gaps = _numbers(table, list(self.flagged), self.columns)
+            parts.append(1.0 * np.isnan(gaps.toarray() if sparse.issparse(gaps) else gaps))
+            sources += self.flagged
+        for j, factor in self.factors.items():
+            column = table.column(j)
+            if self.medians is None and column.isna().any():
+                raise _gap_error(self.columns[j], int(column.isna().argmax()))
+            parts.append(factor.indicators(column, self.columns[j]))
+            sources += [j] * parts[-1].shape[1]
+        if len(parts) == 1:
+            return parts[0]
+        order = np.argsort(sources, kind="stable")
+        extra = len(sources) - len(numeric)
+        many = extra > 100 and extra * table.shape[0] > _MOST_DENSE_INDICATORS
+        if sparse.issparse(values) or many:
+            return sparse.hstack([sparse.csr_array(p) for p in parts], format="csr")[:, order]
+        return np.hstack([p.toarray() if sparse.issparse(p) else p for p in parts])[:, order]
+
+    def _filled(self, values: Matrix, numeric: list[int]) -> Matrix:
+        cells = values.data if sparse.issparse(values) else values
+        if np.isfinite(cells).all():
+            return values
+        if np.isinf(cells).any():
+            row, j = _first(values, np.isinf(cells))
+            raise ValueError(
+                f"Column {self.columns[numeric[j]]!r} contains infinity, first at row {row}."
+            )
+        if self.medians is None:
+            row, j = _first(values, np.isnan(cells))
+            raise _gap_error(self.columns[numeric[j]], row)
+        medians = self.medians[numeric]
+        if not sparse.issparse(values):
+            return np.where(np.isnan(values), medians, values)
+        values = values.copy()
+        values.data = np.where(np.isnan(cells), medians[values.indices], cells)
+        return values
+
+
+def _numbers(table: Table, columns: list[int], names: tuple[str, ...]) -> Matrix:
+    whole = len(columns) == table.shape[1]
+    if not table.is_frame:
+        return table.values if whole else table.values[:, columns]
+    frame = table.values if whole else table.values.iloc[:, columns]
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        return frame.to_numpy(dtype=float, na_value=np.nan)
+    return np.column_stack([as_numbers(table.column(j), names[j]) for j in columns])
+
+
+def _learn_factor(column: pd.Series, weights: Array) -> Factor:
+    levels = levels_of(column)
+    codes = codes_of(column, levels)
+    totals = np.bincount(np.where(codes < 0, len(levels), codes), weights)
+    return Factor(tuple(levels), totals / totals.sum())
+
+
+def _medians(values: Matrix, weights: Array) -> tuple[Array, Array]:
+    """Each column's weighted median, and whether it has gaps."""
+    medians, gaps = np.zeros(values.shape[1]), np.zeros(values.shape[1], dtype=bool)
+    values = values.tocsc() if sparse.issparse(values) else values
+    total = weights.sum()
+    for j in range(values.shape[1]):
+        if sparse.issparse(values):
+            stored = slice(values.indptr[j], values.indptr[j + 1])
+            mass = weights[values.indices[stored]]
+            column = np.append(values.data[stored], 0.0)
+            mass = np.append(mass, max(total - mass.sum(), 0.0))
+        else:
+            column, mass = values[:, j], weights
+        gaps[j] = np.isnan(column).any()
+        seen = np.isfinite(column) & (mass > 1e-12 * total)
+        if seen.any():
+            order = np.argsort(column[seen])
+            below = np.cumsum(mass[seen][order])
+            middle = np.searchsorted(below / below[-1], [0.5 - 1e-12, 0.5 + 1e-12])
+            medians[j] = column[seen][order][middle].mean()
+    return medians, gaps
+
+
+def _first(values: Matrix, bad: Array) -> tuple[int, int]:
+    """The row and column of the first cell marked in ``bad``."""
+    at = int(bad.argmax())
+    if sparse.issparse(values):
+        return int(np.searchsorted(values.indptr, at, side="right")) - 1, int(values.indices[at])
+    return divmod(at, values.shape[1])
+
+
+def _gap_error(name: str, row: int) -> ValueError:
+    return ValueError(
+        f"Column {name!r} has missing values (NaN), first at row {row}. Fill or drop them, or "
+        "pass missing='impute' where the estimator has that option."
+    )
+
+
+def _warn_if_numbers(column: pd.Series, name: str) -> None:
+    """One stray word turns a numeric column of a file into text, and so into many categories."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    found = pd.Series(column.dropna().unique())
+    numbers = pd.to_numeric(found, errors="coerce").notna()
+    if numbers.sum() >= 10 and numbers.mean() >= 0.8:
+        words = "" if numbers.all() else f" (apart from {_listing(found[~numbers])})"
+        _warn(
+            f"Column {name!r} holds numbers as text{words}, so each value is a category. Convert "
+            "it to numbers, or list it in categorical if that is what you mean.",
+            DataWarning,
+        )

@@ -1,0 +1,60 @@
+"""Weighted means and spreads of the columns of a matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from bayesclf._base import Array, Matrix
+from bayesclf._data.blocks import row_blocks
+
+
+@dataclass(frozen=True)
+class Moments:
+    """By column. ``sd`` divides by the total weight, and is exactly 0 for a constant column."""
+
+    mean: Array
+    sd: Array
+    spread: Array  # the range of a two-valued column, else sd
+
+    @classmethod
+    def of(cls, X: Matrix, weights: Array) -> "Moments":
+        share = weights / weights.sum()
+        low, high = X.min(axis=0), X.max(axis=0)
+        if sparse.issparse(X):
+            low, high = low.toarray().ravel(), high.toarray().ravel()
+        # Working in units of the range keeps squares of huge or tiny values finite.
+        extent = high - low
+        unit = np.where(extent > 0, extent, 1.0)
+        mean = np.clip(share @ X, low, high)
+        sums = _sparse_sums if sparse.issparse(X) else _dense_sums
+        variance, between = sums(X, share, mean, unit, low, high)
+        sd = extent * np.sqrt(variance)
+        return cls(mean, sd, np.where(between, sd, extent))
+
+
+def _dense_sums(
+    X: Array, share: Array, mean: Array, unit: Array, low: Array, high: Array
+) -> tuple[Array, Array]:
+    variance, between = np.zeros(len(mean)), np.zeros(len(mean), dtype=bool)
+    for rows in row_blocks(len(X), len(mean), cells=200_000):
+        variance += share[rows] @ ((X[rows] - mean) / unit) ** 2
+        between |= np.any((X[rows] > low) & (X[rows] < high), axis=0)
+    return variance, between
+
+
+def _sparse_sums(
+    X: Matrix, share: Array, mean: Array, unit: Array, low: Array, high: Array
+) -> tuple[Array, Array]:
+    d = len(mean)
+    variance, stored, count, between = np.zeros((4, d))
+    for rows in row_blocks(X.shape[0], X.nnz // X.shape[0] + 1):
+        block = X[rows]
+        j, mass = block.indices, np.repeat(share[rows], np.diff(block.indptr))
+        variance += np.bincount(j, mass * ((block.data - mean[j]) / unit[j]) ** 2, d)
+        stored += np.bincount(j, mass, d)
+        count += np.bincount(j, minlength=d)
+        between += np.bincount(j, (block.data > low[j]) & (block.data < high[j]), d)
+    has_zeros = count < X.shape[0]
+    zeros = np.where(has_zeros, mean / unit, 0.0) ** 2 * np.maximum(1 - stored, 0)
+    return variance + zeros, (between > 0) | (has_zeros & (low < 0) & (high > 0))

@@ -1,0 +1,1 @@
+"""The scikit-learn contract: parameters, labels and fitted attributes."""

@@ -1,0 +1,98 @@
+"""What every estimator offers about its parameters, whatever it predicts."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from bayesclf import inference
+from bayesclf._analysis.arviz import export
+from bayesclf._analysis.summary import summarise
+from bayesclf._base import Array, Matrix, check_option
+from bayesclf._fitting.fit import Training
+from bayesclf._models.predictor import Predictor
+from bayesclf._problems.problem import Traits
+from bayesclf.inference._engine import Engine
+
+
+class Estimator(BaseEstimator):
+    """Holds a predictor, and delegates to it.
+
+    A subclass's ``fit`` computes in local variables and ends with ``_adopt``, so that a fit that
+    fails or is interrupted leaves the estimator as it was.
+    """
+
+    inference: Any
+    random_state: Any
+    keep_data: bool
+
+    _predictor: Any
+    _training: Training | None
+
+    def _traits(self) -> Traits:
+        raise NotImplementedError
+
+    def _engine(self) -> Engine:
+        check_option("keep_data", self.keep_data, (True, False))
+        return clone(inference._resolve(self.inference, self._traits()))
+
+    def _adopt(self, predictor: Predictor, training: Training, **fitted: Any) -> Self:
+        kept = replace(training, X=training.X.copy()) if self.keep_data else None
+        state = {k: v for k, v in vars(self).items() if not k.endswith("_") or k.startswith("_")}
+        self.__dict__ = (
+            state
+            | fitted
+            | {
+                "_predictor": predictor,
+                "_training": kept,
+                "inference_": training.engine,
+                "diagnostics_": predictor.posterior.diagnostics,
+            }
+        )
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_predictor" in vars(self)
+
+    def _fitted(self) -> Any:
+        check_is_fitted(self)
+        return self._predictor
+
+    def _coords(self) -> dict[str, Any]:
+        """Labels for the axes of the parameters."""
+        return self._fitted().coords
+
+    def _notes(self) -> list[str]:
+        """What a reader of the summary must know."""
+        return []
+
+    def _observations(self) -> tuple[Matrix, Array, Array] | None:
+        kept = self._training
+        return None if kept is None else (kept.X, kept.y, kept.weights)
+
+    def summary(self, prob: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+        """A frame by parameter: ``estimate``, ``sd``, and the equal-tailed ``lower`` and ``upper``.
+
+        The estimate is the mode under ML and MAP, with Wald intervals, and otherwise the posterior
+        mean. MCMC adds ``ess`` and ``r_hat``. ``exponentiate`` turns log odds into odds ratios.
+        The notes printed under the table are in its ``attrs["notes"]``.
+        """
+        return summarise(self._fitted(), self._coords(), prob, exponentiate, self._notes())
+
+    def to_arviz(self, *, draws: int | None = None, log_likelihood: bool = True) -> Any:
+        """The fit in the installed ArviZ's own type.
+
+        It holds the posterior, any sampler statistics and, if the training rows were kept, the log
+        likelihood, posterior predictive and observed data of ``y``, as indices into ``classes_``.
+        A row of whole weight k appears k times.
+
+        Parameters
+        ----------
+        draws : thin to about this many draws in all.
+        log_likelihood : False leaves out the groups that have a value per row.
+        """
+        predictor = self._fitted()
+        rows = self._observations() if log_likelihood else None
+        return export(predictor, self._coords(), rows, draws)

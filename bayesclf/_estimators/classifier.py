@@ -1,0 +1,105 @@
+"""What every classifier of rows offers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from bayesclf._base import Array, Matrix
+from bayesclf._data.encoding import Encoder
+from bayesclf._data.labels import class_weights, find_classes, read_labels, read_weights
+from bayesclf._data.table import Table, read_table
+from bayesclf._estimators.base import Estimator
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Checked training data, without the rows of weight zero."""
+
+    table: Table
+    y: Array  # indices into classes
+    weights: Array
+    classes: Array
+
+    @classmethod
+    def read(cls, X: Any, y: Any, sample_weight: Any, class_weight: Any = None) -> "Labelled":
+        table = read_table(X)
+        labels, weights = (
+            read_labels(y, table.shape[0]),
+            read_weights(sample_weight, table.shape[0]),
+        )
+        weights = weights * class_weights(class_weight, labels, weights)
+        if not weights.all():
+            kept = np.flatnonzero(weights)
+            table, labels, weights = table.take(kept), labels[kept], weights[kept]
+        classes, codes = find_classes(labels)
+        return cls(table, codes, weights, classes)
+
+    def attributes(self) -> dict[str, Any]:
+        return {"classes_": self.classes, **column_attributes(self.table)}
+
+
+def column_attributes(table: Table) -> dict[str, Any]:
+    """What scikit-learn records about the training columns."""
+    names = table.given_names
+    named = {} if names is None else {"feature_names_in_": np.array(names, dtype=object)}
+    return {"n_features_in_": table.shape[1], **named}
+
+
+def aligned_table(estimator: Any, X: Any) -> Table:
+    """``X`` with its columns in the order of a fitted estimator's."""
+    names = getattr(estimator, "feature_names_in_", None)
+    names = None if names is None else tuple(names)
+    return read_table(X).aligned(names, estimator.n_features_in_, type(estimator).__name__)
+
+
+def has_probabilities(estimator: "Classifier") -> bool:
+    return estimator._gives_probabilities()
+
+
+class Classifier(ClassifierMixin, Estimator):
+    classes_: Array
+    _encoder: Encoder
+
+    def _gives_probabilities(self) -> bool:
+        return True
+
+    def _matrix(self, X: Any) -> Matrix:
+        self._fitted()
+        return self._encoder.transform(aligned_table(self, X))
+
+    def _coords(self) -> dict[str, Any]:
+        return super()._coords() | {"class": self.classes_.tolist()}
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest label of each row, or where there are no probabilities, the best scored."""
+        scores = self.decision_function(X)
+        return self.classes_[
+            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]
+
+    def decision_function(self, X: Any) -> Array:
+        """The predictive log odds of ``classes_[1]``, or with more classes the log probabilities."""
+        logs = self._fitted().log_proba(self._matrix(X))
+        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+
+    @available_if(has_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """The log of ``predict_proba``, computed without underflow."""
+        return self._fitted().log_proba(self._matrix(X))
+
+    @available_if(has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """P(class | row), (rows, classes): averaged over the posterior, or at a point estimate."""
+        return np.exp(self.predict_log_proba(X))
+
+    @available_if(has_probabilities)
+    def predict_proba_draws(self, X: Any, draws: int | None = None) -> Array:
+        """Probabilities under each draw of the parameters, (draws, rows, classes).
+
+        The draws are fixed at ``fit``. The default is all of MCMC's, or else 4,000; ML and MAP
+        give one.
+        """
+        return self._fitted().proba_draws(self._matrix(X), draws)

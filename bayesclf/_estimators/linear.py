@@ -1,0 +1,200 @@
+"""Classifiers that put a loss and a prior on a linear score."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from bayesclf import losses
+from bayesclf._base import Array, check_option, generator
+from bayesclf._data.encoding import Encoder
+from bayesclf._estimators.classifier import Classifier, Labelled
+from bayesclf._fitting.fit import fit
+from bayesclf._fitting.scale import learn_scale
+from bayesclf._models.linear.model import LinearModel, traits_of
+from bayesclf._models.linear.prior import PriorSpec, assign
+from bayesclf._problems.linear import MOST_DENSE
+from bayesclf._problems.problem import Traits
+from bayesclf._problems.response import JOINT_FORMS
+
+_LINKS = {"logit": losses.Logistic, "probit": losses.Probit, "cloglog": losses.Cloglog}
+
+
+class LinearClassifier(Classifier):
+    """A subclass says which loss and which prior."""
+
+    fit_intercept: bool
+    intercept_prior: Any
+    class_weight: Any
+    categorical: Any
+    missing: str
+
+    coef_names_: Array
+    _model: LinearModel
+
+    def _loss(self) -> losses.Loss:
+        raise NotImplementedError
+
+    def _prior(self) -> Any:
+        raise NotImplementedError
+
+    def _spec(self) -> PriorSpec:
+        check_option("fit_intercept", self.fit_intercept, (True, False))
+        return PriorSpec.read(self._prior(), self.intercept_prior, self.fit_intercept)
+
+    def _traits(self) -> Traits:
+        return traits_of(self._loss(), self._spec())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
+        engine, spec, rng = self._engine(), self._spec(), generator(self.random_state)
+        data = Labelled.read(X, y, sample_weight, self.class_weight)
+        encoder = Encoder.learn(data.table, data.weights, self.categorical, self.missing)
+        matrix, outputs = encoder.transform(data.table), encoder.outputs()
+        names = tuple(name for group in outputs for name in group)
+        which = assign(spec, encoder.columns, outputs)
+        if not engine._uses_prior:
+            spec, which = spec.without_priors(), np.zeros_like(which)
+        model = LinearModel.of(
+            matrix,
+            data.weights,
+            loss=self._loss(),
+            n_classes=len(data.classes),
+            spec=spec,
+            which=which,
+            names=names,
+            shared_scale=sparse.issparse(data.table.values),
+            # A mode alone is found faster in the columns than the rows' span can be built.
+            most_span=1000 if engine._is_point and spec.rest is not None else MOST_DENSE,
+        )
+        rows = model.rows(matrix, data.y, data.weights)
+        if model.learns_scale:
+            model = learn_scale(model, rows)
+        problem = model.bind_rows(rows)
+        predictor, training = fit(model, engine, matrix, data.y, data.weights, rng, problem)
+        estimate, n_outputs = predictor.estimate(), model.response.basis.shape[1]
+        return self._adopt(
+            predictor,
+            training,
+            **data.attributes(),
+            coef_=np.ascontiguousarray(estimate["coef"].T).reshape(n_outputs, -1),
+            intercept_=np.reshape(estimate.get("intercept", np.zeros(n_outputs)), n_outputs),
+            coef_names_=np.array(names, dtype=object),
+            prior_=spec.reported(model.scale),
+            _encoder=encoder,
+            _model=model,
+        )
+
+    def numpyro_model(self) -> Callable[..., None]:
+        """The generative program ``(X, y=None)``, with this fit's prior, in the user's units.
+
+        Its sites are "coef", "intercept" and "y". ``X`` is a table like the training one, or the
+        matrix whose columns are ``coef_names_``; ``y`` holds indices into ``classes_``.
+        """
+        self._fitted()
+        program = self._model.generative()
+
+        def model(X: Any, y: Any = None) -> None:
+            ready = hasattr(X, "ndim") and not hasattr(X, "columns") and X.dtype.kind in "biuf"
+            matrix = X if ready and X.shape[1] == len(self.coef_names_) else self._matrix(X)
+            program(
+                matrix.toarray() if sparse.issparse(matrix) else matrix,
+                y if y is None or not hasattr(y, "to_numpy") else y.to_numpy(),
+            )
+
+        return model
+
+    def _coords(self) -> dict[str, Any]:
+        return super()._coords() | {"feature": self.coef_names_.tolist()}
+
+    def _notes(self) -> list[str]:
+        model, notes = self._model, []
+        if len(self.classes_) == 2:
+            first, second = self.classes_.tolist()
+            notes.append(f"The coefficients describe class {second!r}, against {first!r}.")
+        elif model.response.n_scores < len(self.classes_):
+            notes.append("Each coefficient compares a class with the average over all classes.")
+        if model.learns_scale:
+            notes.append(
+                f"The prior's scale was learned from the data ({model.scale:.3g} per standard "
+                "deviation), which shrinks effects. To estimate them, give a prior of your own."
+            )
+        return notes
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "impute"
+        return tags
+
+
+class LogisticRegression(LinearClassifier):
+    """Logistic, probit or complementary log-log regression, under any engine.
+
+    P(y = classes_[1]) = link⁻¹(w·x + b), with w drawn from the prior. More than two classes get a
+    softmax.
+
+    Parameters
+    ----------
+    prior : "auto" (a standardised Normal whose scale is learned), an object of
+        ``bayesclf.priors``, or a dict of them by column name with "*" for the rest.
+    link : "logit", "probit" or "cloglog".
+    inference : "auto", "ml", "map", "laplace", "vi", "mcmc", or an object of ``bayesclf.inference``.
+    fit_intercept, intercept_prior : whether there is an intercept, and its prior (default flat).
+    class_weight : None, "balanced", or a dict by label. It multiplies the rows' weights.
+    categorical : names or positions of numeric columns to treat as categories.
+    missing : "error", or "impute" for the median and an indicator.
+    random_state : fixes every draw.
+    keep_data : keep the training rows, for ``to_arviz``, ``log_evidence`` and ``check``.
+
+    Attributes
+    ----------
+    coef_, intercept_ : in the user's units; the mode under ML and MAP, else the posterior mean.
+    coef_names_ : the name of each coefficient, such as ``race[black]``.
+    prior_, inference_ : the prior and the engine, with each "auto" resolved.
+    diagnostics_ : how the fit went.
+
+    Examples
+    --------
+    >>> X, y = [[0], [0], [0], [0], [1], [1], [1], [1]], [0, 0, 0, 1, 0, 1, 1, 1]
+    >>> LogisticRegression(inference="ml").fit(X, y).predict_proba([[1]]).round(2)
+    array([[0.25, 0.75]])
+    """
+
+    def __init__(
+        self,
+        prior: Any = "auto",
+        *,
+        link: str = "logit",
+        inference: Any = "auto",
+        fit_intercept: bool = True,
+        intercept_prior: Any = None,
+        class_weight: Any = None,
+        categorical: Any = None,
+        missing: str = "error",
+        random_state: Any = None,
+        keep_data: bool = True,
+    ) -> None:
+        self.prior = prior
+        self.link = link
+        self.inference = inference
+        self.fit_intercept = fit_intercept
+        self.intercept_prior = intercept_prior
+        self.class_weight = class_weight
+        self.categorical = categorical
+        self.missing = missing
+        self.random_state = random_state
+        self.keep_data = keep_data
+
+    def _loss(self) -> losses.Loss:
+        check_option("link", self.link, _LINKS)
+        return _LINKS[self.link]()
+
+    def _prior(self) -> Any:
+        return self.prior
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = _LINKS.get(str(self.link)) in JOINT_FORMS
+        return tags

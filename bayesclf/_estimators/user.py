@@ -1,0 +1,88 @@
+"""A user's own NumPyro program as a classifier."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from scipy import sparse
+
+from bayesclf._base import Array, Matrix, generator
+from bayesclf._data.blocks import check_size
+from bayesclf._data.encoding import Encoder
+from bayesclf._estimators.classifier import Classifier, Labelled
+from bayesclf._fitting.fit import fit
+from bayesclf._models.user import TRAITS, UserModel, UserPredictor
+from bayesclf._problems.problem import Traits
+
+
+class NumPyroClassifier(Classifier):
+    """Any NumPyro program for labels, under any engine but "exact".
+
+    Parameters
+    ----------
+    model : a function ``(X, y=None)`` whose site "y" is Bernoulli or Categorical, with a value per
+        row. It gets ``X`` as a float64 matrix, with indicators for text columns, and ``y`` as
+        indices into ``classes_``. Its latent sites must be continuous, and a row's answer must not
+        depend on the other rows.
+    inference : "auto" is MCMC.
+    random_state, keep_data : as for ``LogisticRegression``.
+
+    Examples
+    --------
+    >>> import numpyro, numpyro.distributions as dist
+    >>> def slope_only(X, y=None):
+    ...     slope = numpyro.sample("slope", dist.Normal(0, 1))
+    ...     numpyro.sample("y", dist.Bernoulli(logits=slope * X[:, 0]), obs=y)
+    >>> model = NumPyroClassifier(slope_only, inference="map")
+    >>> model.fit([[-2], [-1], [1], [2]], [0, 0, 1, 1]).predict_proba([[2]]).round(3)
+    array([[0.118, 0.882]])
+    """
+
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        *,
+        inference: Any = "auto",
+        random_state: Any = None,
+        keep_data: bool = True,
+    ) -> None:
+        self.model = model
+        self.inference = inference
+        self.random_state = random_state
+        self.keep_data = keep_data
+
+    def _traits(self) -> Traits:
+        return TRAITS
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
+        if not callable(self.model):
+            raise ValueError(f"model must be a function (X, y=None); got {self.model!r}.")
+        engine, rng = self._engine(), generator(self.random_state)
+        data = Labelled.read(X, y, sample_weight)
+        encoder = Encoder.learn(data.table, data.weights, None, "error")
+        matrix = _dense(encoder.transform(data.table))
+        model = UserModel.of(self.model, matrix, data.y, len(data.classes))
+        predictor, training = fit(model, engine, matrix, data.y, data.weights, rng)
+        assert isinstance(predictor, UserPredictor)
+        predictor.verify(matrix)
+        return self._adopt(predictor, training, **data.attributes(), _encoder=encoder)
+
+    def numpyro_model(self) -> Callable[..., Any]:
+        """The generative program: ``model`` itself."""
+        return self.model
+
+    def _matrix(self, X: Any) -> Array:
+        return _dense(super()._matrix(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _dense(matrix: Matrix) -> Array:
+    if not sparse.issparse(matrix):
+        return matrix
+    what = "The dense matrix that a NumPyro program gets"
+    check_size(matrix.shape[0] * matrix.shape[1], what, "Use fewer columns.", most=1e8)
+    return matrix.toarray()

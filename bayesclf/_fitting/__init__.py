@@ -1,0 +1,1 @@
+"""Whatever fits more than once."""

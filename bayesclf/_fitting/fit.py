@@ -1,0 +1,51 @@
+"""One fit: model, engine and data in; a predictor, and what is needed to question it, out."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from bayesclf._base import Array, Matrix
+from bayesclf._models.predictor import Predictor
+from bayesclf._posterior.posterior import Posterior
+from bayesclf._problems.problem import Problem
+from bayesclf.inference._engine import Engine
+
+
+class Model(Protocol):
+    @property
+    def improper(self) -> tuple[str, ...]:
+        """Descriptions of the parameters that have no proper prior."""
+
+    def bind(self, X: Matrix, y: Array, weights: Array) -> Problem: ...
+
+    def predictor(self, posterior: Posterior) -> Predictor: ...
+
+
+@dataclass(frozen=True)
+class Training:
+    """The rows that a model was fitted to, and the engine's own result."""
+
+    X: Matrix
+    y: Array
+    weights: Array
+    model: Model
+    engine: Engine
+    posterior: Posterior
+
+    def problem(self) -> Problem:
+        return self.model.bind(self.X, self.y, self.weights)
+
+
+def fit(
+    model: Model,
+    engine: Engine,
+    X: Matrix,
+    y: Array,
+    weights: Array,
+    rng: np.random.Generator,
+    problem: Problem | None = None,
+) -> tuple[Predictor, Training]:
+    """Run the engine. ``problem`` saves binding again where the caller already has it."""
+    posterior = engine._run(problem or model.bind(X, y, weights), rng)
+    return model.predictor(posterior), Training(X, y, weights, model, engine, posterior)

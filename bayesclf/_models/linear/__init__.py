@@ -1,0 +1,1 @@
+"""A loss on a linear score, plus a prior."""

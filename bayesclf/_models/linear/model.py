@@ -1,0 +1,261 @@
+"""A loss and a prior on a linear score, bound to data in well-scaled coordinates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayesclf._base import Array, Matrix
+from bayesclf._data.blocks import check_size
+from bayesclf._data.moments import Moments
+from bayesclf._models.linear.basis import Basis, RowSpace
+from bayesclf._models.linear.predictor import LinearPredictor
+from bayesclf._models.linear.prior import ColumnPriors, PriorSpec, spreads
+from bayesclf._posterior.posterior import Posterior
+from bayesclf._problems.identification import find_defects
+from bayesclf._problems.linear import MOST_DENSE, Linear, Rows
+from bayesclf._problems.problem import Problem, Traits
+from bayesclf._problems.program import Program, pad_rows, pad_weights
+from bayesclf._problems.response import JOINT_FORMS, Binary, Response
+from bayesclf.errors import UnsupportedError, _listing
+from bayesclf.losses import Loss
+from bayesclf.priors import Jeffreys, Normal, Prior
+
+
+def traits_of(loss: Loss, spec: PriorSpec) -> Traits:
+    return Traits(
+        likelihood=loss.likelihood,
+        smooth=loss.smooth and all(prior._smooth for prior in spec.families),
+        convex=loss.convex,
+    )
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    """``prior`` is in the user's units and ``working`` in those of ``basis``.
+
+    A learned scale is ``scale`` per standard deviation. ``breadth`` is the sd that the columns
+    under it give the score at scale 1: √d for d continuous columns.
+    """
+
+    response: Response
+    spec: PriorSpec
+    prior: ColumnPriors
+    working: ColumnPriors
+    basis: Basis
+    anchor: Array  # the x at which the intercept's prior applies
+    names: tuple[str, ...]
+    scale: float
+    breadth: float
+    rest_scale: float = 1.0  # of the prior outside a lift's features
+
+    @classmethod
+    def of(
+        cls,
+        X: Matrix,
+        weights: Array,
+        *,
+        loss: Loss,
+        n_classes: int,
+        spec: PriorSpec,
+        which: Array,
+        names: tuple[str, ...],
+        shared_scale: bool,
+        most_span: int = MOST_DENSE,
+    ) -> "LinearModel":
+        """``which`` gives each column's family. Up to ``most_span`` parameters, wide data are
+        fitted in the span of their rows."""
+        response, intercept = _response(loss, n_classes, spec), spec.intercept is not None
+        moments = Moments.of(X, weights)
+        spread = spreads(moments, intercept, shared_scale)
+        share = np.divide(moments.sd, spread, out=np.zeros(len(spread)), where=spread > 0)
+        breadth = max(float(np.linalg.norm(share[which == 0])), 0.5)
+        scale = 2.0 / breadth  # where the search for a learned scale starts
+        families = (spec.rest or Normal(scale, standardize=True), *spec.named.values())
+        by_family = np.array([(p.loc, p.scale, p.standardize) for p in families], dtype=float)
+        loc, width, standardized = by_family[which].T
+        unit = np.where(standardized, spread, 1.0)
+        ignored, unit = unit == 0, np.where(unit > 0, unit, 1.0)
+        prior = ColumnPriors(families, which, loc / unit, width / unit)
+
+        centered = spec.intercept is not None and spec.intercept.standardize
+        anchor, lift, inner = moments.mean * centered, None, prior
+        if _is_wide(X, weights, prior, moments, response.n_scores, most_span):
+            lift, inner = _row_space(X, prior, ignored, moments.mean * intercept, anchor)
+            moments = Moments.of(lift.features(X)[0], weights)
+            ignored = np.append(np.zeros(lift.mix.shape[1], dtype=bool), ignored[lift.kept])
+        basis, working = _standardise(inner, moments, weights.sum(), intercept, ignored)
+        basis = replace(basis, lift=lift)
+        return cls(response, spec, prior, working, basis, anchor, names, scale, breadth)
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.response.loss, self.spec)
+
+    @property
+    def learns_scale(self) -> bool:
+        return self.spec.rest is None and bool(np.any(self.working.which == 0))
+
+    @property
+    def improper(self) -> tuple[str, ...]:
+        """The parts with no proper prior. Equal descriptions cancel in a Bayes factor."""
+        flat = [name for name, ok in zip(self.names, self.prior.proper, strict=True) if not ok]
+        if self.spec.intercept is not None and not self.spec.intercept._proper:
+            flat.append(f"intercept of {self.response.loss!r}")
+        return tuple(flat)
+
+    def with_scale(self, scale: float) -> "LinearModel":
+        """This model with another value of the learned scale, in the same coordinates."""
+        factor = scale / self.scale
+        return replace(
+            self,
+            prior=self.prior.rescaled(factor),
+            working=self.working.rescaled(factor),
+            scale=scale,
+            rest_scale=self.rest_scale * factor,
+        )
+
+    def bind(self, X: Matrix, y: Array, weights: Array) -> Problem:
+        return self.bind_rows(self.rows(X, y, weights))
+
+    def rows(self, X: Matrix, y: Array, weights: Array) -> Rows:
+        return Rows(self.basis.design(X)[0], y, weights)
+
+    def bind_rows(self, rows: Rows) -> Problem:
+        linear, used, own = self.as_gaussian(rows), self.working.used, self.spec.intercept
+        if isinstance(self.spec.rest, Jeffreys) and (reason := find_defects(linear).dependence):
+            raise UnsupportedError(f"Jeffreys' prior needs independent columns. {reason}")
+        m = self.response.n_scores
+        log_normaliser = m * self.working.log_peak
+        if own is not None and own._proper:
+            log_normaliser += m * (own._log_peak() - np.log(own.scale))
+        gaussian = all(prior._gaussian for prior in used + ([own] if own else []))
+        program = partial(self._working_program, rows, linear.anchor)
+        return Problem(self.traits, program, linear if gaussian else None, None, log_normaliser)
+
+    def as_gaussian(self, rows: Rows) -> Linear:
+        """The linear structure, with a Normal of the same scale in place of any other prior."""
+        precision, loc, anchor, own = (
+            self.working.precision,
+            self.working.loc,
+            None,
+            self.spec.intercept,
+        )
+        if own is not None:
+            precision, loc = (
+                np.append(precision, own._proper / own.scale**2),
+                np.append(loc, own.loc),
+            )
+            anchor = self.basis.design(self.anchor[None])[0].dense()[0]
+        return Linear(rows, self.response, precision, loc, anchor, self._working_names)
+
+    def predictor(self, posterior: Posterior) -> LinearPredictor:
+        return LinearPredictor.of(
+            posterior, self.response, self.basis, self.rest_scale, len(self.names)
+        )
+
+    def generative(self) -> Callable[..., None]:
+        """The program ``(X, y=None)`` in the user's units."""
+        from bayesclf._models.linear.program import linear_classifier
+
+        return partial(
+            linear_classifier,
+            response=self.response,
+            prior=self.prior,
+            intercept_prior=self.spec.intercept,
+            anchor=self.anchor,
+        )
+
+    def _working_program(self, rows: Rows, anchor: Array | None) -> Program:
+        """The same program on the working columns, with every number that varies as data."""
+        from bayesclf._models.linear.program import linear_classifier
+
+        def function(loc: Any, scale: Any, **data: Any) -> None:
+            prior, own = replace(self.working, loc=loc, scale=scale), self.spec.intercept
+            linear_classifier(**data, response=self.response, prior=prior, intercept_prior=own)
+
+        (n, q), d = rows.design.shape, len(self.working.loc)
+        remedy = "Use a Normal prior and inference='auto', which keep it sparse."
+        check_size(n * q, "The dense matrix that the NumPyro path needs", remedy, most=1e8)
+        weights = pad_weights(rows.weights)
+        data = {
+            "X": pad_rows(rows.design.dense()[:, :d], len(weights)),
+            "y": pad_rows(rows.y, len(weights)),
+            "weights": weights,
+            "anchor": np.zeros(d) if anchor is None else anchor[:d],
+            "loc": self.working.loc,
+            "scale": self.working.scale,
+        }
+        return Program(function, data, cost=2 * len(weights) * self.response.n_classes)
+
+    def _working_names(self) -> list[str]:
+        lift, names = self.basis.lift, list(self.names)
+        if lift is not None:
+            kept = [names[j] for j in lift.kept] if isinstance(lift, RowSpace) else []
+            names = [f"component {k}" for k in range(len(self.working.loc) - len(kept))] + kept
+        return names + ["intercept"] * self.basis.intercept
+
+
+def _response(loss: Loss, n_classes: int, spec: PriorSpec) -> Response:
+    if n_classes == 2:
+        return Binary(loss)
+    if type(loss) not in JOINT_FORMS:
+        raise UnsupportedError(
+            f"{loss!r} has no joint multiclass form, and y has {n_classes} classes. Only binary "
+            "classification is supported. Use the logit link."
+        )
+    if shifted := [prior for prior in spec.families if prior.loc != 0]:
+        raise UnsupportedError(
+            f"{_listing(shifted)} has a non-zero loc, which would move every class's score alike "
+            "and so do nothing. It needs two classes."
+        )
+    # A Gaussian looks the same in any orthonormal basis, so it can do without the score that all
+    # classes share. Other priors act on each class's own coefficient.
+    rotatable = all(prior._gaussian or isinstance(prior, Jeffreys) for prior in spec.families)
+    if not rotatable and not all(p._proper for p in [spec.rest or Normal(), *spec.named.values()]):
+        raise UnsupportedError("With many classes, Flat can be mixed only with Normal priors.")
+    return JOINT_FORMS[type(loss)](loss, n_classes, n_classes - rotatable)
+
+
+def _is_wide(
+    X: Matrix, weights: Array, prior: ColumnPriors, moments: Moments, m: int, most: int
+) -> bool:
+    rest: Prior = prior.families[0]
+    spanned, n = prior.which == 0, X.shape[0] + 2
+    if not isinstance(rest, Normal) or rest.loc != 0 or spanned.sum() < max(n, 100 / m):
+        return False
+    # The rows' Gram matrix loses the directions that are 1e-15 of its largest.
+    with np.errstate(over="ignore"):
+        largest = weights.sum() * np.sum((moments.sd * prior.scale)[spanned] ** 2)
+    return bool((n + np.sum(~spanned)) * m <= most and largest < 1e10)
+
+
+def _row_space(
+    X: Matrix, prior: ColumnPriors, ignored: Array, center: Array, anchor: Array
+) -> tuple[RowSpace, ColumnPriors]:
+    """The lift, and the priors on its features."""
+    kept, stack = np.flatnonzero(prior.which), sparse.vstack if sparse.issparse(X) else np.vstack
+    multiplier = np.where((prior.which == 0) & ~ignored, prior.scale, 0.0)
+    # The anchor is in the span so that the intercept's prior sees no coefficient outside it.
+    far = np.linalg.norm((anchor - center) * multiplier)
+    toward = center + (anchor - center) / max(far, 1.0)
+    points = stack([X, sparse.csr_array(toward[None]) if sparse.issparse(X) else toward[None]])
+    lift = RowSpace.of(points, center, multiplier, kept)
+    zeros = np.zeros(lift.mix.shape[1], dtype=int)
+    pairs = (zeros, prior.which), (zeros, prior.loc), (zeros + 1.0, prior.scale)
+    return lift, ColumnPriors(prior.families, *(np.append(a, b[kept]) for a, b in pairs))
+
+
+def _standardise(
+    prior: ColumnPriors, moments: Moments, total: float, intercept: bool, ignored: Array
+) -> tuple[Basis, ColumnPriors]:
+    """Centre, and scale so that data and prior together curve every coordinate about alike."""
+    size = moments.sd if intercept else np.hypot(moments.sd, moments.mean)
+    unit = np.hypot(size, prior.proper * 2 / (prior.scale * np.sqrt(total)))
+    unit = np.where(unit > 0, unit, 1.0)
+    scale = np.where(prior.proper, np.minimum(prior.scale * unit, 1e150), 1.0)
+    basis = Basis(moments.mean * intercept, np.where(ignored, 0.0, 1 / unit), intercept)
+    return basis, replace(prior, loc=prior.loc * unit, scale=scale)

@@ -1,0 +1,133 @@
+"""A user's ``prior`` argument, as a location and a scale for each column."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesclf._base import Array
+from bayesclf._data.moments import Moments
+from bayesclf.errors import UnsupportedError, _listing
+from bayesclf.priors import Flat, Jeffreys, Normal, Prior
+
+REST = "*"
+
+
+@dataclass(frozen=True)
+class PriorSpec:
+    """The priors that a user asked for. ``rest`` is None where its scale is to be learned."""
+
+    named: dict[Any, Prior]
+    rest: Prior | None
+    intercept: Prior | None  # None without an intercept
+    is_mapping: bool = False
+
+    @classmethod
+    def read(cls, prior: Any, intercept_prior: Any, fit_intercept: bool) -> "PriorSpec":
+        is_mapping = isinstance(prior, Mapping)
+        named = dict(prior) if is_mapping else {REST: prior}
+        rest = named.pop(REST, "auto")
+        rest = None if isinstance(rest, str) and rest == "auto" else _checked("prior", rest, True)
+        named = {key: _checked(f"prior[{key!r}]", value) for key, value in named.items()}
+        if intercept_prior is not None and not fit_intercept:
+            raise ValueError("intercept_prior is given, but fit_intercept is False.")
+        intercept = Flat() if intercept_prior is None else intercept_prior
+        intercept = _checked("intercept_prior", intercept)
+        others = [*named.values(), intercept]
+        if any(p._joint for p in others) or (
+            isinstance(rest, Jeffreys) and (named or intercept._proper)
+        ):
+            raise UnsupportedError(
+                "Jeffreys covers all coefficients and the intercept at once, and no prior that ties "
+                "coefficients together can be given by name or to the intercept."
+            )
+        return cls(named, rest, intercept if fit_intercept else None, is_mapping)
+
+    @property
+    def families(self) -> list[Prior]:
+        given = [self.rest or Normal(), *self.named.values(), self.intercept]
+        return [prior for prior in given if prior is not None]
+
+    def without_priors(self) -> "PriorSpec":
+        return PriorSpec({}, Flat(), self.intercept and Flat())
+
+    def reported(self, learned_scale: float) -> Any:
+        """The argument that gives the same fit without learning anything."""
+        rest = self.rest or Normal(learned_scale, standardize=True)
+        return {**self.named, REST: rest} if self.is_mapping else rest
+
+
+@dataclass(frozen=True)
+class ColumnPriors:
+    """Column j has ``families[which[j]]``, with ``loc[j]`` and ``scale[j]``. Family 0 is the rest."""
+
+    families: tuple[Prior, ...]
+    which: Array
+    loc: Array
+    scale: Array
+
+    @property
+    def proper(self) -> Array:
+        return np.array([family._proper for family in self.families])[self.which]
+
+    @property
+    def precision(self) -> Array:
+        """That of a Normal with the same scale; zero where the prior is improper."""
+        return self.proper / self.scale**2
+
+    @property
+    def log_peak(self) -> float:
+        peaks = np.array([family._log_peak() for family in self.families])[self.which]
+        return float(np.sum(peaks - np.log(self.scale), where=self.proper))
+
+    @property
+    def used(self) -> list[Prior]:
+        return [self.families[k] for k in np.unique(self.which)]
+
+    def rescaled(self, factor: float) -> "ColumnPriors":
+        """With the scale of family 0 multiplied."""
+        return replace(self, scale=np.where(self.which == 0, self.scale * factor, self.scale))
+
+
+def assign(spec: PriorSpec, columns: tuple[str, ...], outputs: list[list[str]]) -> Array:
+    """Each matrix column's family: 0 for the rest, else 1 + its place among the named priors."""
+    sizes = [len(group) for group in outputs]
+    which = np.zeros(sum(sizes), dtype=int)
+    if not spec.named:
+        return which
+    names = [name for group in outputs for name in group]
+    ends = np.cumsum(sizes)
+    # A numeric column's name does not cover its indicator of gaps, which has other units.
+    spans = {c: slice(end - size, end) for c, size, end in zip(columns, sizes, ends, strict=True)}
+    spans |= {name: slice(j, j + 1) for j, name in enumerate(names)}
+    if unknown := [key for key in spec.named if key not in spans]:
+        raise ValueError(
+            f"prior names {_listing(unknown)}, but the known names are {_listing(spans, 40)} "
+            f"and {REST!r} for the rest. The intercept's prior is intercept_prior."
+        )
+    widest_first = sorted(enumerate(spec.named, 1), key=lambda item: item[1] not in columns)
+    for family, key in widest_first:
+        which[spans[key]] = family
+    return which
+
+
+def spreads(moments: Moments, intercept: bool, shared: bool) -> Array:
+    """The unit of a standardised prior on each column. Zero where there is none: it is constant."""
+    spread = moments.spread
+    if shared and spread.any():
+        varying = moments.sd[spread > 0]
+        unit = varying.max() * np.sqrt(np.mean((varying / varying.max()) ** 2))
+        return np.full(len(spread), unit)
+    return spread if intercept else np.where(spread > 0, spread, np.abs(moments.mean))
+
+
+def _checked(name: str, prior: Any, may_be_auto: bool = False) -> Prior:
+    if not isinstance(prior, Prior):
+        options = "'auto', a dict by column name, or " if may_be_auto else ""
+        raise ValueError(
+            f"{name} must be {options}an object of bayesclf.priors, such as Normal(1.0); "
+            f"got {prior!r}."
+        )
+    prior._validate()
+    return prior

@@ -1,0 +1,111 @@
+"""What a fitted model is: plain arrays that describe parameters and predict."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesclf._base import Array, Matrix, Sites
+from bayesclf._data.blocks import check_size, map_rows
+from bayesclf._posterior.posterior import Posterior
+
+Sampler = Callable[[Matrix], Array]  # rows to log probabilities (draws, rows, classes)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Parameters as the user sees them. By default those are the posterior's own sites."""
+
+    posterior: Posterior
+
+    @property
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        """The names of each site's axes, where they have any."""
+        return {}
+
+    @property
+    def coords(self) -> dict[str, list[Any]]:
+        """Labels along those axes, beyond "feature" and "class"."""
+        return {}
+
+    def estimate(self) -> Sites:
+        return self.posterior.estimate
+
+    def sample(self, draws: int | None = None) -> Sites:
+        return self.posterior.sample(draws)
+
+    def marginals(self, prob: float) -> tuple[Sites, Sites, Sites]:
+        """Each parameter's sd, and the ends of its equal-tailed interval."""
+        posterior, tails = self.posterior, ((1 - prob) / 2, (1 + prob) / 2)
+        if posterior.point:
+            unknown = {k: np.full(np.shape(v), np.nan) for k, v in self.estimate().items()}
+            return normal_marginals(self.estimate(), posterior.sd or unknown, prob)
+        if laws := posterior.laws:
+            lower, upper = ({k: v for w in laws for k, v in w.quantile(t).items()} for t in tails)
+            return {k: v for law in laws for k, v in law.sd().items()}, lower, upper
+        draws = self.sample()
+        lower, upper = ({k: np.quantile(v, t, axis=0) for k, v in draws.items()} for t in tails)
+        return {k: v.std(axis=0, ddof=1) for k, v in draws.items()}, lower, upper
+
+
+@dataclass(frozen=True)
+class ClassPredictor(Predictor, ABC):
+    """Class probabilities. A subclass gives them draw by draw, and overrides what it knows better."""
+
+    n_classes: int
+
+    @abstractmethod
+    def sampler(self, draws: int | None = None) -> Sampler:
+        """Log probabilities under the same draws as ``sample``."""
+
+    def marginal_sampler(self) -> Sampler:
+        """Draws that need only be right one row at a time, which can be cheaper and smoother."""
+        return self.sampler()
+
+    def over_draws(self, reduce: Callable[[Array], Array], X: Matrix) -> Array:
+        """``reduce`` log probabilities (draws, rows, classes) to (rows, ...), block by block."""
+        sampler, width = self.marginal_sampler(), self.posterior.count(None) * self.n_classes
+        return map_rows(lambda rows: reduce(sampler(rows)), X, width)
+
+    def log_proba(self, X: Matrix) -> Array:
+        return special.log_softmax(self.over_draws(log_mean_exp, X), axis=1)
+
+    def proba_draws(self, X: Matrix, draws: int | None) -> Array:
+        count, sampler = self.posterior.count(draws), self.sampler(draws)
+        what = f"{count:,} draws for {X.shape[0]:,} rows"
+        check_size(count * X.shape[0] * self.n_classes, what, "Pass a smaller draws.", most=2e9)
+        return map_rows(lambda rows: np.exp(sampler(rows)), X, count * self.n_classes, axis=1)
+
+    def interval(self, X: Matrix, prob: float) -> tuple[Array, Array]:
+        def ends(logs: Array) -> Array:
+            tails = (1 - prob) / 2, (1 + prob) / 2
+            return np.moveaxis(np.quantile(np.exp(logs), tails, axis=0), 0, -1)
+
+        both = self.over_draws(ends, X)
+        return both[..., 0], both[..., 1]
+
+    def latent(self, X: Matrix) -> tuple[Array, Array]:
+        """The mean and sd of the log odds, or of the centred log probabilities of many classes."""
+
+        def moments(logs: Array) -> Array:
+            binary = self.n_classes == 2
+            scores = logs[..., 1] - logs[..., 0] if binary else logs - logs.mean(-1, keepdims=True)
+            return np.stack([scores.mean(axis=0), scores.std(axis=0)], axis=-1)
+
+        both = self.over_draws(moments, X)
+        return both[..., 0], both[..., 1]
+
+
+def log_mean_exp(logs: Array) -> Array:
+    """Over the first axis."""
+    top = np.maximum(logs.max(axis=0), -np.finfo(float).max)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(logs - top).mean(axis=0))
+
+
+def normal_marginals(mean: Sites, sd: Sites, prob: float) -> tuple[Sites, Sites, Sites]:
+    z = special.ndtri((1 + prob) / 2)
+    return sd, {k: mean[k] - z * sd[k] for k in mean}, {k: mean[k] + z * sd[k] for k in mean}

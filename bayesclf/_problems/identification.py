@@ -1,0 +1,117 @@
+"""Whether the data pin down the coefficients that have no prior."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from bayesclf._base import Array
+from bayesclf._data.design import Design
+from bayesclf._problems.linear import MOST_DENSE, Linear
+from bayesclf._solvers.linalg import flat_directions
+from bayesclf._solvers.separation import separated_rows, sparsest_direction
+from bayesclf.errors import _listing
+
+_MOST_PROGRAM_CELLS = 400_000
+
+
+@dataclass(frozen=True)
+class Defects:
+    """A sentence for each way in which the likelihood has no single maximum."""
+
+    separation: str | None = None
+    dependence: str | None = None
+
+    @property
+    def messages(self) -> list[str]:
+        return [message for message in (self.separation, self.dependence) if message]
+
+
+def find_defects(linear: Linear, mode: Array | None = None) -> Defects:
+    """Look for separation and dependent columns. ``mode``, if converged, saves a fit."""
+    flat = np.flatnonzero(linear.precision == 0)
+    if len(flat) <= (linear.anchor is not None and linear.precision[-1] == 0):
+        return Defects()  # two classes always pin down an intercept
+    if len(flat) < len(linear.precision):
+        linear, mode = _flat_part(linear, flat), None
+    names, rows = np.array(linear.names()), linear.rows
+    dependence = separation = None
+    null = np.empty((len(names), 0))
+    if len(names) > len(rows.y):
+        dependence = f"There are more coefficients ({len(names):,}) than rows ({len(rows.y):,})"
+    if len(names) <= MOST_DENSE:
+        null = flat_directions(rows.total(lambda block: block.design.gram(block.weights)))
+        if null.size and not dependence:
+            involved = names[np.abs(null).max(axis=1) > 1e-4]
+            dependence = f"The columns {_listing(involved)} are constant or linearly dependent"
+    if dependence:
+        dependence += (
+            ", so their coefficients are not determined. Drop some, or use a Normal prior."
+        )
+    if linear.response.loss.strictly_falling:
+        mode = linear.minimum().x if mode is None else mode
+        culprits = _separating_columns(linear, mode, null.shape[1])
+        if culprits is not None:
+            separation = (
+                f"The classes are separated, wholly or in part, by {_listing(names[culprits])}, so "
+                "the maximum likelihood coefficients are infinite. Use a proper prior with "
+                "inference='map' or 'auto', or prior=Jeffreys() for Firth's estimate."
+            )
+    return Defects(separation, dependence)
+
+
+def _flat_part(linear: Linear, flat: Array) -> Linear:
+    """The problem in the directions that cost the prior nothing."""
+    design, anchor = linear.rows.design.columns(flat), linear.anchor
+    if anchor is not None and linear.precision[-1] > 0:  # then anchor · θ must stay as it is
+        matrix, shift = design.matrix, design.shift
+        moved = (matrix - anchor[flat], None) if shift is None else (matrix, shift - anchor[flat])
+        design, anchor = Design(*moved), None
+    names, zeros = [linear.names()[j] for j in flat], np.zeros(len(flat))
+    rows = replace(linear.rows, design=design)
+    anchor = None if anchor is None else anchor[flat]
+    return Linear(rows, linear.response, zeros, zeros, anchor, lambda: names)
+
+
+def _separating_columns(linear: Linear, mode: Array, n_dependent: int) -> Array | None:
+    """Indices of the columns whose coefficients run away, or None if the maximum is finite."""
+    (q, m), rows = linear.shape, linear.rows
+    leads = linear.response.leads(rows.y)
+    complete = bool(np.all(np.einsum("nrm,mn->nr", leads, linear.scores(mode)) > 0))
+    suspects = np.abs(mode) * complete
+    if linear.size > MOST_DENSE:
+        suspects = suspects if complete else np.repeat(_one_class_columns(linear), m)
+    elif not complete:
+        # Along a separating direction the curvature vanishes with the gradient.
+        values, vectors = np.linalg.eigh(linear.hessian(mode) / min(1.0, rows.weights.mean()))
+        if np.sum(values < 1e-5) <= n_dependent * m:
+            return None
+        if np.sum(values < 1e-8) > n_dependent * m:
+            suspects = np.abs(vectors[:, values < 1e-8] @ (mode @ vectors[:, values < 1e-8]))
+    if leads.size * q <= _MOST_PROGRAM_CELLS:
+        margins = np.einsum("nj,nrm->nrjm", rows.design.dense(), leads).reshape(-1, linear.size)
+        suspects = _by_program(sparse.csr_array(margins), linear, suspects, complete)
+    strength = suspects.reshape(q, m).max(axis=1)
+    if linear.anchor is not None:
+        strength[-1] = 0.0
+    order = np.argsort(-strength, kind="stable")
+    return order[strength[order] > 1e-6 * strength.max()] if strength.any() else None
+
+
+def _by_program(margins: sparse.csr_array, linear: Linear, guess: Array, complete: bool) -> Array:
+    separated = np.ones(margins.shape[0], dtype=bool) if complete else separated_rows(margins)
+    if separated is None:
+        return guess
+    cost = np.ones(linear.shape)
+    cost[-1] = linear.anchor is None
+    direction = sparsest_direction(margins, separated, cost.ravel())
+    return guess if direction is None else np.abs(direction)
+
+
+def _one_class_columns(linear: Linear) -> Array:
+    """Columns of one sign that some class never has: the separation common in sparse data."""
+    matrix, y = linear.rows.design.matrix, linear.rows.y
+    classes = 1.0 * (y == np.arange(linear.response.n_classes)[:, None])
+    size, total = classes @ abs(matrix), classes @ matrix
+    one_sign = np.isclose(np.abs(total.sum(axis=0)), size.sum(axis=0))
+    return 1.0 * (one_sign & (size.min(axis=0) == 0) & (size.max(axis=0) > 0))

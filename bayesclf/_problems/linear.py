@@ -1,0 +1,182 @@
+"""The linear structure: a design, a loss and a Gaussian or flat prior, in NumPy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesclf._base import Array, Sites
+from bayesclf._data.blocks import row_blocks
+from bayesclf._data.design import Design
+from bayesclf._problems.response import Response
+from bayesclf._solvers.minimize import Minimum, lbfgs, newton
+
+MOST_DENSE = 3000  # parameters up to which a full Hessian is formed
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Training rows: a design, class codes and weights."""
+
+    design: Design
+    y: Array
+    weights: Array
+
+    def __getitem__(self, rows: slice) -> "Rows":
+        return Rows(self.design[rows], self.y[rows], self.weights[rows])
+
+    @cached_property
+    def _blocks(self) -> list["Rows"]:
+        n, q = self.design.shape
+        if self.design.shift is not None or n <= 4096:  # slices of a sparse matrix are copies
+            return [self]
+        return [self[rows] for rows in row_blocks(n, 1, cells=max(4096, 200_000 // q))]
+
+    def total(self, function: Callable[["Rows"], Array]) -> Array:
+        """The sum of ``function`` over blocks of rows small enough to stay in cache."""
+        first, *rest = self._blocks
+        return sum(map(function, rest), function(first))
+
+
+@dataclass(frozen=True)
+class Linear:
+    """E(θ) = Σ_i weight_i loss(y_i, z_i θ) + ½ Σ_j precision_j |θ_j - loc_j|², a ``Density``.
+
+    θ is (columns, scores), flattened by rows. With an intercept, it is the last row, and its prior
+    applies to ``anchor`` · θ: the score at the point where the user's intercept is read.
+    """
+
+    rows: Rows
+    response: Response
+    precision: Array  # by column; zero where the prior is flat
+    loc: Array
+    anchor: Array | None  # None without an intercept
+    names: Callable[[], list[str]]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.precision), self.response.n_scores
+
+    @property
+    def size(self) -> int:
+        return len(self.precision) * self.response.n_scores
+
+    @cached_property
+    def unit(self) -> float:
+        return float(np.sqrt(self.rows.weights.sum() / 4))
+
+    def start(self, rng: np.random.Generator | None = None) -> Array:
+        return np.zeros(self.size)
+
+    def scores(self, xs: Array, rows: Rows | None = None) -> Array:
+        """(..., size) to (..., scores, rows)."""
+        q, m = self.shape
+        by_score = xs.reshape(-1, q, m).swapaxes(1, 2).reshape(-1, q)
+        return (rows or self.rows).design.scores(by_score).reshape(*xs.shape[:-1], m, -1)
+
+    def pull(self, slopes: Array, rows: Rows | None = None) -> Array:
+        """The chain rule: slopes (..., scores, rows) to weighted gradients (..., size)."""
+        rows, (q, m) = rows or self.rows, self.shape
+        pulled = rows.design.pull((slopes * rows.weights).reshape(-1, len(rows.y)))
+        return pulled.reshape(-1, m, q).swapaxes(1, 2).reshape(*slopes.shape[:-2], -1)
+
+    def gram(self, curvature: Array, rows: Rows | None = None) -> Array:
+        """The chain rule: curvatures (rows, scores, scores) to a weighted Hessian."""
+        rows, (q, m) = rows or self.rows, self.shape
+        hessian = np.empty((q, m, q, m))
+        for a in range(m):
+            for b in range(a + 1):
+                block = rows.design.gram(rows.weights * curvature[:, a, b])
+                hessian[:, a, :, b] = hessian[:, b, :, a] = block
+        return hessian.reshape(self.size, self.size)
+
+    def penalty(self, xs: Array) -> tuple[Array, Array]:
+        """The prior's energy (...) and gradient (..., size)."""
+        theta = xs.reshape(*xs.shape[:-1], *self.shape)
+        gap = theta - self.loc[:, None]
+        if self._coupling is not None:
+            gap[..., -1, :] += self._coupling @ theta
+        gradient = self.precision[:, None] * gap
+        value = 0.5 * np.sum(gap * gradient, axis=(-2, -1))
+        if self._coupling is not None:
+            gradient = gradient + self._coupling[:, None] * gradient[..., -1:, :]
+        return value, gradient.reshape(xs.shape)
+
+    @cached_property
+    def _coupling(self) -> Array | None:
+        """How the intercept's prior depends on the other rows, if it does."""
+        if self.anchor is None or self.precision[-1] == 0 or not self.anchor[:-1].any():
+            return None
+        return np.append(self.anchor[:-1], 0.0)
+
+    def prior_diagonal(self) -> Array:
+        """The diagonal of the prior's Hessian, by column."""
+        coupled = 0 if self._coupling is None else self.precision[-1] * self._coupling**2
+        return self.precision + coupled
+
+    def add_prior(self, hessian: Array) -> Array:
+        """Add the prior's Hessian, in place."""
+        m, precision = self.shape[1], self.precision
+        if self._coupling is not None and self.anchor is not None:
+            hessian += precision[-1] * np.kron(np.outer(self.anchor, self.anchor), np.eye(m))
+            precision = np.append(precision[:-1], 0.0)
+        hessian[np.diag_indices(self.size)] += np.repeat(precision, m)
+        return hessian
+
+    def energy(self, x: Array) -> tuple[float, Array]:
+        def of(rows: Rows) -> Array:
+            scores = self.scores(x, rows)
+            value = self.response.value(rows.y, scores) @ rows.weights
+            return np.append(self.pull(self.response.slope(rows.y, scores), rows), value)
+
+        with np.errstate(over="ignore", invalid="ignore"):  # line searches reject such points
+            total, (value, gradient) = self.rows.total(of), self.penalty(x)
+        return float(total[-1] + value), total[:-1] + gradient
+
+    def hessian(self, x: Array) -> Array:
+        def of(rows: Rows) -> Array:
+            return self.gram(self.response.curvature(rows.y, self.scores(x, rows)), rows)
+
+        return self.add_prior(self.rows.total(of))
+
+    def values(self, xs: Array) -> Array:
+        def of(xs: Array) -> Array:
+            return self.penalty(xs)[0] + self.rows.total(
+                lambda rows: self.response.value(rows.y, self.scores(xs, rows)) @ rows.weights
+            )
+
+        width = len(self.rows.y) * self.response.n_classes
+        return np.concatenate([of(xs[at]) for at in row_blocks(len(xs), width, cells=500_000)])
+
+    def gradients(self, xs: Array) -> Array:
+        return self.penalty(xs)[1] + self.rows.total(
+            lambda rows: self.pull(self.response.slope(rows.y, self.scores(xs, rows)), rows)
+        )
+
+    def sites(self, xs: Array) -> Sites:
+        theta = xs.reshape(len(xs), *self.shape)
+        outputs = theta[..., 0] if self.response.n_classes == 2 else theta @ self.response.basis
+        if self.anchor is None:
+            return {"coef": outputs}
+        return {"coef": outputs[:, :-1], "intercept": outputs[:, -1]}
+
+    def describe(self, coordinates: Array) -> list[str]:
+        names = self.names()
+        return [names[j] for j in np.flatnonzero(coordinates.reshape(self.shape).any(axis=1))]
+
+    @property
+    def suits_newton(self) -> bool:
+        """Whether a Hessian costs no more than the L-BFGS steps that it saves."""
+        dense = self.rows.design.shift is None
+        return self.size <= (1200 if dense else 400)
+
+    def minimum(self, start: Array | None = None, tol: float = 1e-6) -> Minimum:
+        """The mode, by the optimiser that suits the size."""
+        start = self.start() if start is None else start
+        if self.suits_newton:
+            return newton(self.energy, self.hessian, start, tol, 200)
+        return lbfgs(self.energy, start, tol, 5000, self.unit)
+
+    def with_precision(self, precision: Array) -> "Linear":
+        return replace(self, precision=precision)

@@ -1,0 +1,80 @@
+"""A NumPyro program with its data, and its energy compiled by JAX."""
+
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesclf._base import Array
+
+_MOST_COMPILED = 48
+_COMPILED: OrderedDict[Hashable, Callable[..., Any]] = OrderedDict()
+_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Program:
+    """``function(**data)`` runs the model with its observations in place.
+
+    Its likelihood is the site "y" and every other observed site but factors. ``cost`` is about
+    how many numbers one evaluation holds.
+    """
+
+    function: Callable[..., Any]
+    data: dict[str, Any]
+    cost: int = 1
+
+
+class Compiler:
+    """Compiles functions of one computation, and shares them with later fits.
+
+    The computation is identified by its lowered code, not by the Python function behind it. So
+    the folds of a search share one compilation, and a program whose globals changed does not.
+    """
+
+    def __init__(self, computation: Callable[..., Any], *args: Any) -> None:
+        import jax
+
+        lowered = jax.jit(computation).lower(*args)
+        self._key: Hashable = hashlib.sha256(lowered.as_text().encode()).digest(), lowered.out_tree
+        if getattr(jax.config, "jax_use_simplified_jaxpr_constants", False):
+            self._key = object()  # the lowered code then leaves out constant arrays
+
+    def call(self, name: Hashable, function: Callable[..., Any], *args: Any) -> Any:
+        """``function(*args)`` in float64, as NumPy arrays. ``name`` must identify the function."""
+        import jax
+
+        with jax.enable_x64(True):
+            return jax.device_get(self.compiled(name, function, *args)(*args))
+
+    def compiled(self, name: Hashable, function: Callable[..., Any], *args: Any) -> Any:
+        import jax
+
+        key = self._key, name
+        with _LOCK:
+            if key not in _COMPILED:
+                _COMPILED[key] = jax.jit(function).lower(*args).compile()
+                if len(_COMPILED) > _MOST_COMPILED:
+                    _COMPILED.popitem(last=False)
+            _COMPILED.move_to_end(key)
+            return _COMPILED[key]
+
+
+def padded_length(n_rows: int) -> int:
+    """The next of a few sizes per doubling, so that similar tables share compiled code."""
+    step = max(32, 1 << max(0, n_rows.bit_length() - 3))
+    return -(-n_rows // step) * step
+
+
+def pad_rows(values: Array, length: int) -> Array:
+    """Repeat the last row up to ``length``."""
+    return np.concatenate([values, np.repeat(values[-1:], length - len(values), axis=0)])
+
+
+def pad_weights(weights: Array) -> Array:
+    """The weights, and a zero for each row of padding."""
+    return np.pad(weights, (0, padded_length(len(weights)) - len(weights)))

@@ -1,0 +1,1 @@
+"""Numerical methods on arrays and callables. They know no model."""

@@ -1,0 +1,63 @@
+"""The estimators that a study compares."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from bayesclf import inference as engines
+from bayesclf._estimators.classifier import Classifier
+
+
+def candidates(models: Any, inference: Any, seed: int) -> dict[str, Any]:
+    """Unfitted, seeded copies by name."""
+    if isinstance(inference, str | engines.Engine):
+        inference = [inference]
+    if not isinstance(models, Mapping):
+        found = _by_engine(_copy(models, seed), inference)
+        if not found and inference is not None:
+            raise ValueError(f"{type(models).__name__} has no inference to vary, or none is given.")
+        return found or {type(final_step(models)).__name__: _copy(models, seed)}
+    if not models:
+        raise ValueError("models is empty. Pass an estimator, or a dict of named estimators.")
+    found = {}
+    for name, model in models.items():
+        model = _copy(model, seed)
+        variants = {} if inference is None else _by_engine(model, inference)
+        found |= {f"{name}, {key}": value for key, value in variants.items()} or {str(name): model}
+    return found
+
+
+def final_step(model: Any) -> Any:
+    return final_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+def _copy(model: Any, seed: int) -> Any:
+    if not (hasattr(model, "fit") and hasattr(model, "get_params")) or isinstance(model, type):
+        raise ValueError(
+            f"compare takes scikit-learn classifiers or a dict of them; got {model!r}."
+        )
+    model = clone(model)
+    unseeded = [
+        k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
+    ]
+    return model.set_params(**dict.fromkeys(unseeded, seed))
+
+
+def _by_engine(model: Any, inference: Any) -> dict[str, Any]:
+    ours = final_step(model)
+    if not isinstance(ours, Classifier):
+        return {}
+    if inference is None:
+        traits = ours._traits()
+        inference = engines._supported(traits)
+        automatic = engines._automatic(traits)
+        inference += [] if automatic == type(automatic)() else ["auto"]
+    found = {}
+    for engine in inference:
+        engines._read(engine, ours._traits())  # an unknown name is a mistake, not a failed fit
+        variant = clone(model)
+        final_step(variant).set_params(inference=engine)
+        found[engine if isinstance(engine, str) else repr(engine)] = variant
+    return found

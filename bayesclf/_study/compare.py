@@ -1,0 +1,194 @@
+"""Running a study: every candidate on the same folds."""
+
+import sys
+import time
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+from tqdm import tqdm
+
+from bayesclf._base import Array, check_option, generator
+from bayesclf._data.labels import find_classes, read_labels
+from bayesclf._data.table import codes_of
+from bayesclf._study.candidates import candidates
+from bayesclf._study.scoring import measures, paired_se, row_losses
+from bayesclf._study.splits import Split, make_splits
+from bayesclf._study.study import COLUMNS, Study
+
+
+def compare(
+    models: Any,
+    X: Any,
+    y: Any,
+    *,
+    inference: Any = None,
+    cv: Any = 5,
+    groups: Any = None,
+    train_sizes: Any = None,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+    progress: bool | str = "auto",
+) -> Study:
+    """Score classifiers on the same held-out rows.
+
+    Each candidate is fitted afresh on each training fold, so nothing is learned from a test fold.
+    One that fails or warns gets a note, and the study goes on.
+
+    Parameters
+    ----------
+    models : an estimator, run under each engine, or a dict of named estimators. Any scikit-learn
+        classifier or pipeline will do.
+    inference : the engines to run. The default for one estimator is all that it supports, and
+        "auto" where that differs; a dict's estimators keep their own.
+    cv : a number of stratified folds, a share of rows to hold out, or a scikit-learn splitter.
+    groups : a label per row. A group is never split, and counts once in the standard errors.
+    train_sizes : numbers or shares of training rows, for learning curves.
+    n_jobs : parallel fits, as in joblib.
+    random_state : fixes the folds, and seeds each estimator that has no seed of its own.
+    progress : True, False, or "auto" for a bar on standard error after 5 seconds.
+
+    Examples
+    --------
+    >>> import bayesclf as bc
+    >>> from sklearn.datasets import load_wine
+    >>> study = compare(bc.LogisticRegression(), *load_wine(return_X_y=True), inference=["map", "auto"])
+    >>> study.table.shape
+    (2, 9)
+    """
+    check_option("progress", progress, ("auto", True, False))
+    drawn = int(generator(random_state).integers(2**31))
+    seed = int(random_state) if isinstance(random_state, int | np.integer) else drawn
+    X = X.tocsr() if sparse.issparse(X) else X
+    labels = read_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
+    classes, codes = find_classes(labels)
+    named = candidates(models, inference, seed)
+    splits = make_splits(cv, X, codes, groups, train_sizes, seed)
+
+    jobs = [(name, split) for name in named for split in splits]
+    results = Parallel(n_jobs, return_as="generator")(
+        delayed(_attempt)(named[name], X, labels, classes, split) for name, split in jobs
+    )
+    bar = tqdm(
+        results,
+        "Fitting",
+        len(jobs),
+        leave=False,
+        disable=not progress,
+        delay=5 if progress == "auto" else 0,
+        mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 5,
+    )
+    runs = [(name, split, outcome) for outcome, (name, split) in zip(bar, jobs, strict=True)]
+    units = np.arange(len(codes)) if groups is None else pd.factorize(np.asarray(groups))[0]
+    full = [run for run in runs if run[1].size == splits[-1].size]
+    return Study(
+        table=_table(full, codes, units),
+        scores=_scores(runs, codes),
+        predictions=_predictions(runs, labels, classes),
+        classes=classes,
+        random_state=seed,
+    )
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    predicted: Array | None  # None where the fit or the prediction failed
+    proba: Array
+    seconds: float
+    notes: tuple[str, ...]
+
+
+_Runs = list[tuple[str, Split, _Outcome]]
+
+
+def _attempt(model: Any, X: Any, labels: Array, classes: Array, split: Split) -> _Outcome:
+    proba, notes = np.full((len(split.test), len(classes)), np.nan), []
+    predicted, seconds = None, np.nan
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            train, test = _safe_indexing(X, split.train), _safe_indexing(X, split.test)
+            start = time.perf_counter()
+            model = clone(model).fit(train, labels[split.train])
+            seconds = time.perf_counter() - start
+            if hasattr(model, "predict_proba"):
+                known = codes_of(pd.Series(model.classes_), classes.tolist())
+                found = np.zeros_like(proba)
+                found[:, known] = model.predict_proba(test)
+                if not np.isfinite(found).all():
+                    raise ValueError("Some predicted probabilities are not finite.")
+                proba = found
+                if len(known) < len(classes):
+                    notes.append("A class was missing from a training fold.")
+            else:
+                notes.append("It gives no probabilities, so only its accuracy is scored.")
+            predicted = codes_of(pd.Series(np.ravel(model.predict(test))), classes.tolist())
+        except Exception as error:  # whatever a candidate raises, the others must still run
+            notes.append(f"Failed with {type(error).__name__}: {error}")
+    notes += [
+        f"{warning.category.__name__}: {warning.message}"
+        for warning in caught
+        if not issubclass(warning.category, DeprecationWarning | FutureWarning | ResourceWarning)
+    ]
+    return _Outcome(predicted, proba, seconds, tuple(notes))
+
+
+def _table(runs: _Runs, codes: Array, units: Array) -> pd.DataFrame:
+    rows: dict[str, dict[str, Any]] = {}
+    losses = {}
+    for name in dict.fromkeys(name for name, _, _ in runs):
+        tested = np.concatenate([split.test for other, split, _ in runs if other == name])
+        outcomes = [outcome for other, _, outcome in runs if other == name]
+        rows[name] = {"note": _note(outcomes)}
+        predicted = [o.predicted for o in outcomes if o.predicted is not None]
+        if len(predicted) == len(outcomes):
+            proba = np.vstack([o.proba for o in outcomes])
+            rows[name] |= measures(codes[tested], np.concatenate(predicted), proba)
+            rows[name]["fit_seconds"] = np.median([o.seconds for o in outcomes])
+            if not np.isnan(proba).any():
+                losses[name] = row_losses(codes[tested], proba)
+    best = min(losses.values(), key=np.mean, default=0.0)
+    for name, loss in losses.items():
+        rows[name]["log_loss_diff"] = np.mean(loss - best)
+        rows[name]["diff_se"] = paired_se(loss - best, units[tested])
+    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="candidate"), COLUMNS)
+    return table.astype(dict.fromkeys(COLUMNS[:-1], float))
+
+
+def _note(outcomes: list[_Outcome]) -> str:
+    """One message of each kind, with the number of folds that gave that kind."""
+    by_kind: dict[str, tuple[str, set[int]]] = {}
+    for fold, outcome in enumerate(outcomes):
+        for note in outcome.notes:
+            by_kind.setdefault(note[:40], (" ".join(note.split()), set()))[1].add(fold)
+    return " ".join(f"{text} ({len(at)} of {len(outcomes)} folds)" for text, at in by_kind.values())
+
+
+def _scores(runs: _Runs, codes: Array) -> pd.DataFrame:
+    rows = [
+        {"candidate": name, "size": split.size, "fold": split.fold}
+        | ({} if o.predicted is None else measures(codes[split.test], o.predicted, o.proba))
+        | {"fit_seconds": o.seconds, "note": " ".join(dict.fromkeys(o.notes))}
+        for name, split, o in runs
+    ]
+    return pd.DataFrame(rows, columns=["candidate", "size", "fold", COLUMNS[0], *COLUMNS[3:]])
+
+
+def _predictions(runs: _Runs, labels: Array, classes: Array) -> pd.DataFrame:
+    return pd.concat(
+        [
+            pd.DataFrame(
+                {"candidate": name, "size": split.size, "fold": split.fold, "row": split.test}
+                | {"label": labels[split.test]}
+                | {f"p[{label}]": outcome.proba[:, k] for k, label in enumerate(classes)}
+            )
+            for name, split, outcome in runs
+        ],
+        ignore_index=True,
+    )

@@ -1,0 +1,52 @@
+"""Measures of held-out predictions. ``y`` holds class codes and ``proba`` is (rows, classes)."""
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from bayesclf._base import Array
+
+LEAST_PROBA = np.finfo(float).eps  # as in scikit-learn, so that one row costs at most 36
+
+
+def row_losses(y: Array, proba: Array) -> Array:
+    return -np.log(np.maximum(proba[np.arange(len(y)), y], LEAST_PROBA))
+
+
+def measures(y: Array, predicted: Array, proba: Array) -> dict[str, float]:
+    """Every measure. Those that need probabilities are NaN where ``proba`` is."""
+    found = dict.fromkeys(("log_loss", "brier", "accuracy", "auc", "calibration_error"), np.nan)
+    found["accuracy"] = float(np.mean(predicted == y))
+    if np.isnan(proba).any():
+        return found
+    truth = y[:, None] == np.arange(proba.shape[1])
+    columns = [1] if proba.shape[1] == 2 else range(proba.shape[1])
+    ranked = [
+        roc_auc_score(truth[:, k], proba[:, k]) for k in columns if 0 < truth[:, k].mean() < 1
+    ]
+    stated, observed, counts = reliability(y, proba)
+    return found | {
+        "log_loss": float(row_losses(y, proba).mean()),
+        "brier": float(((proba - truth) ** 2)[:, columns].sum(axis=1).mean()),
+        "auc": float(np.mean(ranked)) if ranked else np.nan,
+        "calibration_error": float(counts @ np.abs(stated - observed) / len(y)),
+    }
+
+
+def reliability(y: Array, proba: Array, bins: int = 10) -> tuple[Array, Array, Array]:
+    """The mean stated probability, the observed rate and the count, in bins of equal width.
+
+    The probability is that of the second class of two, or of the likeliest class of more.
+    """
+    about = np.ones(len(y), dtype=int) if proba.shape[1] == 2 else proba.argmax(axis=1)
+    stated = proba[np.arange(len(y)), about]
+    which = np.unique(np.minimum((stated * bins).astype(int), bins - 1), return_inverse=True)[1]
+    counts = np.bincount(which)
+    return np.bincount(which, stated) / counts, np.bincount(which, y == about) / counts, counts
+
+
+def paired_se(differences: Array, units: Array) -> float:
+    """The standard error of a mean, where only different ``units`` are independent."""
+    totals = np.bincount(np.unique(units, return_inverse=True)[1], differences - differences.mean())
+    if len(totals) < 2:
+        return np.nan
+    return float(np.sqrt(np.sum(totals**2) * len(totals) / (len(totals) - 1)) / len(differences))

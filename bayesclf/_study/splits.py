@@ -1,0 +1,72 @@
+"""The training and test rows that every candidate shares."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection
+
+from bayesclf._base import Array, check_number
+
+
+@dataclass(frozen=True)
+class Split:
+    fold: int
+    size: int  # training rows; for the full size, the mean over the folds
+    train: Array
+    test: Array
+
+
+def make_splits(cv: Any, X: Any, y: Array, groups: Any, train_sizes: Any, seed: int) -> list[Split]:
+    """Each fold at each of ``train_sizes``, and at full size last."""
+    splitter = _splitter(cv, y, groups is not None, seed)
+    folds = [(np.asarray(a), np.asarray(b)) for a, b in splitter.split(X, y, groups)]
+    if not folds:
+        raise ValueError("cv gave no folds.")
+    full, least = round(np.mean([len(a) for a, _ in folds])), min(len(a) for a, _ in folds)
+    sizes = sorted(
+        {_rows(size, full, y.max() + 1) for size in ([] if train_sizes is None else train_sizes)}
+    )
+    rng = np.random.default_rng(seed)
+    orders = [_stratified_order(train, y, rng) for train, _ in folds]
+    return [
+        Split(fold, size, train if size == full else np.sort(orders[fold][:size]), test)
+        for size in [size for size in sizes if size < least] + [full]
+        for fold, (train, test) in enumerate(folds)
+    ]
+
+
+def _splitter(cv: Any, y: Array, grouped: bool, seed: int) -> Any:
+    if isinstance(cv, float):
+        check_number("cv, as the share of rows to hold out,", cv, above=0, below=1)
+        holdout = "GroupShuffleSplit" if grouped else "StratifiedShuffleSplit"
+        return getattr(model_selection, holdout)(1, test_size=cv, random_state=seed)
+    if isinstance(cv, numbers.Integral):
+        check_number("cv", cv, at_least=2, whole=True)
+        if cv > (largest := np.bincount(y).max()):
+            raise ValueError(f"cv={cv} is more folds than the largest class has rows ({largest}).")
+        folds = model_selection.StratifiedGroupKFold if grouped else model_selection.StratifiedKFold
+        return folds(cv, shuffle=True, random_state=seed)
+    return model_selection.check_cv(cv, y, classifier=True)
+
+
+def _rows(size: Any, full: int, n_classes: int) -> int:
+    check_number("Each of train_sizes", size, above=0)
+    rows = round(size * full) if size <= 1 else int(size)
+    if not n_classes <= rows <= full:
+        raise ValueError(
+            f"train_sizes has {size!r}, which is {rows:,} rows. It must be from {n_classes}, a row "
+            f"per class, to {full:,}, the size of a training fold."
+        )
+    return rows
+
+
+def _stratified_order(train: Array, y: Array, rng: np.random.Generator) -> Array:
+    """An order in which every prefix has each class, in about its overall share."""
+    train = rng.permutation(train)
+    place = np.empty(len(train))
+    for code in np.unique(y[train]):
+        members = y[train] == code
+        place[members] = np.arange(members.sum()) / members.sum()
+    return train[np.argsort(place, kind="stable")]

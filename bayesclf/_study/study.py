@@ -1,0 +1,78 @@
+"""The result of ``compare``."""
+
+import textwrap
+from dataclasses import dataclass
+
+import pandas as pd
+
+from bayesclf._base import Array
+
+COLUMNS = [
+    "log_loss",
+    "log_loss_diff",
+    "diff_se",
+    "brier",
+    "accuracy",
+    "auc",
+    "calibration_error",
+    "fit_seconds",
+    "note",
+]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Study:
+    """Held-out scores of several candidates on the same folds.
+
+    Attributes
+    ----------
+    table : a row per candidate, at full size, over all held-out rows. ``log_loss_diff`` is against
+        the best, and ``diff_se`` is its standard error, paired over rows. ``fit_seconds`` is the
+        median over folds. A candidate with a failed fold has no score.
+    scores : a row per candidate, training size and fold.
+    predictions : a row per candidate, size and held-out row, with a column ``p[label]`` per class.
+    classes : the labels, in the order of those columns.
+    random_state : the seed of the folds.
+    """
+
+    table: pd.DataFrame
+    scores: pd.DataFrame
+    predictions: pd.DataFrame
+    classes: Array
+    random_state: int
+
+    @property
+    def best(self) -> str | None:
+        """The candidate with the lowest log-loss, if any has one."""
+        scored = self.table["log_loss"].dropna()
+        return scored.idxmin() if len(scored) else None
+
+    @property
+    def verdict(self) -> str:
+        """Whether the differences in log-loss exceed twice their paired standard errors."""
+        if self.best is None:
+            return "No candidate could be scored on log-loss. The notes say why."
+        others = self.table.dropna(subset="log_loss").drop(self.best)
+        clear = others["log_loss_diff"] > 2 * others["diff_se"]
+        text = f"{self.best} has the lowest log-loss, {self.table.log_loss[self.best]:.4f}."
+        if clear.any():
+            text += f" It beats {_joined(others.index[clear])} by over two paired standard errors."
+        if not clear.all():
+            text += (
+                f" Its lead over {_joined(others.index[~clear])} is within two paired standard "
+                "errors, so these data do not tell them apart."
+            )
+        return text
+
+    def __repr__(self) -> str:
+        numbers = self.table.drop(columns="note").rename_axis(None)
+        notes = [f"{name}: {note}" for name, note in self.table["note"].items() if note]
+        paragraphs = [textwrap.fill(text, 100) for text in (self.verdict, *notes)]
+        return "\n\n".join(
+            [numbers.to_string(float_format="{:.4f}".format, na_rep="-"), *paragraphs]
+        )
+
+
+def _joined(names: pd.Index) -> str:
+    *most, last = names
+    return f"{', '.join(most)} and {last}" if most else last

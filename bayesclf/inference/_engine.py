@@ -1,0 +1,79 @@
+"""What all engines share."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from bayesclf._base import Array, Configured, check_option
+from bayesclf._posterior.posterior import Posterior
+from bayesclf._posterior.results import Check, Evidence
+from bayesclf._problems.identification import find_defects
+from bayesclf._problems.linear import Linear
+from bayesclf._problems.problem import Problem, Traits
+from bayesclf.errors import UnsupportedError, _warn
+
+if TYPE_CHECKING:
+    from bayesclf._problems.compiled import Compiled
+
+
+class Engine(Configured):
+    """Turns a problem into a posterior. It chooses its path by the problem's structure alone."""
+
+    backend: str = "auto"
+
+    _name: ClassVar[str]
+    _uses_prior: ClassVar[bool] = True
+    _is_point: ClassVar[bool] = False
+
+    def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
+        raise NotImplementedError
+
+    def _obstacle(self, traits: Traits) -> str | None:
+        """Why this engine cannot fit such a model, if it cannot."""
+        return None
+
+    def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
+        raise UnsupportedError(
+            f"{self!r} gives a point estimate, which has no evidence. Fit with inference='auto', "
+            "'laplace', 'vi' or 'mcmc'."
+        )
+
+    def _check(self, problem: Problem, posterior: Posterior) -> Check:
+        """Judge a fit that converged."""
+        raise NotImplementedError
+
+    def _run(self, problem: Problem, rng: np.random.Generator) -> Posterior:
+        posterior = self._fit(problem, rng)
+        return replace(posterior, seed=int(rng.integers(2**62)))
+
+    def _validate(self) -> None:
+        check_option("backend", self.backend, ("auto", "numpyro"))
+
+    def _density(self, problem: Problem, jacobian: bool = True) -> "Linear | Compiled":
+        if problem.linear is not None and self.backend == "auto":
+            return problem.linear
+        return self._compiled(problem, jacobian)
+
+    def _compiled(self, problem: Problem, jacobian: bool = True) -> "Compiled":
+        from bayesclf._problems.compiled import Compiled
+
+        offset = problem.log_normaliser if self._uses_prior else 0.0
+        return Compiled(problem.program(), self._uses_prior, jacobian, offset)
+
+
+class Notes(list[str]):
+    """What a fit has to say. Warnings are kept too, so that a saved model still carries them."""
+
+    def warn(self, message: str, category: type[Warning]) -> None:
+        self.append(message)
+        _warn(message, category)
+
+
+def require_proper(problem: Problem, mode: Array | None = None) -> None:
+    """Refuse a posterior that a flat prior leaves with infinite mass."""
+    if problem.linear is not None and (messages := find_defects(problem.linear, mode).messages):
+        raise UnsupportedError(
+            "Under a flat prior this posterior is improper, and its Hessian singular. "
+            + " ".join(messages)
+        )

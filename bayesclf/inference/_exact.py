@@ -1,0 +1,35 @@
+"""The conjugate posterior."""
+
+import numpy as np
+
+from bayesclf._posterior.posterior import Posterior
+from bayesclf._posterior.results import Check, Diagnostics, Evidence
+from bayesclf._problems.problem import Problem, Traits
+from bayesclf.inference._engine import Engine
+
+
+class Exact(Engine):
+    """The posterior in closed form, for a model with conjugate priors."""
+
+    _name = "exact"
+
+    def __init__(self, *, backend: str = "auto") -> None:
+        self.backend = backend
+
+    def _obstacle(self, traits: Traits) -> str | None:
+        if self.backend == "numpyro":
+            return "a closed form has no NumPyro backend"
+        return None if traits.conjugate else "it is not conjugate, so there is no closed form"
+
+    def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
+        assert problem.conjugate is not None
+        laws, objective = problem.conjugate.posterior, -problem.conjugate.log_evidence
+        estimate = {name: value for law in laws for name, value in law.mean().items()}
+        diagnostics = Diagnostics("exact", "closed form", True, 0, objective, np.array([objective]))
+        return Posterior(estimate, diagnostics, laws=laws)
+
+    def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
+        return Evidence(-posterior.diagnostics.objective, 0.0, "closed form")
+
+    def _check(self, problem: Problem, posterior: Posterior) -> Check:
+        return Check(True, "The posterior is exact, so it is as good as the model and its prior.")

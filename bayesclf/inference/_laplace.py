@@ -1,0 +1,103 @@
+"""The Laplace approximation."""
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from bayesclf._base import Array, check_option
+from bayesclf._posterior.gaussian import Full, Gaussian
+from bayesclf._posterior.posterior import Posterior
+from bayesclf._posterior.results import Diagnostics, Evidence
+from bayesclf._problems.curvature import BY_COLUMN_NOTE, curvature_at
+from bayesclf._problems.linear import MOST_DENSE, Linear
+from bayesclf._problems.problem import Density, Problem, Traits
+from bayesclf._solvers.linalg import cholesky, flat_directions, inverse_root
+from bayesclf._solvers.variational import shift_mean
+from bayesclf.errors import UnsupportedError, _listing
+from bayesclf.inference._engine import Notes, require_proper
+from bayesclf.inference._expected import corrected_mean
+from bayesclf.inference._gaussian import GaussianEngine
+from bayesclf.inference._mode import OPTIMIZERS, still_moving, unconverged
+
+
+class Laplace(GaussianEngine):
+    """A Gaussian at the posterior's mode, with the inverse Hessian as its covariance.
+
+    Constrained parameters are made unconstrained first, with the Jacobian.
+
+    Parameters
+    ----------
+    correct_mean : keep the covariance, and move the centre to the minimum of the expected energy.
+        That is close to the posterior mean, which lies beyond the mode when data are few.
+    backend : "numpyro" forces the generic path.
+    """
+
+    _name = "laplace"
+
+    def __init__(self, correct_mean: bool = False, *, backend: str = "auto") -> None:
+        self.correct_mean = correct_mean
+        self.backend = backend
+
+    def _validate(self) -> None:
+        super()._validate()
+        check_option("correct_mean", self.correct_mean, (True, False))
+
+    def _obstacle(self, traits: Traits) -> str | None:
+        return None if traits.smooth else "its energy has kinks, so the mode has no curvature"
+
+    def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
+        density, notes, auto = self._density(problem), Notes(), OPTIMIZERS["auto"]
+        if not isinstance(density, Linear) and density.size > MOST_DENSE:
+            raise UnsupportedError(
+                f"On the NumPyro path Laplace takes up to {MOST_DENSE:,} parameters, and this "
+                f"model has {density.size:,}. Use VI(covariance='diagonal') or 'mcmc'."
+            )
+        mode = auto.run(density, density.start(rng), 1e-6, auto.max_iter)
+        require_proper(problem, mode.x if mode.converged else None)
+        center = mode
+        if isinstance(density, Linear):
+            if (curvature := curvature_at(density, mode.x)) is None:
+                raise _singular(density, mode.x)
+            covariance, log_volume = curvature.covariance, curvature.log_volume
+            notes += [BY_COLUMN_NOTE] if density.size > MOST_DENSE else []
+            center = corrected_mean(density, mode.x, curvature) if self.correct_mean else mode
+        else:
+            hessian = density.hessian(mode.x)
+            if (lower := cholesky(hessian)) is None or still_moving(density, mode.x, hessian):
+                raise _singular(density, mode.x)
+            root = inverse_root(lower)
+            covariance, log_volume = Full(root), float(-np.log(np.diag(lower)).sum())
+            center = shift_mean(density.energies, mode.x, root) if self.correct_mean else mode
+        failed = [found for found in (mode, center) if not found.converged]
+        if failed:
+            notes.warn(unconverged(failed[0]), ConvergenceWarning)
+        diagnostics = Diagnostics(
+            self._name,
+            mode.solver + ("+mean correction" if self.correct_mean else ""),
+            not failed,
+            mode.n_iter,
+            mode.value,
+            mode.history,
+            notes=tuple(notes),
+        )
+        gaussian = Gaussian(center.x, covariance, log_volume)
+        return self._posterior(density, gaussian, diagnostics, rng)
+
+    def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
+        gaussian = posterior.gaussian
+        assert gaussian is not None
+        assert gaussian.joint_log_volume is not None
+        volume = gaussian.joint_log_volume + len(gaussian.mean) / 2 * np.log(2 * np.pi)
+        value = problem.log_normaliser - posterior.diagnostics.objective + volume
+        return Evidence(float(value), 0.0, "laplace")
+
+
+def _singular(density: Density, x: Array) -> UnsupportedError:
+    names = []
+    if density.size <= MOST_DENSE and np.isfinite(hessian := density.hessian(x)).all():
+        names = density.describe(np.abs(flat_directions(hessian)).sum(axis=1) > 1e-4)
+        names = names or still_moving(density, x, hessian)
+    return UnsupportedError(
+        "Laplace needs a finite mode with a positive definite Hessian, and this Hessian is "
+        f"singular or indefinite{' in ' + _listing(names) if names else ''}. Give every parameter "
+        "a proper prior and write hierarchies in non-centred form, or use inference='mcmc'."
+    )

@@ -1,0 +1,186 @@
+"""Markov chain Monte Carlo."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from tqdm import tqdm
+
+from bayesclf._base import check_number, check_option
+from bayesclf._data.blocks import check_size
+from bayesclf._posterior.posterior import Posterior
+from bayesclf._posterior.results import Check, Diagnostics, Evidence
+from bayesclf._problems.linear import MOST_DENSE, Linear
+from bayesclf._problems.problem import Density, Problem
+from bayesclf._solvers.bridge import bridge_sampling
+from bayesclf._solvers.hmc import Chains, whitened_hmc
+from bayesclf._solvers.mixing import r_hat_and_ess
+from bayesclf.errors import InferenceWarning
+from bayesclf.inference._engine import Engine, Notes, require_proper
+from bayesclf.inference._expected import variational_gaussian
+
+MOST_R_HAT, LEAST_ESS = 1.01, 400  # Vehtari et al. 2021
+
+
+@dataclass(frozen=True)
+class _Run:
+    solver: str
+    chains: Chains
+    r_hat: float
+    ess: float
+    divergences: int
+
+    @property
+    def faults(self) -> str:
+        tests = {
+            f"R-hat is {self.r_hat:.3f}, above {MOST_R_HAT}": self.r_hat <= MOST_R_HAT,
+            f"the effective sample size is {self.ess:.0f}, below {LEAST_ESS}": (
+                self.ess >= LEAST_ESS
+            ),
+            f"there were {self.divergences} divergences": self.divergences == 0,
+        }
+        return "; ".join(text for text, passed in tests.items() if not passed)
+
+
+class MCMC(Engine):
+    """Draws from the posterior.
+
+    A smooth linear model with a Normal prior gets Hamiltonian Monte Carlo in NumPy, which needs no
+    compiling. Any other model gets NumPyro's NUTS, as does that one if its chains mix badly.
+
+    Parameters
+    ----------
+    draws : kept draws per chain.
+    warmup : discarded iterations per chain. Default: 1,000 for NUTS, and 150 for the NumPy
+        sampler, which starts from a Gaussian approximation.
+    chains : independent chains.
+    progress : True, False, or "auto" for a bar on standard error once a run has taken 5 seconds.
+    target_accept : the acceptance rate that sets the step size. Raise it against divergences.
+    backend : "numpyro" forces NUTS.
+    """
+
+    _name = "mcmc"
+
+    def __init__(
+        self,
+        draws: int = 1000,
+        warmup: int | None = None,
+        chains: int = 4,
+        progress: bool | str = "auto",
+        *,
+        target_accept: float = 0.85,
+        backend: str = "auto",
+    ) -> None:
+        self.draws = draws
+        self.warmup = warmup
+        self.chains = chains
+        self.progress = progress
+        self.target_accept = target_accept
+        self.backend = backend
+
+    def _validate(self) -> None:
+        super()._validate()
+        check_number("draws", self.draws, at_least=8, whole=True)
+        check_number("chains", self.chains, at_least=1, whole=True)
+        if self.warmup is not None:
+            check_number("warmup", self.warmup, at_least=0, whole=True)
+        check_number("target_accept", self.target_accept, above=0, below=1)
+        check_option("progress", self.progress, ("auto", True, False))
+
+    def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
+        require_proper(problem)
+        density, notes, run = self._density(problem), Notes(), None
+        what = f"{self.chains * self.draws:,} draws of {density.size:,} parameters"
+        check_size(2 * self.chains * self.draws * density.size, what, "Use fewer, or 'laplace'.")
+        if isinstance(density, Linear) and problem.traits.smooth and density.size <= MOST_DENSE:
+            run = self._sample("hmc", partial(_hmc, density), 150, rng)
+            # Short chains fail the checks under any sampler, so only poor mixing is its fault.
+            total = self.chains * self.draws
+            if run.faults and (run.divergences or total >= 4000 or not run.ess > 0.1 * total):
+                message = f"The fast sampler mixed badly ({run.faults}), so NUTS was run instead."
+                notes.warn(message, InferenceWarning)
+                run = None
+        if run is None:
+            from bayesclf.inference._nuts import nuts
+
+            compiled = self._compiled(problem) if isinstance(density, Linear) else density
+            run = self._sample("nuts", partial(nuts, compiled), 1000, rng)
+        if run.faults:
+            notes.warn(
+                f"These draws may not represent the posterior: {run.faults}. Take more draws, "
+                "raise target_accept, or use a tighter prior.",
+                InferenceWarning,
+            )
+        return self._posterior(density, run, notes)
+
+    def _sample(
+        self, solver: str, sampler: Callable[..., Chains], warmup: int, rng: np.random.Generator
+    ) -> _Run:
+        warmup = warmup if self.warmup is None else self.warmup
+        with tqdm(
+            total=self.chains * (warmup + self.draws),
+            desc=solver.upper(),
+            disable=not self.progress,
+            delay=5 if self.progress == "auto" else 0,
+            mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 5,
+            leave=False,
+        ) as bar:
+            chains = sampler((self.chains, warmup, self.draws), self.target_accept, rng, bar.update)
+        r_hat, ess = r_hat_and_ess(chains.positions)
+        stuck = bool(np.any(np.ptp(chains.positions, axis=1) == 0))
+        worst = (np.inf, 0.0) if stuck else (float(r_hat.max()), float(ess.min()))
+        return _Run(solver, chains, *worst, int(chains.stats["diverging"].sum()))
+
+    def _posterior(self, density: Density, run: _Run, notes: Notes) -> Posterior:
+        positions, history = run.chains.positions, -run.chains.stats["lp"].mean(axis=0)
+        sites = density.sites(positions.reshape(-1, density.size))
+        diagnostics = Diagnostics(
+            self._name,
+            run.solver,
+            not run.faults,
+            self.draws,
+            float(history.mean()),
+            history,
+            r_hat=run.r_hat,
+            ess=run.ess,
+            divergences=run.divergences,
+            notes=tuple(notes),
+        )
+        return Posterior(
+            {name: values.mean(axis=0) for name, values in sites.items()},
+            diagnostics,
+            draws={k: v.reshape(*positions.shape[:2], *v.shape[1:]) for k, v in sites.items()},
+            positions=positions,
+            sample_stats=run.chains.stats,
+        )
+
+    def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
+        assert posterior.positions is not None
+        density = self._density(problem)
+        value, se = bridge_sampling(density.values, posterior.positions, posterior.rng(1))
+        return Evidence(value + problem.log_normaliser, se, "bridge sampling")
+
+    def _check(self, problem: Problem, posterior: Posterior) -> Check:
+        found = posterior.diagnostics
+        return Check(
+            True,
+            f"The chains agree: R-hat is at most {found.r_hat:.3f}, the effective sample size is "
+            f"at least {found.ess:.0f}, and there were no divergences.",
+        )
+
+
+def _hmc(
+    linear: Linear,
+    shape: tuple[int, int, int],
+    target_accept: float,
+    rng: np.random.Generator,
+    advance: Callable[[int], object],
+) -> Chains:
+    # A few variational steps whiten a skewed posterior better than the curvature at its mode.
+    _, gaussian = variational_gaussian(linear, linear.start(), True, tol=0.05, max_iter=10)
+    root = gaussian.covariance.color(np.eye(linear.size)).T
+    return whitened_hmc(
+        linear.values, linear.gradients, gaussian.mean, root, shape, target_accept, rng, advance
+    )

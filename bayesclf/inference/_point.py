@@ -1,0 +1,156 @@
+"""Point estimates: maximum likelihood and MAP."""
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from bayesclf._base import Array, Sites, check_number, check_option
+from bayesclf._posterior.gaussian import Full, Gaussian
+from bayesclf._posterior.posterior import Posterior
+from bayesclf._posterior.results import Check, Diagnostics
+from bayesclf._problems.identification import Defects, find_defects
+from bayesclf._problems.linear import MOST_DENSE
+from bayesclf._problems.problem import Conjugate, Density, Problem
+from bayesclf._solvers.linalg import cholesky, descent_solve, inverse_root
+from bayesclf._solvers.minimize import Minimum
+from bayesclf.errors import InferenceWarning, SeparationWarning, _listing
+from bayesclf.inference._engine import Engine, Notes
+from bayesclf.inference._mode import OPTIMIZERS, still_moving, unconverged
+
+
+class _Mode(Engine):
+    _is_point = True
+
+    def __init__(
+        self,
+        optimizer: str = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        *,
+        backend: str = "auto",
+    ) -> None:
+        self.optimizer = optimizer
+        self.tol = tol
+        self.max_iter = max_iter
+        self.backend = backend
+
+    def _validate(self) -> None:
+        super()._validate()
+        check_option("optimizer", self.optimizer, OPTIMIZERS)
+        if self.tol is not None:
+            check_number("tol", self.tol, at_least=0)
+        if self.max_iter is not None:
+            check_number("max_iter", self.max_iter, at_least=1, whole=True)
+
+    def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
+        if problem.conjugate is not None and (self.backend, self.optimizer) == ("auto", "auto"):
+            return self._closed_form(problem.conjugate)
+        density, optimizer = self._density(problem, jacobian=False), OPTIMIZERS[self.optimizer]
+        tol = 1e-6 if self.tol is None else self.tol
+        found = optimizer.run(density, density.start(rng), tol, self.max_iter or optimizer.max_iter)
+        hessian = density.hessian(found.x) if density.size <= MOST_DENSE else None
+        notes = Notes()
+        converged = self._judge(problem, density, found, hessian, notes)
+        if not converged and not notes:
+            notes.warn(unconverged(found), ConvergenceWarning)
+
+        gaussian = sd = None
+        if hessian is not None and not notes and (lower := cholesky(hessian)) is not None:
+            root = inverse_root(lower)
+            gaussian = Gaussian(found.x, Full(root))
+            sd = None if density is problem.linear else _delta_method(density, found.x, root)
+        diagnostics = Diagnostics(
+            self._name,
+            found.solver,
+            converged,
+            found.n_iter,
+            found.value,
+            found.history,
+            notes=tuple(notes),
+        )
+        estimate = {name: value[0] for name, value in density.sites(found.x[None]).items()}
+        return Posterior(estimate, diagnostics, point=True, sd=sd, gaussian=gaussian)
+
+    def _judge(
+        self,
+        problem: Problem,
+        density: Density,
+        found: Minimum,
+        hessian: Array | None,
+        notes: Notes,
+    ) -> bool:
+        """Whether ``found`` is a finite optimum. Warns of each reason why none exists."""
+        converged = found.converged
+        if converged and hessian is not None:
+            # A small gradient proves little along a weakly curved direction.
+            gradient = density.energy(found.x)[1]
+            limit = max(1e-2, 100 * (self.tol or 0)) ** 2
+            converged = bool(gradient @ descent_solve(hessian, gradient) <= limit)
+        defects = Defects()
+        if problem.linear is not None:
+            precise = converged and self.tol is None and found.solver.endswith("newton")
+            defects = find_defects(problem.linear, found.x if precise else None)
+        elif converged and hessian is not None and self.tol is None:
+            moving = still_moving(density, found.x, hessian)
+            message = (
+                f"The objective keeps falling as {_listing(moving)} grow(s) without bound, so the "
+                "optimum is infinite. The classes may be separated. Use proper priors with "
+                "inference='map' or 'mcmc'."
+            )
+            defects = Defects(message if moving else None)
+        if defects.separation:
+            notes.warn(defects.separation, SeparationWarning)
+        if defects.dependence:
+            notes.warn(defects.dependence, InferenceWarning)
+        return converged and not defects.separation
+
+    def _closed_form(self, conjugate: Conjugate) -> Posterior:
+        laws = conjugate.posterior if self._uses_prior else conjugate.likelihood
+        estimate = {name: value for law in laws for name, value in law.mode().items()}
+        sd = {name: value for law in laws for name, value in law.mode_sd().items()}
+        objective = conjugate.energy(estimate, self._uses_prior)
+        history = np.array([objective])
+        diagnostics = Diagnostics(self._name, "closed form", True, 0, objective, history)
+        return Posterior(estimate, diagnostics, point=True, sd=sd)
+
+    def _check(self, problem: Problem, posterior: Posterior) -> Check:
+        if notes := posterior.diagnostics.notes:
+            return Check(False, " ".join(notes))
+        return Check(
+            True,
+            "The optimiser converged. This is a point estimate, so its predictions ignore the "
+            "uncertainty in the parameters; inference='laplace' or 'mcmc' includes it.",
+        )
+
+
+class ML(_Mode):
+    """Maximum likelihood: the parameters that best fit the data, with every prior ignored.
+
+    Parameters
+    ----------
+    optimizer : "auto", "gd" (gradient descent with the Armijo rule), "newton" or "lbfgs".
+    tol : the distance from the optimum at which to stop, in standard errors. Default 1e-6.
+    max_iter : the budget of iterations. The default depends on the optimiser.
+    backend : "numpyro" forces the generic path.
+    """
+
+    _name = "ml"
+    _uses_prior = False
+
+
+class MAP(_Mode):
+    """The posterior's mode, in the parameters as the model states them: no Jacobian term.
+
+    The arguments are those of ``ML``.
+    """
+
+    _name = "map"
+
+
+def _delta_method(density: Density, x: Array, root: Array, step: float = 1e-4) -> Sites:
+    """Each site's standard error, from its change along the columns of the covariance's root."""
+    steps = step / np.maximum(1.0, np.abs(root).max(axis=0))
+    above, below = density.sites(x + (root * steps).T), density.sites(x - (root * steps).T)
+    return {
+        name: np.sqrt(np.tensordot(0.25 / steps**2, (above[name] - below[name]) ** 2, 1))
+        for name in above
+    }

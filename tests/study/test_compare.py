@@ -1,0 +1,66 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+import bayesclf as bc
+from bayesclf._cli import main
+from bayesclf.priors import Normal
+from tests.cases import simulated
+
+
+def test_scores_match_scikit_learns():
+    X, y = simulated(120)
+    models = {
+        "wide": bc.LogisticRegression(Normal(1.0)),
+        "tight": bc.LogisticRegression(Normal(0.01)),
+    }
+    study = bc.compare(models, X, y)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    proba = {
+        k: cross_val_predict(m, X, y, cv=folds, method="predict_proba") for k, m in models.items()
+    }
+    row, p = study.table.loc["tight"], proba["tight"][:, 1]
+    assert row.log_loss == pytest.approx(metrics.log_loss(y, p))
+    assert row.brier == pytest.approx(metrics.brier_score_loss(y, p))
+    assert row.auc == pytest.approx(metrics.roc_auc_score(y, p))
+    gaps = np.log(proba["wide"] / proba["tight"])[np.arange(120), y]
+    assert row.log_loss_diff == pytest.approx(gaps.mean())
+    assert row.diff_se == pytest.approx(gaps.std(ddof=1) / np.sqrt(120))
+    assert "It beats tight" in study.verdict
+    held_out = study.predictions.query("candidate == 'tight'").sort_values("row")
+    np.testing.assert_allclose(held_out["p[1]"], p)
+
+
+def test_a_failure_or_a_warning_becomes_a_note():
+    X = np.arange(20.0)[:, None]
+    study = bc.compare(bc.LogisticRegression(), X, X[:, 0] > 9, inference=["ml", "exact", "map"])
+    assert "SeparationWarning" in study.table.note["ml"]
+    assert "UnsupportedError" in study.table.note["exact"]
+    assert study.table.log_loss.isna().tolist() == [False, True, False]
+
+
+def test_an_unknown_engine_is_an_error():
+    with pytest.raises(ValueError, match="Unknown inference"):
+        bc.compare(bc.LogisticRegression(), *simulated(), inference=["gibbs"])
+
+
+def test_the_example_study(capsys):
+    assert main(["compare", "--example", "breast-cancer", "--json"]) == 0
+    table = pd.DataFrame(json.loads(capsys.readouterr().out)["table"]).set_index("candidate")
+    assert list(table.index) == ["ml", "map", "laplace", "vi", "mcmc", "auto"]
+    assert "separated" in table.note["ml"]
+    assert not table.note.drop("ml").any()  # so the fast sampler did not fall back
+    assert table.log_loss.drop("ml").max() < 0.11 < table.log_loss["ml"]
+
+
+def test_a_file_and_a_wrong_target(tmp_path, capsys):
+    X, y = simulated()
+    pd.DataFrame(X, columns=list("abc")).assign(sick=y).to_csv(tmp_path / "t.csv", index=False)
+    assert main(["compare", str(tmp_path / "t.csv"), "--target", "sick", "--folds", "2"]) == 0
+    assert "paired standard errors" in " ".join(capsys.readouterr().out.split())
+    assert main(["compare", str(tmp_path / "t.csv"), "--target", "ill"]) == 2
+    assert "'sick'" in capsys.readouterr().err
