@@ -7,6 +7,7 @@ underscore are private, and may change in any release.
 from bayesclf import errors, inference, losses, priors
 from bayesclf._data.labels import expand_counts
 from bayesclf._estimators.coin import BetaBinomial
+from bayesclf._estimators.functions import bayes_factor, prior_predictive
 from bayesclf._estimators.linear import LogisticRegression
 from bayesclf._estimators.user import NumPyroClassifier
 from bayesclf._study.compare import compare
@@ -19,10 +20,12 @@ __all__ = [
     "LogisticRegression",
     "NumPyroClassifier",
     "Study",
+    "bayes_factor",
     "compare",
     "errors",
     "expand_counts",
     "inference",
     "losses",
+    "prior_predictive",
     "priors",
 ]

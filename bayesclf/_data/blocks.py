@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy import sparse
 
 from bayesclf._base import Array, Matrix
 from bayesclf.errors import UnsupportedError
@@ -36,3 +37,11 @@ def check_size(cells: float, what: str, remedy: str, most: float = MOST_CELLS) -
             f"{what} would take {8 * cells / 1e9:,.1f} GB, and the limit is "
             f"{8 * most / 1e9:.1f} GB. {remedy}"
         )
+
+
+def as_dense(matrix: Matrix) -> Array:
+    if not sparse.issparse(matrix):
+        return matrix
+    what = "The dense matrix that a NumPyro program gets"
+    check_size(matrix.shape[0] * matrix.shape[1], what, "Use fewer columns.", most=1e8)
+    return matrix.toarray()

@@ -1,5 +1,6 @@
 """What every estimator offers about its parameters, whatever it predicts."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,10 +12,16 @@ from bayesclf import inference
 from bayesclf._analysis.arviz import export
 from bayesclf._analysis.summary import summarise
 from bayesclf._base import Array, Matrix, check_option
+from bayesclf._fitting import evidence
 from bayesclf._fitting.fit import Training
 from bayesclf._models.predictor import Predictor
+from bayesclf._posterior.results import Check, Evidence
 from bayesclf._problems.problem import Traits
+from bayesclf.errors import UnsupportedError
 from bayesclf.inference._engine import Engine
+
+# A program with no arguments, the names of its sites' axes, and their labels.
+Unfitted = tuple[Callable[[], None], dict[str, tuple[str, ...]], dict[str, Any]]
 
 
 class Estimator(BaseEstimator):
@@ -68,6 +75,19 @@ class Estimator(BaseEstimator):
         """What a reader of the summary must know."""
         return []
 
+    def _before_fit(self, X: Any, n_classes: int) -> Unfitted:
+        """The program that ``prior_predictive`` draws from."""
+        raise UnsupportedError(f"{type(self).__name__} has no prior predictive distribution.")
+
+    def _kept(self, purpose: str) -> Training:
+        check_is_fitted(self)
+        if self._training is None:
+            raise ValueError(
+                f"{purpose} needs the training rows, which this model does not hold. Fit it with "
+                "keep_data=True."
+            )
+        return self._training
+
     def _observations(self) -> tuple[Matrix, Array, Array] | None:
         kept = self._training
         return None if kept is None else (kept.X, kept.y, kept.weights)
@@ -96,3 +116,20 @@ class Estimator(BaseEstimator):
         predictor = self._fitted()
         rows = self._observations() if log_likelihood else None
         return export(predictor, self._coords(), rows, draws)
+
+    def log_evidence(self) -> Evidence:
+        """log p(data), with its ``value``, Monte Carlo ``se`` and ``method``.
+
+        The method follows the engine: "closed form", "laplace", "elbo" (a lower bound) or "bridge
+        sampling". A learned scale is integrated over, which takes five more fits. A flat
+        intercept counts as density 1.
+        """
+        return evidence.log_evidence(self._kept("log_evidence"))
+
+    def check(self) -> Check:
+        """Whether this fit can be relied on: ``ok``, a plain ``message``, and ``pareto_k``.
+
+        Laplace and VI are judged by their importance weights, and MCMC by R-hat, effective sample
+        size and divergences. It judges the computation, not whether the model suits the data.
+        """
+        return evidence.check(self._kept("check"))

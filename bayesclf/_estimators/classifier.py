@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from bayesclf._analysis import decisions, uncertainty
 from bayesclf._base import Array, Matrix
 from bayesclf._data.encoding import Encoder
 from bayesclf._data.labels import class_weights, find_classes, read_labels, read_weights
 from bayesclf._data.table import Table, read_table
 from bayesclf._estimators.base import Estimator
+from bayesclf.errors import InferenceWarning, _warn
 
 
 @dataclass(frozen=True)
@@ -103,3 +106,51 @@ class Classifier(ClassifierMixin, Estimator):
         give one.
         """
         return self._fitted().proba_draws(self._matrix(X), draws)
+
+    @available_if(has_probabilities)
+    def predict_proba_interval(self, X: Any, prob: float = 0.95) -> tuple[Array, Array]:
+        """The equal-tailed ``(lower, upper)`` of each class's probability, each (rows, classes).
+
+        NaN under ML and MAP.
+        """
+        return uncertainty.proba_interval(self._fitted(), self._matrix(X), prob)
+
+    def predict_latent(self, X: Any) -> tuple[Array, Array]:
+        """The ``(mean, sd)`` of the score: (rows,), or (rows, classes) for more than two classes.
+
+        The sd is NaN under ML and MAP. A model with no score of its own gives its log odds.
+        """
+        return uncertainty.latent(self._fitted(), self._matrix(X))
+
+    @available_if(has_probabilities)
+    def uncertainty(self, X: Any) -> pd.DataFrame:
+        """Each prediction's entropy in nats, ``total``, as ``aleatoric`` plus ``epistemic``.
+
+        The first would remain if the parameters were known. The second is what more data could
+        remove, and is NaN under ML and MAP.
+        """
+        return _indexed(uncertainty.entropies(self._fitted(), self._matrix(X)), X)
+
+    @available_if(has_probabilities)
+    def decide(self, X: Any, costs: Any = None, abstain_cost: float | None = None) -> pd.DataFrame:
+        """For each row the cheapest ``decision``, whether to ``abstain``, and the ``expected_cost``.
+
+        Parameters
+        ----------
+        costs : maps ``(true label, predicted label)`` to a cost. A mistake that it leaves out
+            costs 1, and a right answer 0.
+        abstain_cost : the cost of not deciding. Where that is cheaper, ``abstain`` is true and it
+            is the expected cost; ``decision`` still holds the best label.
+        """
+        proba = self.predict_proba(X)
+        if costs is not None and getattr(self, "class_weight", None) is not None:
+            _warn(
+                "class_weight has already shifted these probabilities, so costs count the "
+                "imbalance twice. Fit without class_weight, and keep the costs.",
+                InferenceWarning,
+            )
+        return _indexed(decisions.decide(proba, self.classes_, costs, abstain_cost), X)
+
+
+def _indexed(frame: pd.DataFrame, X: Any) -> pd.DataFrame:
+    return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame

@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayesclf._analysis.uncertainty import proba_interval
 from bayesclf._base import Array, check_number, generator
 from bayesclf._data.blocks import check_size
 from bayesclf._data.labels import read_counts
-from bayesclf._estimators.base import Estimator
+from bayesclf._estimators.base import Estimator, Unfitted
 from bayesclf._fitting.fit import fit
 from bayesclf._models.coin import TRAITS, CoinModel, coin
 from bayesclf._problems.problem import Traits
@@ -62,6 +63,16 @@ class BetaBinomial(Estimator):
     def _traits(self) -> Traits:
         return TRAITS
 
+    def _coin(self) -> CoinModel:
+        check_number("a", self.a, above=0)
+        check_number("b", self.b, above=0)
+        return CoinModel(self.a, self.b)
+
+    def _before_fit(self, X: Any, n_classes: int) -> Unfitted:
+        flips, model = 1 if X is None else X, self._coin()
+        check_number("For a coin, X, the number of flips,", flips, at_least=1, whole=True)
+        return partial(coin, a=model.a, b=model.b, flips=flips), {}, {}
+
     def fit(self, successes: Any, trials: Any = None) -> Self:
         """Fit to a sequence of 0s and 1s, or to counts of ``successes`` out of ``trials``."""
         return self._fit(*_flips(successes, trials))
@@ -77,9 +88,7 @@ class BetaBinomial(Estimator):
         return self._fit(np.append(seen[0], y), np.append(seen[1], weights))
 
     def _fit(self, y: Array, weights: Array) -> Self:
-        check_number("a", self.a, above=0)
-        check_number("b", self.b, above=0)
-        engine, model = self._engine(), CoinModel(self.a, self.b)
+        engine, model = self._engine(), self._coin()
         if not len(y) and not engine._uses_prior:
             raise ValueError("With no flips, every p is as likely. Use inference='exact'.")
         rng = generator(self.random_state)
@@ -109,6 +118,11 @@ class BetaBinomial(Estimator):
     def predict_proba_draws(self, draws: int | None = None) -> Array:
         """[1 - p, p] for each draw of p, (draws, 2)."""
         return self._fitted().proba_draws(_ONE_FLIP, draws)[:, 0]
+
+    def predict_proba_interval(self, prob: float = 0.95) -> tuple[Array, Array]:
+        """The equal-tailed ``(lower, upper)`` of [1 - p, p]. NaN under ML and MAP."""
+        lower, upper = proba_interval(self._fitted(), _ONE_FLIP, prob)
+        return lower[0], upper[0]
 
     def predict_counts(self, trials: int) -> Array:
         """P(k successes in ``trials`` more flips), for k = 0, ..., trials.

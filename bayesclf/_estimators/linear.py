@@ -1,22 +1,30 @@
 """Classifiers that put a loss and a prior on a linear score."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from bayesclf import losses
-from bayesclf._base import Array, check_option, generator
+from bayesclf._base import Array, Matrix, check_option, generator
+from bayesclf._data.blocks import as_dense
 from bayesclf._data.encoding import Encoder
+from bayesclf._data.table import Table, read_table
+from bayesclf._estimators.base import Unfitted
 from bayesclf._estimators.classifier import Classifier, Labelled
 from bayesclf._fitting.fit import fit
-from bayesclf._fitting.scale import learn_scale
+from bayesclf._fitting.scale import ScalePath, with_hyperprior
+from bayesclf._fitting.tempering import choose_temperature
 from bayesclf._models.linear.model import LinearModel, traits_of
+from bayesclf._models.linear.predictor import site_dims
 from bayesclf._models.linear.prior import PriorSpec, assign
 from bayesclf._problems.linear import MOST_DENSE
 from bayesclf._problems.problem import Traits
 from bayesclf._problems.response import JOINT_FORMS
+from bayesclf.errors import UnsupportedError, _listing
+from bayesclf.inference import MAP, Engine, Laplace
 
 _LINKS = {"logit": losses.Logistic, "probit": losses.Probit, "cloglog": losses.Cloglog}
 
@@ -46,31 +54,54 @@ class LinearClassifier(Classifier):
     def _traits(self) -> Traits:
         return traits_of(self._loss(), self._spec())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
-        engine, spec, rng = self._engine(), self._spec(), generator(self.random_state)
-        data = Labelled.read(X, y, sample_weight, self.class_weight)
-        encoder = Encoder.learn(data.table, data.weights, self.categorical, self.missing)
-        matrix, outputs = encoder.transform(data.table), encoder.outputs()
-        names = tuple(name for group in outputs for name in group)
+    def _build(
+        self, table: Table, weights: Array, n_classes: int, engine: Engine
+    ) -> tuple[Encoder, Matrix, LinearModel]:
+        """The model for these columns, with any learned scale still at its starting value."""
+        spec = self._spec()
+        encoder = Encoder.learn(table, weights, self.categorical, self.missing)
+        matrix, outputs = encoder.transform(table), encoder.outputs()
         which = assign(spec, encoder.columns, outputs)
         if not engine._uses_prior:
             spec, which = spec.without_priors(), np.zeros_like(which)
         model = LinearModel.of(
             matrix,
-            data.weights,
+            weights,
             loss=self._loss(),
-            n_classes=len(data.classes),
+            n_classes=n_classes,
             spec=spec,
             which=which,
-            names=names,
-            shared_scale=sparse.issparse(data.table.values),
+            names=tuple(name for group in outputs for name in group),
+            shared_scale=sparse.issparse(table.values),
             # A mode alone is found faster in the columns than the rows' span can be built.
             most_span=1000 if engine._is_point and spec.rest is not None else MOST_DENSE,
         )
+        return encoder, matrix, model
+
+    def _before_fit(self, X: Any, n_classes: int) -> Unfitted:
+        table = read_table(X)
+        _, matrix, model = self._build(table, np.ones(table.shape[0]), n_classes, MAP())
+        if improper := ["intercept"] * model.has_flat_intercept + list(model.improper):
+            raise UnsupportedError(
+                f"Nothing can be drawn from the improper prior on {_listing(improper)}. Give each "
+                "a proper one, such as intercept_prior=Normal(1.5, standardize=True)."
+            )
+        program = partial(with_hyperprior(model), as_dense(matrix))
+        return program, site_dims(n_classes), {"feature": model.names}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
+        engine, rng = self._engine(), generator(self.random_state)
+        data = Labelled.read(X, y, sample_weight, self.class_weight)
+        encoder, matrix, model = self._build(data.table, data.weights, len(data.classes), engine)
         rows = model.rows(matrix, data.y, data.weights)
         if model.learns_scale:
-            model = learn_scale(model, rows)
+            path = ScalePath(model, rows)
+            log_score_sd = path.best()
+            if self.inference == "auto" and engine == Laplace(correct_mean=True):
+                log_score_sd, temperature = choose_temperature(path, log_score_sd)
+                engine = Laplace(correct_mean=True, temperature=temperature)
+            model = path.at(log_score_sd)
         problem = model.bind_rows(rows)
         predictor, training = fit(model, engine, matrix, data.y, data.weights, rng, problem)
         estimate, n_outputs = predictor.estimate(), model.response.basis.shape[1]
@@ -80,8 +111,8 @@ class LinearClassifier(Classifier):
             **data.attributes(),
             coef_=np.ascontiguousarray(estimate["coef"].T).reshape(n_outputs, -1),
             intercept_=np.reshape(estimate.get("intercept", np.zeros(n_outputs)), n_outputs),
-            coef_names_=np.array(names, dtype=object),
-            prior_=spec.reported(model.scale),
+            coef_names_=np.array(model.names, dtype=object),
+            prior_=model.spec.reported(model.scale),
             _encoder=encoder,
             _model=model,
         )
@@ -99,7 +130,7 @@ class LinearClassifier(Classifier):
             ready = hasattr(X, "ndim") and not hasattr(X, "columns") and X.dtype.kind in "biuf"
             matrix = X if ready and X.shape[1] == len(self.coef_names_) else self._matrix(X)
             program(
-                matrix.toarray() if sparse.issparse(matrix) else matrix,
+                as_dense(matrix),
                 y if y is None or not hasattr(y, "to_numpy") else y.to_numpy(),
             )
 

@@ -1,13 +1,16 @@
 """A user's own NumPyro program as a classifier."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
-from scipy import sparse
+import numpy as np
 
-from bayesclf._base import Array, Matrix, generator
-from bayesclf._data.blocks import check_size
+from bayesclf._base import Array, generator
+from bayesclf._data.blocks import as_dense
 from bayesclf._data.encoding import Encoder
+from bayesclf._data.table import read_table
+from bayesclf._estimators.base import Unfitted
 from bayesclf._estimators.classifier import Classifier, Labelled
 from bayesclf._fitting.fit import fit
 from bayesclf._models.user import TRAITS, UserModel, UserPredictor
@@ -60,7 +63,7 @@ class NumPyroClassifier(Classifier):
         engine, rng = self._engine(), generator(self.random_state)
         data = Labelled.read(X, y, sample_weight)
         encoder = Encoder.learn(data.table, data.weights, None, "error")
-        matrix = _dense(encoder.transform(data.table))
+        matrix = as_dense(encoder.transform(data.table))
         model = UserModel.of(self.model, matrix, data.y, len(data.classes))
         predictor, training = fit(model, engine, matrix, data.y, data.weights, rng)
         assert isinstance(predictor, UserPredictor)
@@ -71,18 +74,15 @@ class NumPyroClassifier(Classifier):
         """The generative program: ``model`` itself."""
         return self.model
 
+    def _before_fit(self, X: Any, n_classes: int) -> Unfitted:
+        table = read_table(X)
+        encoder = Encoder.learn(table, np.ones(table.shape[0]), None, "error")
+        return partial(self.model, as_dense(encoder.transform(table))), {}, {}
+
     def _matrix(self, X: Any) -> Array:
-        return _dense(super()._matrix(X))
+        return as_dense(super()._matrix(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _dense(matrix: Matrix) -> Array:
-    if not sparse.issparse(matrix):
-        return matrix
-    what = "The dense matrix that a NumPyro program gets"
-    check_size(matrix.shape[0] * matrix.shape[1], what, "Use fewer columns.", most=1e8)
-    return matrix.toarray()

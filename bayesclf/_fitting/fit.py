@@ -15,7 +15,11 @@ from bayesclf.inference._engine import Engine
 class Model(Protocol):
     @property
     def improper(self) -> tuple[str, ...]:
-        """Descriptions of the parameters that have no proper prior."""
+        """Descriptions of the parameters that have no proper prior, and so prevent an evidence."""
+
+    @property
+    def evidence_scope(self) -> str:
+        """What the evidence is a density of. A Bayes factor needs the two to be the same."""
 
     def bind(self, X: Matrix, y: Array, weights: Array) -> Problem: ...
 

@@ -1,49 +1,69 @@
-"""Choosing the scale of ``prior="auto"``."""
+"""Choosing the scale of ``prior="auto"`` by the evidence."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._models.linear.model import LinearModel
-from bayesclf._problems.curvature import curvature_at
-from bayesclf._problems.linear import Rows
+from bayesclf._problems.curvature import Curvature, curvature_at
+from bayesclf._problems.linear import Linear, Rows
+from bayesclf._solvers.minimize import Minimum
 from bayesclf._solvers.peak import find_peak
 
-# The hyperprior is log-normal in the sd of the whole score, scale * breadth.
-_MEDIAN, _LOG_SD = 2.0, 1.0
+# The hyperprior is log-normal in the prior sd of the whole score, scale * breadth. On that scale
+# one hyperprior suits any number of columns.
+_MEDIAN, _LOG_SD = 2.0, 0.7
+STEP = 0.6
 
 
-def log_hyperprior(log_score_sd: float) -> float:
+def log_hyperprior(log_score_sd: float, log_sd: float = _LOG_SD) -> float:
     """The density of the log of the score's prior sd."""
-    z = (log_score_sd - np.log(_MEDIAN)) / _LOG_SD
-    return float(-0.5 * z * z - np.log(_LOG_SD * np.sqrt(2 * np.pi)))
+    z = (log_score_sd - np.log(_MEDIAN)) / log_sd
+    return float(-0.5 * z * z - np.log(log_sd * np.sqrt(2 * np.pi)))
 
 
 @dataclass
 class ScalePath:
-    """A model's Laplace evidence along its learned scale. Each mode starts from the nearest."""
+    """A model's modes along the log of its score's prior sd. Each starts from the nearest one."""
 
     model: LinearModel
     rows: Rows
-    _modes: dict[float, Array] = field(default_factory=dict)
+    _modes: dict[float, Minimum] = field(default_factory=dict)
 
     def at(self, log_score_sd: float) -> LinearModel:
         return self.model.with_scale(float(np.exp(log_score_sd)) / self.model.breadth)
 
+    def laplace(self, log_score_sd: float) -> tuple[Linear, Minimum, Curvature | None]:
+        linear = self.at(log_score_sd).as_gaussian(self.rows)
+        if log_score_sd not in self._modes:
+            nearest = min(self._modes, key=lambda seen: abs(seen - log_score_sd), default=None)
+            start = None if nearest is None else self._modes[nearest].x
+            self._modes[log_score_sd] = linear.minimum(start, 1e-2 if linear.suits_newton else 1e-5)
+        mode = self._modes[log_score_sd]
+        return linear, mode, curvature_at(linear, mode.x)
+
     def log_evidence(self, log_score_sd: float) -> float:
-        """Up to a constant."""
-        model = self.at(log_score_sd)
-        linear = model.as_gaussian(self.rows)
-        nearest = min(self._modes, key=lambda seen: abs(seen - log_score_sd), default=None)
-        mode = linear.minimum(None if nearest is None else self._modes[nearest])
-        self._modes[log_score_sd] = mode.x
-        if (curvature := curvature_at(linear, mode.x)) is None:
+        """Laplace's, up to a constant."""
+        _, mode, curvature = self.laplace(log_score_sd)
+        if curvature is None:
             return -np.inf
-        return linear.shape[1] * model.working.log_peak - mode.value + curvature.log_volume
+        return self.at(log_score_sd).log_mass(mode.value, self.rows) + curvature.log_volume
+
+    def best(self) -> float:
+        return find_peak(lambda u: self.log_evidence(u) + log_hyperprior(u), np.log(_MEDIAN), STEP)
 
 
-def learn_scale(model: LinearModel, rows: Rows) -> LinearModel:
-    path = ScalePath(model, rows)
-    best = find_peak(lambda u: path.log_evidence(u) + log_hyperprior(u), np.log(_MEDIAN), 0.7)
-    return path.at(best)
+def with_hyperprior(model: LinearModel) -> Callable[[Array], None]:
+    """The model's program, with any learned scale drawn first, as the site "scale"."""
+    import numpyro
+    import numpyro.distributions as dist
+
+    def program(X: Any) -> None:
+        law = dist.LogNormal(np.log(_MEDIAN / model.breadth), _LOG_SD)
+        drawn = model.with_scale(numpyro.sample("scale", law)) if model.learns_scale else model
+        drawn.generative()(X)
+
+    return program

@@ -17,13 +17,13 @@ from bayesclf._problems.program import Program
 TRAITS = Traits(conjugate=True)
 
 
-def coin(y: Any = None, *, a: Any, b: Any) -> None:
+def coin(y: Any = None, *, a: Any, b: Any, flips: int = 1) -> None:
     """p ~ Beta(a, b), and each flip y ~ Bernoulli(p)."""
     import numpyro
     import numpyro.distributions as dist
 
     p = numpyro.sample("p", dist.Beta(a, b))
-    numpyro.sample("y", dist.Bernoulli(p), obs=y)
+    numpyro.sample("y", dist.Bernoulli(p * np.ones(flips)), obs=y)
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class CoinModel:
     a: float
     b: float
     improper = ()
+    evidence_scope = "the labels of 2 classes"
 
     def bind(self, X: Matrix, y: Array, weights: Array) -> Problem:
         tails, heads = counts = np.bincount(y, weights, minlength=2).astype(float)

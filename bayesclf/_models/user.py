@@ -28,7 +28,6 @@ class UserModel:
     def of(cls, function: Callable[..., Any], X: Array, y: Array, n_classes: int) -> "UserModel":
         """Run the program once, and refuse it unless it describes these labels."""
         import jax
-        import numpyro.distributions as dist
         from numpyro import handlers
 
         from bayesclf._problems.compiled import at_origin, traced
@@ -39,15 +38,15 @@ class UserModel:
             placed = handlers.substitute(handlers.seed(function, 0), substitute_fn=at_origin)
             trace = handlers.trace(placed).get_trace(X, y)
             _check_labels(trace.get("y"), len(y), n_classes)
-            improper[:] = [
-                name
-                for name, site in trace.items()
-                if site["type"] == "sample" and isinstance(_inner(site["fn"]), dist.ImproperUniform)
-            ]
+            improper[:] = improper_sites(trace)
 
         with jax.enable_x64(True):
             traced(inspect, {"X": X})
         return cls(function, n_classes, tuple(improper))
+
+    @property
+    def evidence_scope(self) -> str:
+        return f"the labels of {self.n_classes} classes"
 
     def bind(self, X: Array, y: Array, weights: Array) -> Problem:
         def program() -> Program:
@@ -107,7 +106,9 @@ class UserPredictor(ClassPredictor):
             model = handlers.substitute(handlers.seed(self.function, 0), substitute_fn=place)
             site = handlers.trace(model).get_trace(X, np.zeros(len(X), dtype=int))["y"]
             labels = np.arange(self.n_classes)[:, None]
-            return jnp.broadcast_to(log_prob(_inner(site["fn"]), labels).T, (len(X), len(labels)))
+            return jnp.broadcast_to(
+                log_prob(unwrapped(site["fn"]), labels).T, (len(X), len(labels))
+            )
 
         first = {name: values[0] for name, values in sites.items()}
         with jax.enable_x64(True):
@@ -130,29 +131,39 @@ class UserPredictor(ClassPredictor):
         return logs
 
 
-def _inner(law: Any) -> Any:
+def unwrapped(law: Any) -> Any:
     """A distribution without the wrappers that plates and masks add."""
     while type(law).__name__ in ("ExpandedDistribution", "MaskedDistribution", "Independent"):
         law = law.base_dist
     return law
 
 
-def _check_labels(site: dict[str, Any] | None, n_rows: int, n_classes: int) -> None:
+def improper_sites(trace: dict[str, Any]) -> list[str]:
     import numpyro.distributions as dist
 
+    laws = {name: unwrapped(site["fn"]) for name, site in trace.items() if site["type"] == "sample"}
+    return [name for name, law in laws.items() if isinstance(law, dist.ImproperUniform)]
+
+
+def class_count(law: Any) -> int:
+    import numpyro.distributions as dist
+
+    if isinstance(law, dist.BernoulliLogits | dist.BernoulliProbs):
+        return 2
+    if isinstance(law, dist.CategoricalLogits | dist.CategoricalProbs):
+        return law.probs.shape[-1]
+    raise ValueError(f"The site 'y' must be Bernoulli or Categorical, not {type(law).__name__}.")
+
+
+def _check_labels(site: dict[str, Any] | None, n_rows: int, n_classes: int) -> None:
     if site is None or site["type"] != "sample":
         raise ValueError("The model must observe its labels: numpyro.sample('y', ..., obs=y).")
-    law = _inner(site["fn"])
-    if isinstance(law, dist.BernoulliLogits | dist.BernoulliProbs):
-        offered = 2
-    elif isinstance(law, dist.CategoricalLogits | dist.CategoricalProbs):
-        offered = law.probs.shape[-1]
-    else:
-        raise ValueError(
-            f"The site 'y' must be Bernoulli or Categorical, not {type(law).__name__}."
-        )
+    offered = class_count(unwrapped(site["fn"]))
     if offered != n_classes:
-        raise ValueError(f"The site 'y' describes {offered} classes, but y has {n_classes}.")
+        binary = " Only binary classification is supported by a Bernoulli site." * (offered == 2)
+        raise ValueError(
+            f"The site 'y' describes {offered} classes, but y has {n_classes}.{binary}"
+        )
     if site["fn"].shape() not in ((), (1,), (n_rows,)):
         raise ValueError(
             f"The site 'y' has shape {site['fn'].shape()}, which would broadcast against the "

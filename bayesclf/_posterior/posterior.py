@@ -25,6 +25,7 @@ class Posterior:
     draws : sites as (chains, draws, ...), where they cannot be drawn again without JAX.
     positions, sample_stats : MCMC's unconstrained draws, and its statistics.
     laws : the independent factors of an exact posterior.
+    temperature : multiplies the covariance that a linear model averages its probabilities over.
     seed : fixes every later draw, so that a fitted model always gives the same answer.
     """
 
@@ -37,6 +38,7 @@ class Posterior:
     positions: Array | None = None
     sample_stats: Sites = field(default_factory=dict)
     laws: tuple[Law, ...] = ()
+    temperature: float = 1.0
     seed: int = 0
 
     @property

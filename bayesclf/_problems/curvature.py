@@ -46,7 +46,10 @@ class ColumnCurvature:
     row_covariance: Array
 
 
-def curvature_at(linear: Linear, x: Array) -> FullCurvature | ColumnCurvature | None:
+Curvature = FullCurvature | ColumnCurvature
+
+
+def curvature_at(linear: Linear, x: Array) -> Curvature | None:
     """None where the Hessian is not positive definite."""
     if linear.size > MOST_DENSE:
         return by_column(linear, linear.response.curvature(linear.rows.y, linear.scores(x)))

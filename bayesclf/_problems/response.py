@@ -193,7 +193,9 @@ class Softmax(Joint):
         return -self.log_proba(scores)[..., y, np.arange(len(y))]
 
     def slope(self, y: Array, scores: Array) -> Array:
-        return self.basis @ _softmax(self.basis.T @ scores)[0] - self.basis[:, y]
+        # From the other classes' probabilities, whose digits 1 - p would lose.
+        others = _softmax(self.basis.T @ scores)[0] * (y != np.arange(self.n_classes)[:, None])
+        return self.basis @ others - self.basis[:, y] * others.sum(axis=-2, keepdims=True)
 
     def curvature(self, y: Array, scores: Array) -> Array:
         p = _softmax(self.basis.T @ scores)[0].T

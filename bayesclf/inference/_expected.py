@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._posterior.gaussian import Blocks, Full, Gaussian
-from bayesclf._problems.curvature import ColumnCurvature, FullCurvature
+from bayesclf._problems.curvature import Curvature
 from bayesclf._problems.linear import Linear
 from bayesclf._problems.response import score_roots
 from bayesclf._solvers.linalg import inverse_root
@@ -47,9 +47,9 @@ class Expected:
 
 
 def corrected_mean(
-    linear: Linear, mode: Array, curvature: FullCurvature | ColumnCurvature
+    linear: Linear, mode: Array, curvature: Curvature, temperature: float
 ) -> Minimum:
-    roots = score_roots(curvature.row_covariance, linear.scores(mode))
+    roots = score_roots(temperature * curvature.row_covariance, linear.scores(mode))
     return Expected(linear, roots).minimum(mode, 1e-4)
 
 

@@ -1,9 +1,11 @@
 """The Laplace approximation."""
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from bayesclf._base import Array, check_option
+from bayesclf._base import Array, check_number, check_option
 from bayesclf._posterior.gaussian import Full, Gaussian
 from bayesclf._posterior.posterior import Posterior
 from bayesclf._posterior.results import Diagnostics, Evidence
@@ -18,6 +20,11 @@ from bayesclf.inference._expected import corrected_mean
 from bayesclf.inference._gaussian import GaussianEngine
 from bayesclf.inference._mode import OPTIMIZERS, still_moving, unconverged
 
+_TEMPERED = (
+    "predict_proba is tempered ({:g}), so it is sharper than the mean of the draws. Intervals keep "
+    "the posterior's whole spread."
+)
+
 
 class Laplace(GaussianEngine):
     """A Gaussian at the posterior's mode, with the inverse Hessian as its covariance.
@@ -28,17 +35,24 @@ class Laplace(GaussianEngine):
     ----------
     correct_mean : keep the covariance, and move the centre to the minimum of the expected energy.
         That is close to the posterior mean, which lies beyond the mode when data are few.
+    temperature : for a linear model, multiplies the covariance in ``predict_proba`` and in the
+        mean's correction. At 0 the probabilities are the MAP's. Intervals and draws keep the
+        whole covariance.
     backend : "numpyro" forces the generic path.
     """
 
     _name = "laplace"
 
-    def __init__(self, correct_mean: bool = False, *, backend: str = "auto") -> None:
+    def __init__(
+        self, correct_mean: bool = False, *, temperature: float = 1.0, backend: str = "auto"
+    ) -> None:
         self.correct_mean = correct_mean
+        self.temperature = temperature
         self.backend = backend
 
     def _validate(self) -> None:
         super()._validate()
+        check_number("temperature", self.temperature, at_least=0)
         check_option("correct_mean", self.correct_mean, (True, False))
 
     def _obstacle(self, traits: Traits) -> str | None:
@@ -51,6 +65,8 @@ class Laplace(GaussianEngine):
                 f"On the NumPyro path Laplace takes up to {MOST_DENSE:,} parameters, and this "
                 f"model has {density.size:,}. Use VI(covariance='diagonal') or 'mcmc'."
             )
+        if self.temperature != 1 and not isinstance(density, Linear):
+            raise UnsupportedError("A temperature needs the fast path of a linear model.")
         mode = auto.run(density, density.start(rng), 1e-6, auto.max_iter)
         require_proper(problem, mode.x if mode.converged else None)
         center = mode
@@ -59,14 +75,17 @@ class Laplace(GaussianEngine):
                 raise _singular(density, mode.x)
             covariance, log_volume = curvature.covariance, curvature.log_volume
             notes += [BY_COLUMN_NOTE] if density.size > MOST_DENSE else []
-            center = corrected_mean(density, mode.x, curvature) if self.correct_mean else mode
+            if self.correct_mean:
+                center = corrected_mean(density, mode.x, curvature, self.temperature)
         else:
             hessian = density.hessian(mode.x)
             if (lower := cholesky(hessian)) is None or still_moving(density, mode.x, hessian):
                 raise _singular(density, mode.x)
             root = inverse_root(lower)
             covariance, log_volume = Full(root), float(-np.log(np.diag(lower)).sum())
-            center = shift_mean(density.energies, mode.x, root) if self.correct_mean else mode
+            if self.correct_mean:
+                center = shift_mean(density.energies, mode.x, root)
+        notes += [_TEMPERED.format(self.temperature)] if self.temperature != 1 else []
         failed = [found for found in (mode, center) if not found.converged]
         if failed:
             notes.warn(unconverged(failed[0]), ConvergenceWarning)
@@ -80,7 +99,8 @@ class Laplace(GaussianEngine):
             notes=tuple(notes),
         )
         gaussian = Gaussian(center.x, covariance, log_volume)
-        return self._posterior(density, gaussian, diagnostics, rng)
+        posterior = self._posterior(density, gaussian, diagnostics, rng)
+        return replace(posterior, temperature=self.temperature)
 
     def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
         gaussian = posterior.gaussian

@@ -160,7 +160,7 @@ class MCMC(Engine):
         assert posterior.positions is not None
         density = self._density(problem)
         value, se = bridge_sampling(density.values, posterior.positions, posterior.rng(1))
-        return Evidence(value + problem.log_normaliser, se, "bridge sampling")
+        return Evidence(float(value + problem.log_normaliser), se, "bridge sampling")
 
     def _check(self, problem: Problem, posterior: Posterior) -> Check:
         found = posterior.diagnostics

@@ -22,6 +22,15 @@ def logistic_program(X, y=None):
     numpyro.sample("y", dist.Bernoulli(logits=jnp.dot(X, w[1:]) + w[0]), obs=y)
 
 
+class BinaryProgram(bc.NumPyroClassifier):
+    """Tells the checks what only the program knows."""
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
 def weight_exemptions(estimator):
     if not isinstance(getattr(estimator, "inference", None), MCMC):
         return {}
@@ -38,7 +47,7 @@ SLOW = [
     bc.LogisticRegression(inference="ml"),
     bc.LogisticRegression(inference="vi"),
     bc.LogisticRegression(inference=MCMC(draws=100)),
-    bc.NumPyroClassifier(logistic_program, inference="map"),
+    BinaryProgram(logistic_program, inference="map"),
 ]
 
 

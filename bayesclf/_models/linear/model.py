@@ -101,11 +101,16 @@ class LinearModel:
 
     @property
     def improper(self) -> tuple[str, ...]:
-        """The parts with no proper prior. Equal descriptions cancel in a Bayes factor."""
-        flat = [name for name, ok in zip(self.names, self.prior.proper, strict=True) if not ok]
-        if self.spec.intercept is not None and not self.spec.intercept._proper:
-            flat.append(f"intercept of {self.response.loss!r}")
-        return tuple(flat)
+        return tuple(self.names[j] for j in np.flatnonzero(~self.prior.proper))
+
+    @property
+    def has_flat_intercept(self) -> bool:
+        return self.spec.intercept is not None and not self.spec.intercept._proper
+
+    @property
+    def evidence_scope(self) -> str:
+        flat = f", with a flat intercept under {self.response.loss!r}" * self.has_flat_intercept
+        return f"the labels of {self.response.n_classes} classes{flat}"
 
     def with_scale(self, scale: float) -> "LinearModel":
         """This model with another value of the learned scale, in the same coordinates."""
@@ -117,6 +122,10 @@ class LinearModel:
             scale=scale,
             rest_scale=self.rest_scale * factor,
         )
+
+    def log_mass(self, energy: float, rows: Rows) -> float:
+        """The log joint density at a mode of this energy, but for terms free of the scale."""
+        return self.response.n_scores * self.working.log_peak - energy
 
     def bind(self, X: Matrix, y: Array, weights: Array) -> Problem:
         return self.bind_rows(self.rows(X, y, weights))

@@ -51,8 +51,7 @@ class LinearPredictor(ClassPredictor):
 
     @property
     def dims(self) -> dict[str, tuple[str, ...]]:
-        by_class = ("class",) * (self.n_classes > 2)
-        return {"intercept": by_class, "coef": ("feature", *by_class)}
+        return site_dims(self.n_classes)
 
     @property
     def _is_gaussian(self) -> bool:
@@ -195,6 +194,7 @@ class LinearPredictor(ClassPredictor):
 
         def integrate(X: Matrix) -> Array:
             mean, covariance = self._moments(X)
+            covariance *= self.posterior.temperature
             return self.response.predictive(mean, score_roots(covariance, mean)).T
 
         return self._by_block(integrate, X)
@@ -206,6 +206,11 @@ class LinearPredictor(ClassPredictor):
         ends = mean + special.ndtri((1 + prob) / 2) * np.array([[-1], [1]]) * sd
         proba = np.exp(self.response.log_proba(ends[:, None]))
         return proba.min(axis=0).T, proba.max(axis=0).T
+
+
+def site_dims(n_classes: int) -> dict[str, tuple[str, ...]]:
+    by_class = ("class",) * (n_classes > 2)
+    return {"intercept": by_class, "coef": ("feature", *by_class)}
 
 
 def _scores(design: Design, thetas: Array) -> Array:

@@ -87,7 +87,7 @@ class ColumnPriors:
 
     def rescaled(self, factor: float) -> "ColumnPriors":
         """With the scale of family 0 multiplied."""
-        return replace(self, scale=np.where(self.which == 0, self.scale * factor, self.scale))
+        return replace(self, scale=self.scale * factor ** (1.0 * (self.which == 0)))
 
 
 def assign(spec: PriorSpec, columns: tuple[str, ...], outputs: list[list[str]]) -> Array:

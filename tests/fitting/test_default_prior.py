@@ -1,0 +1,103 @@
+"""Data on which a default prior goes wrong."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+from sklearn import datasets
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegressionCV
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold, cross_val_score, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import bayesclf as bc
+from bayesclf._fitting.scale import log_hyperprior
+from bayesclf.inference import MCMC, Laplace
+from bayesclf.priors import Normal
+from tests.cases import rdataset, simulated
+
+ignore_peer_warnings = pytest.mark.filterwarnings("ignore:::sklearn")
+
+
+def held_out(model, X, y, rows):
+    return log_loss(y[rows:], model.fit(X[:rows], y[:rows]).predict_proba(X[rows:]))
+
+
+def test_the_scale_maximises_the_evidence_under_the_hyperprior():
+    X, y = simulated(80, 9)
+    scales = bc.LogisticRegression().fit(X, y).prior_.scale * np.exp([-0.1, 0, 0.1])
+    heights = [
+        bc.LogisticRegression(Normal(s, standardize=True)).fit(X, y).log_evidence().value
+        + log_hyperprior(np.log(s * 3))
+        for s in scales
+    ]
+    assert np.argmax(heights) == 1
+
+
+@pytest.mark.parametrize(("rows", "columns", "rate"), [(100, 20_000, 0.1), (200, 100, 0.5)])
+def test_noise_gives_the_base_rate(rows, columns, rate):
+    X = np.random.default_rng(0).normal(size=(rows + 500, columns))
+    y = np.arange(len(X)) % 10 < 10 * rate
+    entropy = special.entr([rate, 1 - rate]).sum()
+    assert held_out(bc.LogisticRegression(), X, y, rows) < entropy + 0.03
+
+
+def test_a_wide_prior_on_few_rows_stays_near_mcmc():
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    order = np.random.default_rng(0).permutation(len(y))
+    model = bc.LogisticRegression(Normal(10.0, standardize=True), random_state=0)
+    ours = held_out(model, X[order], y[order], 60)
+    exact = held_out(model.set_params(inference=MCMC(backend="numpyro")), X[order], y[order], 60)
+    assert ours == pytest.approx(exact, abs=0.03)
+
+
+def test_rare_levels_do_little_harm():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(3000, 3)), columns=list("abc"))
+    y = (X @ [2, -1.5, 1] + rng.logistic(size=3000) > 0).to_numpy()
+    levels = np.append(np.arange(220), rng.zipf(1.5, 2780) % 220)
+    plain = held_out(bc.LogisticRegression(), X, y, 500)
+    assert (
+        held_out(bc.LogisticRegression(), X.assign(level=pd.Categorical(levels)), y, 500)
+        < plain + 0.02
+    )
+
+
+@ignore_peer_warnings
+@pytest.mark.parametrize("name", ["iris", "wine", pytest.param("digits", marks=pytest.mark.slow)])
+def test_many_classes_are_no_worse_than_a_tuned_peer(name):
+    data = getattr(datasets, f"load_{name}")(return_X_y=True)
+    peer = make_pipeline(StandardScaler(), LogisticRegressionCV(scoring="neg_log_loss"))
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    ours, theirs = (
+        cross_val_score(model, *data, cv=folds, scoring="neg_log_loss").mean()
+        for model in (bc.LogisticRegression(), peer)
+    )
+    assert ours >= theirs
+
+
+@ignore_peer_warnings
+def test_text_is_tempered_and_no_worse_than_a_tuned_peer():
+    table = rdataset("modeldata", "tate_text")
+    X, y = TfidfVectorizer().fit_transform(table.title), table.medium.str.contains("paper")
+    X, X_test, y, y_test = train_test_split(X, y.fillna(False), train_size=1200, random_state=0)
+    ours = bc.LogisticRegression(random_state=0).fit(X, y)
+    peer = LogisticRegressionCV(scoring="neg_log_loss").fit(X, y)
+    proba = ours.predict_proba(X_test)
+    assert log_loss(y_test, proba) <= log_loss(y_test, peer.predict_proba(X_test))
+    assert ours.inference_.temperature < 1
+    assert "tempered" in ours.diagnostics_.notes[0]
+    again = bc.LogisticRegression(ours.prior_, inference=ours.inference_).fit(X, y)
+    np.testing.assert_allclose(again.predict_proba(X_test), proba, atol=1e-4)
+
+
+def test_temperature_zero_predicts_as_map_and_keeps_laplaces_intervals():
+    X, y = simulated(30)
+    cold, point, plain = (
+        bc.LogisticRegression(Normal(2.0), inference=engine).fit(X, y)
+        for engine in (Laplace(True, temperature=0), "map", "laplace")
+    )
+    np.testing.assert_allclose(cold.predict_proba(X), point.predict_proba(X))
+    np.testing.assert_allclose(cold.predict_proba_interval(X), plain.predict_proba_interval(X))
