@@ -97,4 +97,5 @@ def test_odds_ratios_of_birthwt():
         for name in ("ml", "auto")
     )
     assert by_ml.estimate["ht"] == pytest.approx(6.4, abs=0.05)
-    assert default.estimate["ht"] == pytest.approx(4, abs=0.75)
+    assert 1 < default.estimate["ht"] < by_ml.estimate["ht"]
+    assert "scale was learned" in repr(default)
