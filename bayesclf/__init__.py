@@ -9,6 +9,8 @@ from bayesclf._data.labels import expand_counts
 from bayesclf._estimators.coin import BetaBinomial
 from bayesclf._estimators.functions import bayes_factor, prior_predictive
 from bayesclf._estimators.linear import LogisticRegression
+from bayesclf._estimators.naive_bayes import NaiveBayes
+from bayesclf._estimators.regression import LinearRegression
 from bayesclf._estimators.user import NumPyroClassifier
 from bayesclf._study.compare import compare
 from bayesclf._study.study import Study
@@ -17,7 +19,9 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BetaBinomial",
+    "LinearRegression",
     "LogisticRegression",
+    "NaiveBayes",
     "NumPyroClassifier",
     "Study",
     "bayes_factor",

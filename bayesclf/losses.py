@@ -14,7 +14,7 @@ from scipy import special
 
 from bayesclf._base import Array, Configured, resolve
 
-__all__ = ["Cloglog", "Logistic", "Loss", "MarginLoss", "Probit"]
+__all__ = ["Cloglog", "Logistic", "Loss", "MarginLoss", "Probit", "Squared"]
 
 
 class Loss(Configured):
@@ -144,6 +144,22 @@ class Cloglog(Loss):
     @staticmethod
     def _rate(score: Any, xp: Any) -> Any:
         return xp.exp(xp.minimum(score, 300.0))  # capped so that sums and squares stay finite
+
+
+class Squared(MarginLoss):
+    """½ (1 - m)², which is ½ (y - f)²: least squares on the labels."""
+
+    analytic = True
+    strictly_falling = False
+
+    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+        return 0.5 * (1 - margin) ** 2
+
+    def margin_slope(self, margin: Array) -> Array:
+        return margin - 1
+
+    def margin_curvature(self, margin: Array) -> Array:
+        return np.ones_like(margin)
 
 
 def _differentiate(function: Callable[[Any, Any], Any], at: Array, order: int) -> Array:

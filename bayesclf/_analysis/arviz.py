@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._data.blocks import check_size, row_blocks
-from bayesclf._models.predictor import ClassPredictor, Predictor
+from bayesclf._models.predictor import Predictor
 from bayesclf.errors import InferenceWarning, _warn
 
 _THIN = "Thin with to_arviz(draws=...), or leave it out with to_arviz(log_likelihood=False)."
@@ -73,18 +73,9 @@ def _observations(
     predictor: Predictor, X: Matrix, y: Array, source: Array, count: int
 ) -> tuple[Array, Array]:
     """The log likelihood of rows ``source``, and simulated labels, each (draws, observations)."""
-    assert isinstance(predictor, ClassPredictor)
-    sampler, rng = predictor.sampler(count), predictor.posterior.rng(2)
-    pointwise, simulated = np.empty((count, len(source))), np.empty((count, len(source)), np.int32)
-    for block in row_blocks(len(source), count * predictor.n_classes):
+    observe, rng = predictor.observer(count), predictor.posterior.rng(2)
+    pointwise, simulated = np.empty((count, len(source))), np.empty((count, len(source)), y.dtype)
+    for block in row_blocks(len(source), 8 * count):
         rows = source[block]
-        logs = sampler(X[rows])
-        pointwise[:, block] = logs[:, np.arange(len(rows)), y[rows]]
-        simulated[:, block] = draw_labels(np.exp(logs), rng)
+        pointwise[:, block], simulated[:, block] = observe(X[rows], y[rows], rng)
     return pointwise, simulated
-
-
-def draw_labels(proba: Array, rng: np.random.Generator) -> Array:
-    """A class code for each distribution along the last axis."""
-    below = np.cumsum(proba[..., :-1], axis=-1)
-    return np.sum(below < rng.random((*proba.shape[:-1], 1)), axis=-1)

@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from bayesclf._analysis.arviz import build, draw_labels
+from bayesclf._analysis.arviz import build
+from bayesclf._base import Array, Sites
 from bayesclf._data.blocks import check_size
+from bayesclf._models.predictor import draw_labels
 from bayesclf._models.user import class_count, improper_sites, unwrapped
 from bayesclf.errors import UnsupportedError, _listing
 
 
 def simulate_prior(
     program: Callable[[], None],
-    dims: dict[str, tuple[str, ...]],
-    coords: dict[str, Any],
     draws: int,
     rng: np.random.Generator,
+    dims: dict[str, tuple[str, ...]],
+    coords: dict[str, Any],
 ) -> Any:
     """ArviZ's "prior" and "prior_predictive" groups. ``program`` leaves its site "y" unobserved."""
     import jax
@@ -48,6 +50,17 @@ def simulate_prior(
         check_size(4 * draws * np.size(trace["y"]["value"]), f"{draws:,} draws", "Ask for fewer.")
         keys = jax.random.split(jax.random.PRNGKey(rng.integers(2**31)), draws)
         sites, proba = jax.device_get(jax.vmap(one_draw)(keys))
+    return prior_groups(sites, proba, rng, dims, coords)
+
+
+def prior_groups(
+    sites: Sites,
+    proba: Array,
+    rng: np.random.Generator,
+    dims: dict[str, tuple[str, ...]],
+    coords: dict[str, Any],
+) -> Any:
+    """The same, from draws of the parameters and of the probabilities (draws, rows, classes)."""
     binary = proba.shape[-1] == 2
     predictive = {"y": draw_labels(proba, rng), "probability": proba[..., 1] if binary else proba}
     groups = {"prior": sites, "prior_predictive": predictive}

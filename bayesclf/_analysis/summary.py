@@ -58,7 +58,10 @@ def summarise(
         with np.errstate(over="ignore"):
             table |= {column: np.exp(table[column]) for column in ("estimate", "lower", "upper")}
         table["sd"] = table["sd"] * table["estimate"]
-        notes = [*notes, "Exponentiated: sd is by the delta method, so read the interval."]
+        notes = [
+            *notes,
+            "Exponentiated: these are odds ratios only under the logit link. Read the interval, not sd.",
+        ]
     frame = Summary(table, index=pd.Index(names, name="parameter"))
     frame.attrs["notes"] = [*notes, *posterior.diagnostics.notes]
     return frame

@@ -1,5 +1,7 @@
 """How sure a classifier is. A point estimate cannot say, and gives NaN rather than zero width."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -20,15 +22,16 @@ def lacks_spread(predictor: Predictor, what: str) -> bool:
     return predictor.posterior.point
 
 
-def proba_interval(predictor: ClassPredictor, X: Matrix, prob: float) -> tuple[Array, Array]:
+def interval(predictor: Any, X: Matrix, prob: float) -> tuple[Array, Array]:
     check_number("prob", prob, above=0, below=1)
     if lacks_spread(predictor, "the interval"):
-        lower, upper = np.full((2, X.shape[0], predictor.n_classes), np.nan)
+        classes = [predictor.n_classes] if isinstance(predictor, ClassPredictor) else []
+        lower, upper = np.full((2, X.shape[0], *classes), np.nan)
         return lower, upper
     return predictor.interval(X, prob)
 
 
-def latent(predictor: ClassPredictor, X: Matrix) -> tuple[Array, Array]:
+def latent(predictor: Any, X: Matrix) -> tuple[Array, Array]:
     mean, sd = predictor.latent(X)
     return mean, np.full_like(sd, np.nan) if lacks_spread(predictor, "the score's sd") else sd
 

@@ -1,5 +1,6 @@
 """A table as a numeric matrix: indicators for categories, and imputation for gaps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,14 +76,14 @@ class Encoder:
             for j, dtype in enumerate(table.values.dtypes):
                 if dtype.kind in "biuf" or j in discrete or is_numeric(table.column(j), names[j]):
                     continue
-                _warn_if_numbers(table.column(j), names[j])
+                warn_if_numbers(table.column(j), names[j])
                 discrete.add(j)
         factors = {j: _learn_factor(table.column(j), weights) for j in sorted(discrete)}
         if missing == "error":
             return cls(names, factors, None, ())
         numeric = [j for j in range(len(names)) if j not in factors]
         medians = np.zeros(len(names))
-        medians[numeric], gaps = _medians(_numbers(table, numeric, names), weights)
+        medians[numeric], gaps = _medians(numbers_of(table, numeric, names), weights)
         return cls(names, factors, medians, tuple(np.array(numeric, dtype=int)[gaps].tolist()))
 
     def outputs(self) -> list[list[str]]:
@@ -97,10 +98,10 @@ class Encoder:
     def transform(self, table: Table) -> Matrix:
         """The finite float matrix of a table whose columns are in training order."""
         numeric = [j for j in range(len(self.columns)) if j not in self.factors]
-        values = _numbers(table, numeric, self.columns)
+        values = numbers_of(table, numeric, self.columns)
         parts, sources = [self._filled(values, numeric)], list(numeric)
         if self.flagged:
-            gaps = _numbers(table, list(self.flagged), self.columns)
+            gaps = numbers_of(table, list(self.flagged), self.columns)
             parts.append(1.0 * np.isnan(gaps.toarray() if sparse.issparse(gaps) else gaps))
             sources += self.flagged
         for j, factor in self.factors.items():
@@ -122,13 +123,9 @@ class Encoder:
         cells = values.data if sparse.issparse(values) else values
         if np.isfinite(cells).all():
             return values
-        if np.isinf(cells).any():
-            row, j = _first(values, np.isinf(cells))
-            raise ValueError(
-                f"Column {self.columns[numeric[j]]!r} contains infinity, first at row {row}."
-            )
+        reject_infinity(values, [self.columns[j] for j in numeric])
         if self.medians is None:
-            row, j = _first(values, np.isnan(cells))
+            row, j = first_cell(values, np.isnan(cells))
             raise _gap_error(self.columns[numeric[j]], row)
         medians = self.medians[numeric]
         if not sparse.issparse(values):
@@ -138,7 +135,7 @@ class Encoder:
         return values
 
 
-def _numbers(table: Table, columns: list[int], names: tuple[str, ...]) -> Matrix:
+def numbers_of(table: Table, columns: list[int], names: tuple[str, ...]) -> Matrix:
     whole = len(columns) == table.shape[1]
     if not table.is_frame:
         return table.values if whole else table.values[:, columns]
@@ -178,12 +175,18 @@ def _medians(values: Matrix, weights: Array) -> tuple[Array, Array]:
     return medians, gaps
 
 
-def _first(values: Matrix, bad: Array) -> tuple[int, int]:
+def first_cell(values: Matrix, bad: Array) -> tuple[int, int]:
     """The row and column of the first cell marked in ``bad``."""
     at = int(bad.argmax())
     if sparse.issparse(values):
         return int(np.searchsorted(values.indptr, at, side="right")) - 1, int(values.indices[at])
     return divmod(at, values.shape[1])
+
+
+def reject_infinity(values: Matrix, names: Sequence[str]) -> None:
+    if (infinite := np.isinf(values.data if sparse.issparse(values) else values)).any():
+        row, j = first_cell(values, infinite)
+        raise ValueError(f"Column {names[j]!r} contains infinity, first at row {row}.")
 
 
 def _gap_error(name: str, row: int) -> ValueError:
@@ -193,7 +196,7 @@ def _gap_error(name: str, row: int) -> ValueError:
     )
 
 
-def _warn_if_numbers(column: pd.Series, name: str) -> None:
+def warn_if_numbers(column: pd.Series, name: str) -> None:
     """One stray word turns a numeric column of a file into text, and so into many categories."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return

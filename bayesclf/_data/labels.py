@@ -53,11 +53,11 @@ def read_labels(y: Any, n_rows: int) -> Array:
     return labels
 
 
-def find_classes(labels: Array) -> tuple[Array, Array]:
+def find_classes(labels: Array, least: int = 2) -> tuple[Array, Array]:
     """The sorted classes, and each row's index into them."""
     codes, found = pd.factorize(labels, sort=True)
     classes = np.asarray(found, dtype=labels.dtype)
-    if len(classes) < 2:
+    if len(classes) < least:
         raise ValueError(
             f"y has only one class, {_listing(classes)}, among the rows with weight. "
             "A classifier needs at least two."

@@ -55,15 +55,21 @@ class Table:
             f"{argument} names the column {column!r}, but the columns are {_listing(self.names)}."
         )
 
-    def aligned(self, names: tuple[str, ...] | None, n_columns: int, owner: str) -> "Table":
+    @property
+    def labels(self) -> tuple[Any, ...] | None:
+        """A frame's column labels, text or not."""
+        return tuple(self.values.columns) if self.is_frame else None
+
+    def aligned(self, labels: tuple[Any, ...] | None, n_columns: int, owner: str) -> "Table":
         """This table with the columns that ``owner`` was fitted on, in their order."""
-        if names is not None and self.given_names is not None and names != self.given_names:
-            have, want = set(self.given_names), set(names)
-            if have != want:
+        if labels is not None and self.labels is not None and labels != self.labels:
+            have, want = set(self.labels), set(labels)
+            if have == want:
+                return _read_frame(self.values[list(labels)])
+            if self.given_names is not None and isinstance(labels[0], str):
                 parts = {"missing": sorted(want - have), "not seen in fit": sorted(have - want)}
                 found = "; ".join(f"{what}: {_listing(v)}" for what, v in parts.items() if v)
                 raise ValueError(f"The columns should match those passed to fit. Columns {found}.")
-            return Table(self.values[list(names)], names)
         if self.shape[1] != n_columns:
             raise ValueError(
                 f"X has {self.shape[1]} features, but {owner} is expecting {n_columns} features "
@@ -74,6 +80,8 @@ class Table:
 
 def read_table(X: Any) -> Table:
     """Read an array, a sparse matrix or a frame, without copying where that is possible."""
+    if isinstance(X, Table):
+        return X
     if not isinstance(X, pd.DataFrame) and nw.dependencies.is_into_dataframe(X):
         X = pd.DataFrame({s.name: _to_pandas(s) for s in nw.from_native(X).iter_columns()})
     if isinstance(X, pd.DataFrame):

@@ -1,10 +1,11 @@
 """What every estimator offers about its parameters, whatever it predicts."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
+from numpy.random import Generator
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,6 +13,7 @@ from bayesclf import inference
 from bayesclf._analysis.arviz import export
 from bayesclf._analysis.summary import summarise
 from bayesclf._base import Array, Matrix, check_option
+from bayesclf._data.table import Table, read_table
 from bayesclf._fitting import evidence
 from bayesclf._fitting.fit import Training
 from bayesclf._models.predictor import Predictor
@@ -19,9 +21,6 @@ from bayesclf._posterior.results import Check, Evidence
 from bayesclf._problems.problem import Traits
 from bayesclf.errors import UnsupportedError
 from bayesclf.inference._engine import Engine
-
-# A program with no arguments, the names of its sites' axes, and their labels.
-Unfitted = tuple[Callable[[], None], dict[str, tuple[str, ...]], dict[str, Any]]
 
 
 class Estimator(BaseEstimator):
@@ -36,6 +35,7 @@ class Estimator(BaseEstimator):
     keep_data: bool
 
     _predictor: Any
+    _encoder: Any
     _training: Training | None
 
     def _traits(self) -> Traits:
@@ -45,8 +45,11 @@ class Estimator(BaseEstimator):
         check_option("keep_data", self.keep_data, (True, False))
         return clone(inference._resolve(self.inference, self._traits()))
 
-    def _adopt(self, predictor: Predictor, training: Training, **fitted: Any) -> Self:
-        kept = replace(training, X=training.X.copy()) if self.keep_data else None
+    def _adopt(
+        self, predictor: Predictor, training: Training, complete: bool = True, **fitted: Any
+    ) -> Self:
+        """``complete`` is False where ``training`` holds only some of the rows that were fitted."""
+        kept = replace(training, X=training.X.copy()) if self.keep_data and complete else None
         state = {k: v for k, v in vars(self).items() if not k.endswith("_") or k.startswith("_")}
         self.__dict__ = (
             state
@@ -67,6 +70,11 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         return self._predictor
 
+    def _matrix(self, X: Any) -> Matrix:
+        """New rows as the predictor takes them."""
+        self._fitted()
+        return self._encoder.transform(aligned_table(self, X))
+
     def _coords(self) -> dict[str, Any]:
         """Labels for the axes of the parameters."""
         return self._fitted().coords
@@ -75,8 +83,7 @@ class Estimator(BaseEstimator):
         """What a reader of the summary must know."""
         return []
 
-    def _before_fit(self, X: Any, n_classes: int) -> Unfitted:
-        """The program that ``prior_predictive`` draws from."""
+    def _prior_predictive(self, X: Any, n_classes: int, draws: int, rng: Generator) -> Any:
         raise UnsupportedError(f"{type(self).__name__} has no prior predictive distribution.")
 
     def _kept(self, purpose: str) -> Training:
@@ -133,3 +140,17 @@ class Estimator(BaseEstimator):
         size and divergences. It judges the computation, not whether the model suits the data.
         """
         return evidence.check(self._kept("check"))
+
+
+def column_attributes(table: Table) -> dict[str, Any]:
+    """What scikit-learn records about the training columns."""
+    names = table.given_names
+    named = {} if names is None else {"feature_names_in_": np.array(names, dtype=object)}
+    return {"n_features_in_": table.shape[1], "_labels": table.labels, **named}
+
+
+def aligned_table(estimator: Any, X: Any) -> Table:
+    """``X`` with its columns in the order of a fitted estimator's."""
+    return read_table(X).aligned(
+        estimator._labels, estimator.n_features_in_, type(estimator).__name__
+    )

@@ -9,11 +9,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from bayesclf._analysis import decisions, uncertainty
-from bayesclf._base import Array, Matrix
-from bayesclf._data.encoding import Encoder
+from bayesclf._base import Array
 from bayesclf._data.labels import class_weights, find_classes, read_labels, read_weights
 from bayesclf._data.table import Table, read_table
-from bayesclf._estimators.base import Estimator
+from bayesclf._estimators.base import Estimator, column_attributes
 from bayesclf.errors import InferenceWarning, _warn
 
 
@@ -27,7 +26,9 @@ class Labelled:
     classes: Array
 
     @classmethod
-    def read(cls, X: Any, y: Any, sample_weight: Any, class_weight: Any = None) -> "Labelled":
+    def read(
+        cls, X: Any, y: Any, sample_weight: Any, class_weight: Any = None, least: int = 2
+    ) -> "Labelled":
         table = read_table(X)
         labels, weights = (
             read_labels(y, table.shape[0]),
@@ -37,25 +38,11 @@ class Labelled:
         if not weights.all():
             kept = np.flatnonzero(weights)
             table, labels, weights = table.take(kept), labels[kept], weights[kept]
-        classes, codes = find_classes(labels)
+        classes, codes = find_classes(labels, least)
         return cls(table, codes, weights, classes)
 
     def attributes(self) -> dict[str, Any]:
         return {"classes_": self.classes, **column_attributes(self.table)}
-
-
-def column_attributes(table: Table) -> dict[str, Any]:
-    """What scikit-learn records about the training columns."""
-    names = table.given_names
-    named = {} if names is None else {"feature_names_in_": np.array(names, dtype=object)}
-    return {"n_features_in_": table.shape[1], **named}
-
-
-def aligned_table(estimator: Any, X: Any) -> Table:
-    """``X`` with its columns in the order of a fitted estimator's."""
-    names = getattr(estimator, "feature_names_in_", None)
-    names = None if names is None else tuple(names)
-    return read_table(X).aligned(names, estimator.n_features_in_, type(estimator).__name__)
 
 
 def has_probabilities(estimator: "Classifier") -> bool:
@@ -64,14 +51,9 @@ def has_probabilities(estimator: "Classifier") -> bool:
 
 class Classifier(ClassifierMixin, Estimator):
     classes_: Array
-    _encoder: Encoder
 
     def _gives_probabilities(self) -> bool:
         return True
-
-    def _matrix(self, X: Any) -> Matrix:
-        self._fitted()
-        return self._encoder.transform(aligned_table(self, X))
 
     def _coords(self) -> dict[str, Any]:
         return super()._coords() | {"class": self.classes_.tolist()}
@@ -113,7 +95,7 @@ class Classifier(ClassifierMixin, Estimator):
 
         NaN under ML and MAP.
         """
-        return uncertainty.proba_interval(self._fitted(), self._matrix(X), prob)
+        return uncertainty.interval(self._fitted(), self._matrix(X), prob)
 
     def predict_latent(self, X: Any) -> tuple[Array, Array]:
         """The ``(mean, sd)`` of the score: (rows,), or (rows, classes) for more than two classes.
@@ -129,7 +111,7 @@ class Classifier(ClassifierMixin, Estimator):
         The first would remain if the parameters were known. The second is what more data could
         remove, and is NaN under ML and MAP.
         """
-        return _indexed(uncertainty.entropies(self._fitted(), self._matrix(X)), X)
+        return like_rows(uncertainty.entropies(self._fitted(), self._matrix(X)), X)
 
     @available_if(has_probabilities)
     def decide(self, X: Any, costs: Any = None, abstain_cost: float | None = None) -> pd.DataFrame:
@@ -149,8 +131,8 @@ class Classifier(ClassifierMixin, Estimator):
                 "imbalance twice. Fit without class_weight, and keep the costs.",
                 InferenceWarning,
             )
-        return _indexed(decisions.decide(proba, self.classes_, costs, abstain_cost), X)
+        return like_rows(decisions.decide(proba, self.classes_, costs, abstain_cost), X)
 
 
-def _indexed(frame: pd.DataFrame, X: Any) -> pd.DataFrame:
+def like_rows(frame: pd.DataFrame, X: Any) -> pd.DataFrame:
     return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame

@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.random import Generator
 
-from bayesclf._analysis.uncertainty import proba_interval
+from bayesclf._analysis.simulation import simulate_prior
+from bayesclf._analysis.uncertainty import interval
 from bayesclf._base import Array, check_number, generator
 from bayesclf._data.blocks import check_size
 from bayesclf._data.labels import read_counts
-from bayesclf._estimators.base import Estimator, Unfitted
+from bayesclf._estimators.base import Estimator
 from bayesclf._fitting.fit import fit
 from bayesclf._models.coin import TRAITS, CoinModel, coin
 from bayesclf._problems.problem import Traits
@@ -68,10 +70,10 @@ class BetaBinomial(Estimator):
         check_number("b", self.b, above=0)
         return CoinModel(self.a, self.b)
 
-    def _before_fit(self, X: Any, n_classes: int) -> Unfitted:
+    def _prior_predictive(self, X: Any, n_classes: int, draws: int, rng: Generator) -> Any:
         flips, model = 1 if X is None else X, self._coin()
         check_number("For a coin, X, the number of flips,", flips, at_least=1, whole=True)
-        return partial(coin, a=model.a, b=model.b, flips=flips), {}, {}
+        return simulate_prior(partial(coin, a=model.a, b=model.b, flips=flips), draws, rng, {}, {})
 
     def fit(self, successes: Any, trials: Any = None) -> Self:
         """Fit to a sequence of 0s and 1s, or to counts of ``successes`` out of ``trials``."""
@@ -89,8 +91,9 @@ class BetaBinomial(Estimator):
 
     def _fit(self, y: Array, weights: Array) -> Self:
         engine, model = self._engine(), self._coin()
-        if not len(y) and not engine._uses_prior:
-            raise ValueError("With no flips, every p is as likely. Use inference='exact'.")
+        tied = not engine._uses_prior or max(self.a, self.b) < 1 or self.a == self.b == 1
+        if engine._is_point and tied and not len(y):
+            raise ValueError("With no flips, no single p is the likeliest. Use inference='exact'.")
         rng = generator(self.random_state)
         predictor, training = fit(model, engine, np.empty((len(y), 0)), y, weights, rng)
         return self._adopt(
@@ -121,7 +124,7 @@ class BetaBinomial(Estimator):
 
     def predict_proba_interval(self, prob: float = 0.95) -> tuple[Array, Array]:
         """The equal-tailed ``(lower, upper)`` of [1 - p, p]. NaN under ML and MAP."""
-        lower, upper = proba_interval(self._fitted(), _ONE_FLIP, prob)
+        lower, upper = interval(self._fitted(), _ONE_FLIP, prob)
         return lower[0], upper[0]
 
     def predict_counts(self, trials: int) -> Array:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesclf._analysis.simulation import simulate_prior
 from bayesclf._base import Array, check_number, generator
 from bayesclf._estimators.base import Estimator
 from bayesclf._fitting.fit import Training
+from bayesclf._models.naive_bayes.model import NaiveBayesModel
 from bayesclf._posterior.results import BayesFactor
 from bayesclf.errors import InferenceWarning, UnsupportedError, _warn
 
@@ -28,7 +28,8 @@ def bayes_factor(a: Estimator, b: Estimator) -> BayesFactor:
     if scopes[0] != scopes[1]:
         raise UnsupportedError(
             f"These evidences cannot be compared. One is of {scopes[0]}, and the other of "
-            f"{scopes[1]}. Improper parts must cancel, so give any flat intercept an "
+            f"{scopes[1]}. Both must describe the same data, and improper parts must cancel: give a "
+            "flat intercept an "
             "intercept_prior; or compare the predictions with LOO."
         )
     if not _same_data(first, second):
@@ -41,6 +42,12 @@ def bayes_factor(a: Estimator, b: Estimator) -> BayesFactor:
         _warn(
             "An ELBO is only a lower bound on the evidence, so this ratio may err either way. Use "
             "inference='mcmc' to be sure.",
+            InferenceWarning,
+        )
+    elif any(e.method == "laplace" and not m.check().ok for e, m in ((one, a), (other, b))):
+        _warn(
+            "A Laplace fit fails its check(), so this ratio may be off by more than its se. Use "
+            "inference='mcmc'.",
             InferenceWarning,
         )
     return BayesFactor(one.value - other.value, float(np.hypot(one.se, other.se)))
@@ -68,9 +75,8 @@ def prior_predictive(
     """
     check_number("draws", draws, at_least=1, whole=True)
     check_number("n_classes", n_classes, at_least=2, whole=True)
-    program, dims, coords = _ours(model)._before_fit(X, n_classes)
-    rng = generator(model.random_state if random_state is None else random_state)
-    return simulate_prior(program, dims, coords, draws, rng)
+    rng = generator(_ours(model).random_state if random_state is None else random_state)
+    return _ours(model)._prior_predictive(X, n_classes, draws, rng)
 
 
 def _ours(model: Any) -> Estimator:
@@ -81,7 +87,12 @@ def _ours(model: Any) -> Estimator:
 
 def _same_data(first: Training, second: Training) -> bool:
     (y, weights), (other_y, other_weights) = _runs(first), _runs(second)
-    return np.array_equal(y, other_y) and np.allclose(weights, other_weights, rtol=1e-9, atol=0)
+    if not (np.array_equal(y, other_y) and np.allclose(weights, other_weights, rtol=1e-9, atol=0)):
+        return False
+    if isinstance(first.model, NaiveBayesModel) and isinstance(second.model, NaiveBayesModel):
+        one, other = (t.model.columns.checksums(t.X, t.weights) for t in (first, second))  # type: ignore[attr-defined]
+        return np.allclose(one, other, rtol=1e-9, atol=0)  # their evidence is of the columns too
+    return True
 
 
 def _runs(training: Training) -> tuple[Array, Array]:

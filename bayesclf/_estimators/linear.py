@@ -1,25 +1,24 @@
 """Classifiers that put a loss and a prior on a linear score."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+from numpy.random import Generator
 
 from bayesclf import losses
+from bayesclf._analysis.simulation import simulate_prior
 from bayesclf._base import Array, Matrix, check_option, generator
 from bayesclf._data.blocks import as_dense
 from bayesclf._data.encoding import Encoder
 from bayesclf._data.table import Table, read_table
-from bayesclf._estimators.base import Unfitted
 from bayesclf._estimators.classifier import Classifier, Labelled
+from bayesclf._estimators.columns import LinearEstimator
 from bayesclf._fitting.fit import fit
 from bayesclf._fitting.scale import ScalePath, with_hyperprior
 from bayesclf._fitting.tempering import choose_temperature
-from bayesclf._models.linear.model import LinearModel, traits_of
-from bayesclf._models.linear.predictor import site_dims
-from bayesclf._models.linear.prior import PriorSpec, assign
+from bayesclf._models.linear.model import LinearModel, class_response, traits_of
+from bayesclf._models.linear.scores import site_dims
 from bayesclf._problems.linear import MOST_DENSE
 from bayesclf._problems.problem import Traits
 from bayesclf._problems.response import JOINT_FORMS
@@ -29,27 +28,13 @@ from bayesclf.inference import MAP, Engine, Laplace
 _LINKS = {"logit": losses.Logistic, "probit": losses.Probit, "cloglog": losses.Cloglog}
 
 
-class LinearClassifier(Classifier):
+class LinearClassifier(LinearEstimator, Classifier):
     """A subclass says which loss and which prior."""
 
-    fit_intercept: bool
-    intercept_prior: Any
     class_weight: Any
-    categorical: Any
-    missing: str
-
-    coef_names_: Array
-    _model: LinearModel
 
     def _loss(self) -> losses.Loss:
         raise NotImplementedError
-
-    def _prior(self) -> Any:
-        raise NotImplementedError
-
-    def _spec(self) -> PriorSpec:
-        check_option("fit_intercept", self.fit_intercept, (True, False))
-        return PriorSpec.read(self._prior(), self.intercept_prior, self.fit_intercept)
 
     def _traits(self) -> Traits:
         return traits_of(self._loss(), self._spec())
@@ -58,27 +43,14 @@ class LinearClassifier(Classifier):
         self, table: Table, weights: Array, n_classes: int, engine: Engine
     ) -> tuple[Encoder, Matrix, LinearModel]:
         """The model for these columns, with any learned scale still at its starting value."""
-        spec = self._spec()
-        encoder = Encoder.learn(table, weights, self.categorical, self.missing)
-        matrix, outputs = encoder.transform(table), encoder.outputs()
-        which = assign(spec, encoder.columns, outputs)
-        if not engine._uses_prior:
-            spec, which = spec.without_priors(), np.zeros_like(which)
-        model = LinearModel.of(
-            matrix,
-            weights,
-            loss=self._loss(),
-            n_classes=n_classes,
-            spec=spec,
-            which=which,
-            names=tuple(name for group in outputs for name in group),
-            shared_scale=sparse.issparse(table.values),
-            # A mode alone is found faster in the columns than the rows' span can be built.
-            most_span=1000 if engine._is_point and spec.rest is not None else MOST_DENSE,
-        )
+        encoder, matrix, columns = self._columns(table, weights, engine)
+        response = class_response(self._loss(), n_classes, columns["spec"])
+        # A mode alone is found faster in the columns than the rows' span can be built.
+        most = 1000 if engine._is_point and columns["spec"].rest is not None else MOST_DENSE
+        model = LinearModel.of(matrix, weights, response=response, most_span=most, **columns)
         return encoder, matrix, model
 
-    def _before_fit(self, X: Any, n_classes: int) -> Unfitted:
+    def _prior_predictive(self, X: Any, n_classes: int, draws: int, rng: Generator) -> Any:
         table = read_table(X)
         _, matrix, model = self._build(table, np.ones(table.shape[0]), n_classes, MAP())
         if improper := ["intercept"] * model.has_flat_intercept + list(model.improper):
@@ -87,7 +59,7 @@ class LinearClassifier(Classifier):
                 "a proper one, such as intercept_prior=Normal(1.5, standardize=True)."
             )
         program = partial(with_hyperprior(model), as_dense(matrix))
-        return program, site_dims(n_classes), {"feature": model.names}
+        return simulate_prior(program, draws, rng, site_dims(n_classes), {"feature": model.names})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
@@ -109,55 +81,19 @@ class LinearClassifier(Classifier):
             predictor,
             training,
             **data.attributes(),
+            **self._linear_attributes(encoder, model),
             coef_=np.ascontiguousarray(estimate["coef"].T).reshape(n_outputs, -1),
             intercept_=np.reshape(estimate.get("intercept", np.zeros(n_outputs)), n_outputs),
-            coef_names_=np.array(model.names, dtype=object),
-            prior_=model.spec.reported(model.scale),
-            _encoder=encoder,
-            _model=model,
         )
 
-    def numpyro_model(self) -> Callable[..., None]:
-        """The generative program ``(X, y=None)``, with this fit's prior, in the user's units.
-
-        Its sites are "coef", "intercept" and "y". ``X`` is a table like the training one, or the
-        matrix whose columns are ``coef_names_``; ``y`` holds indices into ``classes_``.
-        """
-        self._fitted()
-        program = self._model.generative()
-
-        def model(X: Any, y: Any = None) -> None:
-            ready = hasattr(X, "ndim") and not hasattr(X, "columns") and X.dtype.kind in "biuf"
-            matrix = X if ready and X.shape[1] == len(self.coef_names_) else self._matrix(X)
-            program(
-                as_dense(matrix),
-                y if y is None or not hasattr(y, "to_numpy") else y.to_numpy(),
-            )
-
-        return model
-
-    def _coords(self) -> dict[str, Any]:
-        return super()._coords() | {"feature": self.coef_names_.tolist()}
-
     def _notes(self) -> list[str]:
-        model, notes = self._model, []
+        notes = []
         if len(self.classes_) == 2:
             first, second = self.classes_.tolist()
             notes.append(f"The coefficients describe class {second!r}, against {first!r}.")
-        elif model.response.n_scores < len(self.classes_):
+        elif self._model.response.n_scores < len(self.classes_):
             notes.append("Each coefficient compares a class with the average over all classes.")
-        if model.learns_scale:
-            notes.append(
-                f"The prior's scale was learned from the data ({model.scale:.3g} per standard "
-                "deviation), which shrinks effects. To estimate them, give a prior of your own."
-            )
-        return notes
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "impute"
-        return tags
+        return notes + super()._notes()
 
 
 class LogisticRegression(LinearClassifier):
@@ -221,9 +157,6 @@ class LogisticRegression(LinearClassifier):
     def _loss(self) -> losses.Loss:
         check_option("link", self.link, _LINKS)
         return _LINKS[self.link]()
-
-    def _prior(self) -> Any:
-        return self.prior
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -5,12 +5,13 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.random import Generator
 
+from bayesclf._analysis.simulation import simulate_prior
 from bayesclf._base import Array, generator
 from bayesclf._data.blocks import as_dense
 from bayesclf._data.encoding import Encoder
 from bayesclf._data.table import read_table
-from bayesclf._estimators.base import Unfitted
 from bayesclf._estimators.classifier import Classifier, Labelled
 from bayesclf._fitting.fit import fit
 from bayesclf._models.user import TRAITS, UserModel, UserPredictor
@@ -74,10 +75,12 @@ class NumPyroClassifier(Classifier):
         """The generative program: ``model`` itself."""
         return self.model
 
-    def _before_fit(self, X: Any, n_classes: int) -> Unfitted:
+    def _prior_predictive(self, X: Any, n_classes: int, draws: int, rng: Generator) -> Any:
         table = read_table(X)
         encoder = Encoder.learn(table, np.ones(table.shape[0]), None, "error")
-        return partial(self.model, as_dense(encoder.transform(table))), {}, {}
+        return simulate_prior(
+            partial(self.model, as_dense(encoder.transform(table))), draws, rng, {}, {}
+        )
 
     def _matrix(self, X: Any) -> Array:
         return as_dense(super()._matrix(X))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import interpolate, special
 
 from bayesclf._fitting.fit import Training
-from bayesclf._fitting.scale import ScalePath, log_hyperprior
+from bayesclf._fitting.scale import ScalePath
 from bayesclf._models.linear.model import LinearModel
 from bayesclf._posterior.results import Check, Evidence
 from bayesclf.errors import InferenceWarning, UnsupportedError, _listing, _warn
@@ -48,7 +48,7 @@ def _over_scales(training: Training, model: LinearModel) -> Evidence:
     heights: dict[float, float] = {}
     for steps in (range(60), range(-1, -60, -1)):
         for u in start + step * np.array(steps):
-            heights[u] = path.log_evidence(u) + log_hyperprior(u)
+            heights[u] = path.log_evidence(u) + path.log_hyperprior(u)
             if not heights[u] > max(heights.values()) - 12:
                 break
     knots = sorted(u for u, height in heights.items() if np.isfinite(height))

@@ -15,11 +15,11 @@ from bayesclf._solvers.peak import find_peak
 
 # The hyperprior is log-normal in the prior sd of the whole score, scale * breadth. On that scale
 # one hyperprior suits any number of columns.
-_MEDIAN, _LOG_SD = 2.0, 0.7
+_MEDIAN = 2.0
 STEP = 0.6
 
 
-def log_hyperprior(log_score_sd: float, log_sd: float = _LOG_SD) -> float:
+def log_hyperprior(log_score_sd: float, log_sd: float = LinearModel.hyperprior_width) -> float:
     """The density of the log of the score's prior sd."""
     z = (log_score_sd - np.log(_MEDIAN)) / log_sd
     return float(-0.5 * z * z - np.log(log_sd * np.sqrt(2 * np.pi)))
@@ -52,8 +52,14 @@ class ScalePath:
             return -np.inf
         return self.at(log_score_sd).log_mass(mode.value, self.rows) + curvature.log_volume
 
+    def log_hyperprior(self, log_score_sd: float) -> float:
+        return log_hyperprior(log_score_sd, self.model.hyperprior_width)
+
     def best(self) -> float:
-        return find_peak(lambda u: self.log_evidence(u) + log_hyperprior(u), np.log(_MEDIAN), STEP)
+        def height(u: float) -> float:
+            return self.log_evidence(u) + self.log_hyperprior(u)
+
+        return find_peak(height, np.log(_MEDIAN), STEP)
 
 
 def with_hyperprior(model: LinearModel) -> Callable[[Array], None]:
@@ -62,7 +68,7 @@ def with_hyperprior(model: LinearModel) -> Callable[[Array], None]:
     import numpyro.distributions as dist
 
     def program(X: Any) -> None:
-        law = dist.LogNormal(np.log(_MEDIAN / model.breadth), _LOG_SD)
+        law = dist.LogNormal(np.log(_MEDIAN / model.breadth), model.hyperprior_width)
         drawn = model.with_scale(numpyro.sample("scale", law)) if model.learns_scale else model
         drawn.generative()(X)
 

@@ -61,12 +61,14 @@ class CoinModel:
         return Problem(TRAITS, program, conjugate=conjugate)
 
     def predictor(self, posterior: Posterior) -> "CoinPredictor":
-        return CoinPredictor(posterior, 2)
+        return CoinPredictor(posterior)
 
 
 @dataclass(frozen=True)
 class CoinPredictor(ClassPredictor):
     """It has no features, so X only says how many flips to predict."""
+
+    n_classes = 2
 
     def sampler(self, draws: int | None = None) -> Sampler:
         logs = _log_both(self.sample(draws)["p"])[:, None]
@@ -87,7 +89,7 @@ class CoinPredictor(ClassPredictor):
     def counts(self, trials: int) -> Array:
         """P(k successes in ``trials`` flips), for k = 0, ..., trials."""
         k = np.arange(trials + 1)
-        for law in self.posterior.laws:
+        for law in () if self.posterior.point else self.posterior.laws:
             assert isinstance(law, Beta)
             return stats.betabinom.pmf(k, trials, law.a, law.b)
         p = self.sample()["p"]

@@ -14,6 +14,9 @@ from bayesclf._posterior.posterior import Posterior
 
 Sampler = Callable[[Matrix], Array]  # rows to log probabilities (draws, rows, classes)
 
+# Rows, their targets and a generator, to the log likelihood and simulated targets (draws, rows).
+Observer = Callable[[Matrix, Array, np.random.Generator], tuple[Array, Array]]
+
 
 @dataclass(frozen=True)
 class Predictor:
@@ -37,6 +40,10 @@ class Predictor:
     def sample(self, draws: int | None = None) -> Sites:
         return self.posterior.sample(draws)
 
+    def observer(self, draws: int) -> Observer:
+        """Under the same draws as ``sample``."""
+        raise NotImplementedError
+
     def marginals(self, prob: float) -> tuple[Sites, Sites, Sites]:
         """Each parameter's sd, and the ends of its equal-tailed interval."""
         posterior, tails = self.posterior, ((1 - prob) / 2, (1 + prob) / 2)
@@ -55,11 +62,22 @@ class Predictor:
 class ClassPredictor(Predictor, ABC):
     """Class probabilities. A subclass gives them draw by draw, and overrides what it knows better."""
 
-    n_classes: int
+    @property
+    @abstractmethod
+    def n_classes(self) -> int: ...
 
     @abstractmethod
     def sampler(self, draws: int | None = None) -> Sampler:
         """Log probabilities under the same draws as ``sample``."""
+
+    def observer(self, draws: int) -> Observer:
+        sampler = self.sampler(draws)
+
+        def observe(X: Matrix, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+            logs = sampler(X)
+            return logs[:, np.arange(len(y)), y], draw_labels(np.exp(logs), rng)
+
+        return observe
 
     def marginal_sampler(self) -> Sampler:
         """Draws that need only be right one row at a time, which can be cheaper and smoother."""
@@ -109,3 +127,9 @@ def log_mean_exp(logs: Array) -> Array:
 def normal_marginals(mean: Sites, sd: Sites, prob: float) -> tuple[Sites, Sites, Sites]:
     z = special.ndtri((1 + prob) / 2)
     return sd, {k: mean[k] - z * sd[k] for k in mean}, {k: mean[k] + z * sd[k] for k in mean}
+
+
+def draw_labels(proba: Array, rng: np.random.Generator) -> Array:
+    """A class code for each distribution along the last axis."""
+    below = np.cumsum(proba[..., :-1], axis=-1)
+    return np.sum(below < rng.random((*proba.shape[:-1], 1)), axis=-1)

@@ -11,7 +11,7 @@ from bayesclf._models.predictor import ClassPredictor, Sampler
 from bayesclf._posterior.posterior import Posterior
 from bayesclf._problems.problem import Problem, Traits
 from bayesclf._problems.program import Compiler, Program, pad_rows, padded_length
-from bayesclf.errors import UnsupportedError
+from bayesclf.errors import UnsupportedError, _listing
 
 TRAITS = Traits(convex=False, gaussian_shape=False)
 
@@ -23,6 +23,7 @@ class UserModel:
     function: Callable[..., Any]
     n_classes: int
     improper: tuple[str, ...]  # sites with no proper prior
+    observed: tuple[str, ...]  # sites of data other than the labels
 
     @classmethod
     def of(cls, function: Callable[..., Any], X: Array, y: Array, n_classes: int) -> "UserModel":
@@ -33,22 +34,32 @@ class UserModel:
         from bayesclf._problems.compiled import at_origin, traced
 
         improper: list[str] = []
+        observed: list[str] = []
 
         def inspect(X: Any) -> None:
             placed = handlers.substitute(handlers.seed(function, 0), substitute_fn=at_origin)
             trace = handlers.trace(placed).get_trace(X, y)
             _check_labels(trace.get("y"), len(y), n_classes)
             improper[:] = improper_sites(trace)
+            given = [(k, s) for k, s in trace.items() if k != "y" and s.get("is_observed")]
+            observed[:] = [k for k, s in given if not s["infer"].get("is_auxiliary")]
 
         with jax.enable_x64(True):
             traced(inspect, {"X": X})
-        return cls(function, n_classes, tuple(improper))
+        return cls(function, n_classes, tuple(improper), tuple(observed))
 
     @property
     def evidence_scope(self) -> str:
-        return f"the labels of {self.n_classes} classes"
+        others = f", jointly with {_listing(self.observed)}" * bool(self.observed)
+        return f"the labels of {self.n_classes} classes{others}"
 
     def bind(self, X: Array, y: Array, weights: Array) -> Problem:
+        if self.observed and np.any(weights != 1):
+            raise UnsupportedError(
+                f"Weights apply to the site 'y', but this model also observes {_listing(self.observed)}. "
+                "Repeat the rows instead."
+            )
+
         def program() -> Program:
             from bayesclf._problems.compiled import weigh
 
@@ -67,7 +78,12 @@ class UserModel:
 
 @dataclass(frozen=True)
 class UserPredictor(ClassPredictor):
+    class_count: int
     function: Callable[..., Any]
+
+    @property
+    def n_classes(self) -> int:
+        return self.class_count
 
     def sampler(self, draws: int | None = None) -> Sampler:
         sites = self.sample(draws)
@@ -141,8 +157,15 @@ def unwrapped(law: Any) -> Any:
 def improper_sites(trace: dict[str, Any]) -> list[str]:
     import numpyro.distributions as dist
 
-    laws = {name: unwrapped(site["fn"]) for name, site in trace.items() if site["type"] == "sample"}
-    return [name for name, law in laws.items() if isinstance(law, dist.ImproperUniform)]
+    def is_flat(law: Any) -> bool:
+        if isinstance(law, dist.MaskedDistribution) and law._mask is False:
+            return True
+        return isinstance(law, dist.ImproperUniform) or (
+            unwrapped(law) is not law and is_flat(law.base_dist)
+        )
+
+    latent = {k: s for k, s in trace.items() if s["type"] == "sample" and not s["is_observed"]}
+    return [name for name, site in latent.items() if is_flat(site["fn"])]
 
 
 def class_count(law: Any) -> int:

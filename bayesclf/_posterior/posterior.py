@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesclf._base import Array, Sites, check_number
+from bayesclf._data.blocks import check_size
 from bayesclf._posterior.gaussian import Gaussian
 from bayesclf._posterior.laws import Law
 from bayesclf._posterior.results import Diagnostics
@@ -25,7 +26,7 @@ class Posterior:
     draws : sites as (chains, draws, ...), where they cannot be drawn again without JAX.
     positions, sample_stats : MCMC's unconstrained draws, and its statistics.
     laws : the independent factors of an exact posterior.
-    temperature : multiplies the covariance that a linear model averages its probabilities over.
+    tempered : a centre and a factor on the covariance, which a linear model's probabilities use.
     seed : fixes every later draw, so that a fitted model always gives the same answer.
     """
 
@@ -38,7 +39,7 @@ class Posterior:
     positions: Array | None = None
     sample_stats: Sites = field(default_factory=dict)
     laws: tuple[Law, ...] = ()
-    temperature: float = 1.0
+    tempered: tuple[Array, float] | None = None
     seed: int = 0
 
     @property
@@ -70,7 +71,10 @@ class Posterior:
         if self.point:
             return {name: np.asarray(value)[None] for name, value in self.estimate.items()}
         if self.draws is None:
-            rng = self.rng()
+            rng, size = self.rng(), sum(np.size(value) for value in self.estimate.values())
+            check_size(
+                count * size, f"{count:,} draws of {size:,} parameters", "Ask for fewer draws."
+            )
             return {k: v for law in self.laws for k, v in law.sample(rng, count).items()}
         total = self.count(None)
         chosen = slice(None) if count == total else np.arange(count) * total // count

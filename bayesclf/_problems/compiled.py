@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
@@ -27,7 +28,16 @@ class weigh(Messenger):
 
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == "sample" and msg["name"] == "y":
+            if isinstance(msg["fn"], dist.Independent):  # its one sum would meet every weight
+                msg["fn"] = msg["fn"].base_dist
+            if msg["fn"].event_shape not in ((), (0,)):
+                raise UnsupportedError("The site 'y' needs a distribution per row: drop to_event.")
             msg["scale"] = self.weights * (1.0 if msg["scale"] is None else msg["scale"])
+
+
+def likelihood_constant(value: Any) -> None:
+    """Add to the log likelihood. A ``numpyro.factor`` would count as part of the prior."""
+    numpyro.sample("constant", dist.Unit(value), obs=jnp.empty(0))
 
 
 class Compiled:

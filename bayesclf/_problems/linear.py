@@ -156,7 +156,7 @@ class Linear:
 
     def sites(self, xs: Array) -> Sites:
         theta = xs.reshape(len(xs), *self.shape)
-        outputs = theta[..., 0] if self.response.n_classes == 2 else theta @ self.response.basis
+        outputs = theta[..., 0] if self.response.n_scores == 1 else theta @ self.response.basis
         if self.anchor is None:
             return {"coef": outputs}
         return {"coef": outputs[:, :-1], "intercept": outputs[:, -1]}

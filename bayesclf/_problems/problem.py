@@ -56,12 +56,17 @@ class Conjugate:
 
     ``likelihood`` is the posterior under a flat prior, so its mode is the ML estimate.
     ``energy(sites, with_prior)`` is minus the log density of the data, or of data and sites.
+    ``dependence`` names parameters that the data leave undetermined, and ``obstacle`` says why
+    there is no closed form for these data beyond the mode.
     """
 
     posterior: tuple[Law, ...]
     likelihood: tuple[Law, ...]
     log_evidence: float
     energy: Callable[[Sites, bool], float]
+    obstacle: str | None = None
+    dependence: str | None = None
+    converged: bool = True
 
 
 @dataclass(frozen=True)

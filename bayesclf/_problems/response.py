@@ -15,13 +15,16 @@ from scipy import special
 from bayesclf._base import Array
 from bayesclf._data.blocks import row_blocks
 from bayesclf._solvers.quadrature import node_count, normal_nodes, normal_rules
-from bayesclf.losses import Logistic, Loss
+from bayesclf.losses import Logistic, Loss, Squared
 
 Terms = tuple[Array, Array, Array]
 
 
 class Response(ABC):
-    """A loss over class codes ``y``. ``root`` is a root of each row's score covariance."""
+    """A loss over targets ``y``. ``root`` is a root of each row's score covariance.
+
+    The methods that are not abstract are needed only where ``y`` holds class codes.
+    """
 
     loss: Loss
     n_classes: int
@@ -44,32 +47,32 @@ class Response(ABC):
     def curvature(self, y: Array, scores: Array) -> Array:
         """(rows, scores, scores)."""
 
-    @abstractmethod
     def expected(self, y: Array, mean: Array, root: Array, draws: int) -> Terms:
         """The means of ``value``, ``slope`` and ``curvature`` over Gaussian scores.
 
         One score is integrated by quadrature, and several over at least ``draws`` fixed draws.
         """
+        raise NotImplementedError
 
-    @abstractmethod
     def log_proba(self, scores: Array) -> Array:
         """(..., classes, rows)."""
+        raise NotImplementedError
 
-    @abstractmethod
     def predictive(self, mean: Array, root: Array) -> Array:
         """The log of the mean probability over Gaussian scores, (classes, rows)."""
+        raise NotImplementedError
 
-    @abstractmethod
     def leads(self, y: Array) -> Array:
         """(rows, rivals, scores): maps scores to the true class's lead over each other class."""
+        raise NotImplementedError
 
     @abstractmethod
     def observe(self, outputs: Any, y: Any) -> None:
         """The NumPyro statement for the site "y", given ``X @ coef + intercept``."""
 
-    @abstractmethod
     def information(self, outputs: Any) -> Any:
         """Each row's Fisher information in JAX, (rows, scores, scores)."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -253,6 +256,34 @@ class Softmax(Joint):
         p = jax.nn.softmax(outputs)
         by_class = p[:, :, None] * (np.eye(self.n_classes) - p[:, None])
         return self.basis @ by_class @ self.basis.T
+
+
+@dataclass(frozen=True)
+class Continuous(Response):
+    """½ (y - f)²: a Normal ``y``. The NumPy methods take the noise to be 1."""
+
+    noise: Any = 1.0
+    loss = Squared()
+    n_classes = n_scores = 1
+
+    @property
+    def basis(self) -> Array:
+        return np.ones((1, 1))
+
+    def value(self, y: Array, scores: Array) -> Array:
+        return 0.5 * (scores[..., 0, :] - y) ** 2
+
+    def slope(self, y: Array, scores: Array) -> Array:
+        return scores - y
+
+    def curvature(self, y: Array, scores: Array) -> Array:
+        return np.ones((len(y), 1, 1))
+
+    def observe(self, outputs: Any, y: Any) -> None:
+        import numpyro
+        import numpyro.distributions as dist
+
+        numpyro.sample("y", dist.Normal(outputs, self.noise), obs=y)
 
 
 def contrasts(n_classes: int) -> Array:

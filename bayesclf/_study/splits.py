@@ -21,7 +21,8 @@ class Split:
 def make_splits(cv: Any, X: Any, y: Array, groups: Any, train_sizes: Any, seed: int) -> list[Split]:
     """Each fold at each of ``train_sizes``, and at full size last."""
     splitter = _splitter(cv, y, groups is not None, seed)
-    folds = [(np.asarray(a), np.asarray(b)) for a, b in splitter.split(X, y, groups)]
+    rows = np.arange(len(y))  # indexing it turns masks into positions
+    folds = [(rows[a], rows[b]) for a, b in splitter.split(X, y, groups)]
     if not folds:
         raise ValueError("cv gave no folds.")
     full, least = round(np.mean([len(a) for a, _ in folds])), min(len(a) for a, _ in folds)

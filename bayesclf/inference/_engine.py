@@ -72,7 +72,10 @@ class Notes(list[str]):
 
 def require_proper(problem: Problem, mode: Array | None = None) -> None:
     """Refuse a posterior that a flat prior leaves with infinite mass."""
-    if problem.linear is not None and (messages := find_defects(problem.linear, mode).messages):
+    messages = [] if problem.linear is None else find_defects(problem.linear, mode).messages
+    if problem.conjugate is not None and problem.conjugate.dependence:
+        messages = [problem.conjugate.dependence]
+    if messages:
         raise UnsupportedError(
             "Under a flat prior this posterior is improper, and its Hessian singular. "
             + " ".join(messages)

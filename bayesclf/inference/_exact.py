@@ -5,7 +5,8 @@ import numpy as np
 from bayesclf._posterior.posterior import Posterior
 from bayesclf._posterior.results import Check, Diagnostics, Evidence
 from bayesclf._problems.problem import Problem, Traits
-from bayesclf.inference._engine import Engine
+from bayesclf.errors import UnsupportedError
+from bayesclf.inference._engine import Engine, require_proper
 
 
 class Exact(Engine):
@@ -23,6 +24,9 @@ class Exact(Engine):
 
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         assert problem.conjugate is not None
+        require_proper(problem)
+        if problem.conjugate.obstacle:
+            raise UnsupportedError(f"There is no exact posterior. {problem.conjugate.obstacle}")
         laws, objective = problem.conjugate.posterior, -problem.conjugate.log_evidence
         estimate = {name: value for law in laws for name, value in law.mean().items()}
         diagnostics = Diagnostics("exact", "closed form", True, 0, objective, np.array([objective]))

@@ -8,7 +8,7 @@ from bayesclf._base import Array
 from bayesclf._posterior.gaussian import Blocks, Full, Gaussian
 from bayesclf._problems.curvature import Curvature
 from bayesclf._problems.linear import Linear
-from bayesclf._problems.response import score_roots
+from bayesclf._problems.response import Terms, score_roots
 from bayesclf._solvers.linalg import inverse_root
 from bayesclf._solvers.minimize import Minimum, lbfgs, newton
 
@@ -20,22 +20,26 @@ class Expected:
     linear: Linear
     roots: Array
     draws: int = 128
-    _last: tuple[Array, Array] = field(init=False, default=(np.empty(0), np.empty(0)))
+    _last: tuple[Array, Terms] | None = field(init=False, default=None)
+
+    def _terms(self, x: Array) -> Terms:
+        if self._last is None or self._last[0] is not x:
+            linear = self.linear
+            self._last = (
+                x,
+                linear.response.expected(linear.rows.y, linear.scores(x), self.roots, self.draws),
+            )
+        return self._last[1]
 
     def energy(self, x: Array) -> tuple[float, Array]:
-        linear = self.linear
         with np.errstate(over="ignore", invalid="ignore"):
-            terms = linear.response.expected(
-                linear.rows.y, linear.scores(x), self.roots, self.draws
+            (losses, slopes, _), (value, gradient) = self._terms(x), self.linear.penalty(x)
+            return float(value + losses @ self.linear.rows.weights), gradient + self.linear.pull(
+                slopes
             )
-            value, gradient = linear.penalty(x)
-            self._last = x, terms[2]
-            return float(value + terms[0] @ linear.rows.weights), gradient + linear.pull(terms[1])
 
     def curvature(self, x: Array) -> Array:
-        if self._last[0] is not x:
-            self.energy(x)
-        return self._last[1]
+        return self._terms(x)[2]
 
     def hessian(self, x: Array) -> Array:
         return self.linear.add_prior(self.linear.gram(self.curvature(x)))
@@ -47,10 +51,14 @@ class Expected:
 
 
 def corrected_mean(
-    linear: Linear, mode: Array, curvature: Curvature, temperature: float
-) -> Minimum:
-    roots = score_roots(temperature * curvature.row_covariance, linear.scores(mode))
-    return Expected(linear, roots).minimum(mode, 1e-4)
+    linear: Linear, mode: Minimum, curvature: Curvature, temperature: float
+) -> Minimum | None:
+    """None where a loss that grows exponentially makes the Gaussian's far tail all that counts."""
+    roots = score_roots(temperature * curvature.row_covariance, linear.scores(mode.x))
+    expected = Expected(linear, roots)
+    if not expected.energy(mode.x)[0] < 1e4 * (abs(mode.value) + linear.rows.weights.sum()):
+        return None
+    return expected.minimum(mode.x, 1e-4)
 
 
 def variational_gaussian(

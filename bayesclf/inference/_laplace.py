@@ -1,6 +1,7 @@
 """The Laplace approximation."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -13,16 +14,20 @@ from bayesclf._problems.curvature import BY_COLUMN_NOTE, curvature_at
 from bayesclf._problems.linear import MOST_DENSE, Linear
 from bayesclf._problems.problem import Density, Problem, Traits
 from bayesclf._solvers.linalg import cholesky, flat_directions, inverse_root
+from bayesclf._solvers.minimize import Minimum
 from bayesclf._solvers.variational import shift_mean
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference._engine import Notes, require_proper
-from bayesclf.inference._expected import corrected_mean
+from bayesclf.inference._expected import corrected_mean, variational_gaussian
 from bayesclf.inference._gaussian import GaussianEngine
-from bayesclf.inference._mode import OPTIMIZERS, still_moving, unconverged
+from bayesclf.inference._mode import OPTIMIZERS, still_moving
+
+if TYPE_CHECKING:
+    from bayesclf._problems.compiled import Compiled
 
 _TEMPERED = (
-    "predict_proba is tempered ({:g}), so it is sharper than the mean of the draws. Intervals keep "
-    "the posterior's whole spread."
+    "predict_proba is tempered ({:g}), so it is sharper than the mean of the draws. Coefficients, intervals and draws keep "
+    "to the untempered posterior."
 )
 
 
@@ -35,9 +40,9 @@ class Laplace(GaussianEngine):
     ----------
     correct_mean : keep the covariance, and move the centre to the minimum of the expected energy.
         That is close to the posterior mean, which lies beyond the mode when data are few.
-    temperature : for a linear model, multiplies the covariance in ``predict_proba`` and in the
-        mean's correction. At 0 the probabilities are the MAP's. Intervals and draws keep the
-        whole covariance.
+    temperature : for a linear model, multiplies the covariance that ``predict_proba`` averages
+        over and corrects its centre for. At 0 the probabilities are the MAP's. Coefficients,
+        intervals and draws are not tempered.
     backend : "numpyro" forces the generic path.
     """
 
@@ -69,38 +74,52 @@ class Laplace(GaussianEngine):
             raise UnsupportedError("A temperature needs the fast path of a linear model.")
         mode = auto.run(density, density.start(rng), 1e-6, auto.max_iter)
         require_proper(problem, mode.x if mode.converged else None)
-        center = mode
+        tempered = None
         if isinstance(density, Linear):
-            if (curvature := curvature_at(density, mode.x)) is None:
-                raise _singular(density, mode.x)
-            covariance, log_volume = curvature.covariance, curvature.log_volume
-            notes += [BY_COLUMN_NOTE] if density.size > MOST_DENSE else []
-            if self.correct_mean:
-                center = corrected_mean(density, mode.x, curvature, self.temperature)
+            center, gaussian, tempered = self._linear(density, mode, notes)
         else:
-            hessian = density.hessian(mode.x)
-            if (lower := cholesky(hessian)) is None or still_moving(density, mode.x, hessian):
-                raise _singular(density, mode.x)
-            root = inverse_root(lower)
-            covariance, log_volume = Full(root), float(-np.log(np.diag(lower)).sum())
-            if self.correct_mean:
-                center = shift_mean(density.energies, mode.x, root)
-        notes += [_TEMPERED.format(self.temperature)] if self.temperature != 1 else []
-        failed = [found for found in (mode, center) if not found.converged]
-        if failed:
-            notes.warn(unconverged(failed[0]), ConvergenceWarning)
+            center, gaussian = self._generic(density, mode)
+        if not (converged := mode.converged and center.converged):
+            notes.warn(
+                f"The search for Laplace's {'mean' if mode.converged else 'mode'} did not converge. "
+                "Use a tighter prior, or inference='vi' or 'mcmc'.",
+                ConvergenceWarning,
+            )
+        solver = mode.solver + ("+mean correction" if self.correct_mean else "")
         diagnostics = Diagnostics(
-            self._name,
-            mode.solver + ("+mean correction" if self.correct_mean else ""),
-            not failed,
-            mode.n_iter,
-            mode.value,
-            mode.history,
-            notes=tuple(notes),
+            self._name, solver, converged, mode.n_iter, mode.value, mode.history, notes=tuple(notes)
         )
-        gaussian = Gaussian(center.x, covariance, log_volume)
-        posterior = self._posterior(density, gaussian, diagnostics, rng)
-        return replace(posterior, temperature=self.temperature)
+        return replace(self._posterior(density, gaussian, diagnostics, rng), tempered=tempered)
+
+    def _linear(
+        self, linear: Linear, mode: Minimum, notes: Notes
+    ) -> tuple[Minimum, Gaussian, tuple[Array, float] | None]:
+        if (curvature := curvature_at(linear, mode.x)) is None:
+            raise _singular(linear, mode.x)
+        covariance, tempered = curvature.covariance, None
+        notes += [BY_COLUMN_NOTE] if linear.size > MOST_DENSE else []
+
+        def center_at(temperature: float) -> Minimum | None:
+            moves = self.correct_mean and temperature > 0
+            return corrected_mean(linear, mode, curvature, temperature) if moves else mode
+
+        if (center := center_at(1.0)) is None:
+            full = linear.size <= MOST_DENSE
+            center, variational = variational_gaussian(linear, linear.start(), full, 1e-3, 1000)
+            covariance = variational.covariance
+            notes.append("Laplace's covariance was far too wide for this loss, so VI's is used.")
+        if self.temperature != 1:
+            tempered = (center_at(self.temperature) or center).x, float(self.temperature)
+            notes.append(_TEMPERED.format(self.temperature))
+        return center, Gaussian(center.x, covariance, curvature.log_volume), tempered
+
+    def _generic(self, density: "Compiled", mode: Minimum) -> tuple[Minimum, Gaussian]:
+        hessian = density.hessian(mode.x)
+        if (lower := cholesky(hessian)) is None or still_moving(density, mode.x, hessian):
+            raise _singular(density, mode.x)
+        root = inverse_root(lower)
+        center = shift_mean(density.energies, mode.x, root) if self.correct_mean else mode
+        return center, Gaussian(center.x, Full(root), float(-np.log(np.diag(lower)).sum()))
 
     def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
         gaussian = posterior.gaussian

@@ -109,8 +109,23 @@ class _Mode(Engine):
         sd = {name: value for law in laws for name, value in law.mode_sd().items()}
         objective = conjugate.energy(estimate, self._uses_prior)
         history = np.array([objective])
-        diagnostics = Diagnostics(self._name, "closed form", True, 0, objective, history)
-        return Posterior(estimate, diagnostics, point=True, sd=sd)
+        notes = Notes()
+        if conjugate.dependence:
+            notes.warn(conjugate.dependence, InferenceWarning)
+        if not conjugate.converged:
+            notes.warn(
+                "The normal equations were not solved. Use a tighter prior.", ConvergenceWarning
+            )
+        diagnostics = Diagnostics(
+            self._name,
+            "closed form",
+            conjugate.converged,
+            0,
+            objective,
+            history,
+            notes=tuple(notes),
+        )
+        return Posterior(estimate, diagnostics, point=True, sd=sd, laws=laws)
 
     def _check(self, problem: Problem, posterior: Posterior) -> Check:
         if notes := posterior.diagnostics.notes:

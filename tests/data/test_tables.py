@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from numpyro import handlers
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
@@ -143,3 +144,25 @@ def test_bad_input_names_its_cause(options, data, cause):
         estimator.fit(**{"X": GOOD, "y": [0, 1, 1, 0], **data})
     with pytest.raises(NotFittedError):
         estimator.predict(GOOD)
+
+
+def test_numbered_columns_are_matched_too():
+    X, y = simulated()
+    fitted = model().fit(pd.DataFrame(X), y)
+    np.testing.assert_allclose(
+        fitted.predict_proba(pd.DataFrame(X)[[2, 0, 1]]), fitted.predict_proba(X)
+    )
+
+
+def test_the_program_encodes_a_numeric_category():
+    X = 10 + 10 * TAB[0]
+    fitted = model(categorical=[0], inference="map").fit(X, TAB[1])
+    sites = {"coef": fitted.coef_[0], "intercept": fitted.intercept_[0]}
+    trace = handlers.trace(handlers.substitute(fitted.numpyro_model(), sites)).get_trace(X, TAB[1])
+    np.testing.assert_allclose(trace["y"]["fn"].probs, fitted.predict_proba(X)[:, 1], atol=1e-6)
+
+
+def test_one_huge_sparse_column_is_named():
+    X, y = simulated()
+    with pytest.warns(DataWarning, match="'x1' is so much larger"):
+        bc.LogisticRegression().fit(sparse.csr_array(X * [1, 1e4, 1]), y)

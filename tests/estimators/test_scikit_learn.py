@@ -39,6 +39,10 @@ def weight_exemptions(estimator):
 
 
 QUICK = [
+    bc.NaiveBayes(),
+    bc.NaiveBayes(inference="map"),
+    bc.LinearRegression(),
+    bc.LinearRegression(Normal(10.0), inference="map"),
     bc.LogisticRegression(),
     bc.LogisticRegression(Normal(1.0), inference="map"),
     bc.LogisticRegression(link="probit", inference="laplace", missing="impute"),

@@ -118,3 +118,25 @@ def program(name="y", law=lambda X, w: dist.Bernoulli(logits=w * X[:, 0]), prior
 def test_an_unusable_program_is_refused(function, cause):
     with pytest.raises(ValueError, match=cause):
         bc.NumPyroClassifier(function, inference="map").fit(*TAB)
+
+
+def test_to_event_on_the_labels_counts_them_once():
+    function = program(law=lambda X, w: dist.Bernoulli(logits=w * X[:, 0]).to_event(1))
+    table = bc.NumPyroClassifier(function, inference="map").fit(*SEP).summary()
+    np.testing.assert_allclose(table.loc["w", ["estimate", "sd"]], [1.00659, 0.67062], atol=1e-5)
+
+
+def test_evidence_refuses_a_masked_prior_and_other_observations():
+    def fit(function, **weights):
+        return bc.NumPyroClassifier(function, inference="laplace").fit(*TAB, **weights)
+
+    def with_more_data(X, y=None):
+        numpyro.sample("x", dist.Normal(0, 1), obs=X[:, 0])
+        program()(X, y)
+
+    with pytest.raises(UnsupportedError, match="'w' is improper"):
+        fit(program(prior=dist.Normal(0, 1).mask(False))).log_evidence()
+    with pytest.raises(UnsupportedError, match="jointly with 'x'"):
+        bc.bayes_factor(fit(program()), fit(with_more_data))
+    with pytest.raises(UnsupportedError, match="Repeat the rows"):
+        fit(with_more_data, sample_weight=2)

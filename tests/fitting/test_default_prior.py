@@ -93,11 +93,22 @@ def test_text_is_tempered_and_no_worse_than_a_tuned_peer():
     np.testing.assert_allclose(again.predict_proba(X_test), proba, atol=1e-4)
 
 
-def test_temperature_zero_predicts_as_map_and_keeps_laplaces_intervals():
+def test_temperature_zero_predicts_as_map_and_leaves_the_intervals():
     X, y = simulated(30)
     cold, point, plain = (
         bc.LogisticRegression(Normal(2.0), inference=engine).fit(X, y)
-        for engine in (Laplace(True, temperature=0), "map", "laplace")
+        for engine in (Laplace(True, temperature=0), "map", "auto")
     )
     np.testing.assert_allclose(cold.predict_proba(X), point.predict_proba(X))
     np.testing.assert_allclose(cold.predict_proba_interval(X), plain.predict_proba_interval(X))
+
+
+def test_cloglog_under_a_wide_prior_is_no_worse_than_vi():
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    model = bc.LogisticRegression(Normal(10.0, standardize=True), link="cloglog")
+    ours = log_loss(y, model.fit(X[::9], y[::9]).predict_proba(X))
+    assert "VI's is used" in model.diagnostics_.notes[0]
+    assert (
+        ours
+        <= log_loss(y, model.set_params(inference="vi").fit(X[::9], y[::9]).predict_proba(X)) + 1e-9
+    )

@@ -107,7 +107,9 @@ def test_bayes_factor_refuses(other, cause):
         bc.bayes_factor(fit(*TAB), other())
 
 
-def test_a_ratio_of_bounds_warns():
+def test_a_ratio_of_bounds_or_of_a_poor_laplace_warns():
+    with pytest.warns(InferenceWarning, match="fails its check"):
+        bc.bayes_factor(fit(*SEP, Normal(20.0)), fit(*SEP))
     with pytest.warns(InferenceWarning, match="lower bound"):
         bc.bayes_factor(fit(*TAB), fit(*TAB, inference="vi"))
 

@@ -133,7 +133,36 @@ def softmax_log_likelihood(u, v):
     return sum(logs[k][..., y3 == k].sum(axis=-1) for k in range(3))
 
 
+def bernoulli_logs(u, ones, zeros):
+    return ones * special.log_expit(u) + zeros * special.log_expit(-u)
+
+
+TARGET = 40 + 3 * (x + RNG.normal(size=30))
 CASES = {
+    "naive_bayes": Case(
+        lambda engine: bc.NaiveBayes(
+            concentration=2, class_prior=[0.5, 0.5], inference=engine, random_state=0
+        ).fit(np.repeat([True, False, True, False], [3, 9, 8, 4])[:, None], np.arange(24) >= 12),
+        2,
+        lambda u, v: bernoulli_logs(u, 3, 9) + bernoulli_logs(v, 8, 4),
+        lambda u, v: bernoulli_logs(u, 1, 1) + bernoulli_logs(v, 1, 1),
+        shown=lambda *u: special.expit(u),
+        log_jacobian=lambda u, v: bernoulli_logs(u, 1, 1) + bernoulli_logs(v, 1, 1),
+        engines=(ML, MAP, Laplace, VI, MCMC, Exact),
+    ),
+    "regression": Case(
+        lambda engine: bc.LinearRegression(
+            Normal(1.5, loc=1.0), fit_intercept=False, inference=engine, random_state=0
+        ).fit(X, TARGET - 40),
+        2,
+        lambda w, u: stats.norm.logpdf(TARGET - 40, scores(0, w), np.exp(u)[..., None]).sum(
+            axis=-1
+        ),
+        lambda w, u: stats.norm.logpdf(w, 1, 1.5 * np.exp(u)) - u,
+        shown=lambda w, u: np.array([w, np.exp(u)]),
+        log_jacobian=lambda w, u: u,
+        engines=(ML, MAP, Laplace, VI, MCMC, Exact),
+    ),
     "coin": Case(
         lambda engine: bc.BetaBinomial(2, 3, inference=engine, random_state=0).fit(7, 10),
         1,

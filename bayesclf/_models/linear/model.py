@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,8 @@ from bayesclf._data.blocks import check_size
 from bayesclf._data.moments import Moments
 from bayesclf._models.linear.basis import Basis, RowSpace
 from bayesclf._models.linear.predictor import LinearPredictor
-from bayesclf._models.linear.prior import ColumnPriors, PriorSpec, spreads
+from bayesclf._models.linear.prior import ColumnPriors, PriorSpec, spreads, warn_if_unlike
+from bayesclf._models.predictor import Predictor
 from bayesclf._posterior.posterior import Posterior
 from bayesclf._problems.identification import find_defects
 from bayesclf._problems.linear import MOST_DENSE, Linear, Rows
@@ -52,23 +53,24 @@ class LinearModel:
     breadth: float
     rest_scale: float = 1.0  # of the prior outside a lift's features
 
+    hyperprior_width: ClassVar[float] = 0.7  # the sd of the log of scale * breadth
+
     @classmethod
     def of(
         cls,
         X: Matrix,
         weights: Array,
         *,
-        loss: Loss,
-        n_classes: int,
+        response: Response,
         spec: PriorSpec,
         which: Array,
         names: tuple[str, ...],
         shared_scale: bool,
         most_span: int = MOST_DENSE,
-    ) -> "LinearModel":
+    ) -> Self:
         """``which`` gives each column's family. Up to ``most_span`` parameters, wide data are
         fitted in the span of their rows."""
-        response, intercept = _response(loss, n_classes, spec), spec.intercept is not None
+        intercept = spec.intercept is not None
         moments = Moments.of(X, weights)
         spread = spreads(moments, intercept, shared_scale)
         share = np.divide(moments.sd, spread, out=np.zeros(len(spread)), where=spread > 0)
@@ -78,6 +80,8 @@ class LinearModel:
         by_family = np.array([(p.loc, p.scale, p.standardize) for p in families], dtype=float)
         loc, width, standardized = by_family[which].T
         unit = np.where(standardized, spread, 1.0)
+        if shared_scale and standardized.any():
+            warn_if_unlike(moments.sd, names)
         ignored, unit = unit == 0, np.where(unit > 0, unit, 1.0)
         prior = ColumnPriors(families, which, loc / unit, width / unit)
 
@@ -104,6 +108,10 @@ class LinearModel:
         return tuple(self.names[j] for j in np.flatnonzero(~self.prior.proper))
 
     @property
+    def reported_prior(self) -> Any:
+        return self.spec.reported(self.scale)
+
+    @property
     def has_flat_intercept(self) -> bool:
         return self.spec.intercept is not None and not self.spec.intercept._proper
 
@@ -112,7 +120,7 @@ class LinearModel:
         flat = f", with a flat intercept under {self.response.loss!r}" * self.has_flat_intercept
         return f"the labels of {self.response.n_classes} classes{flat}"
 
-    def with_scale(self, scale: float) -> "LinearModel":
+    def with_scale(self, scale: float) -> Self:
         """This model with another value of the learned scale, in the same coordinates."""
         factor = scale / self.scale
         return replace(
@@ -161,30 +169,25 @@ class LinearModel:
             anchor = self.basis.design(self.anchor[None])[0].dense()[0]
         return Linear(rows, self.response, precision, loc, anchor, self._working_names)
 
-    def predictor(self, posterior: Posterior) -> LinearPredictor:
+    def predictor(self, posterior: Posterior) -> Predictor:
         return LinearPredictor.of(
             posterior, self.response, self.basis, self.rest_scale, len(self.names)
         )
 
     def generative(self) -> Callable[..., None]:
         """The program ``(X, y=None)`` in the user's units."""
-        from bayesclf._models.linear.program import linear_classifier
+        return partial(self._program(), prior=self.prior, anchor=self.anchor)
 
-        return partial(
-            linear_classifier,
-            response=self.response,
-            prior=self.prior,
-            intercept_prior=self.spec.intercept,
-            anchor=self.anchor,
-        )
+    def _program(self) -> Callable[..., None]:
+        from bayesclf._models.linear.program import linear_model
+
+        return partial(linear_model, response=self.response, intercept_prior=self.spec.intercept)
 
     def _working_program(self, rows: Rows, anchor: Array | None) -> Program:
         """The same program on the working columns, with every number that varies as data."""
-        from bayesclf._models.linear.program import linear_classifier
 
         def function(loc: Any, scale: Any, **data: Any) -> None:
-            prior, own = replace(self.working, loc=loc, scale=scale), self.spec.intercept
-            linear_classifier(**data, response=self.response, prior=prior, intercept_prior=own)
+            self._program()(**data, prior=replace(self.working, loc=loc, scale=scale))
 
         (n, q), d = rows.design.shape, len(self.working.loc)
         remedy = "Use a Normal prior and inference='auto', which keep it sparse."
@@ -208,7 +211,7 @@ class LinearModel:
         return names + ["intercept"] * self.basis.intercept
 
 
-def _response(loss: Loss, n_classes: int, spec: PriorSpec) -> Response:
+def class_response(loss: Loss, n_classes: int, spec: PriorSpec) -> Response:
     if n_classes == 2:
         return Binary(loss)
     if type(loss) not in JOINT_FORMS:

@@ -1,5 +1,6 @@
 """A user's ``prior`` argument, as a location and a scale for each column."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._data.moments import Moments
-from bayesclf.errors import UnsupportedError, _listing
+from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
 from bayesclf.priors import Flat, Jeffreys, Normal, Prior
 
 REST = "*"
@@ -51,6 +52,21 @@ class PriorSpec:
 
     def without_priors(self) -> "PriorSpec":
         return PriorSpec({}, Flat(), self.intercept and Flat())
+
+    def transformed(self, loc: float, scale: float, shift: float) -> "PriorSpec":
+        """For a target in other units: ``loc`` and ``scale`` multiply, and the intercept shifts."""
+
+        def moved(prior: Any, shift: float = 0.0) -> Any:
+            if prior is None or not prior._proper:
+                return prior
+            prior = copy.copy(prior)
+            prior.loc, prior.scale = prior.loc * loc + shift, prior.scale * scale
+            return prior
+
+        named = {name: moved(prior) for name, prior in self.named.items()}
+        return replace(
+            self, named=named, rest=moved(self.rest), intercept=moved(self.intercept, shift)
+        )
 
     def reported(self, learned_scale: float) -> Any:
         """The argument that gives the same fit without learning anything."""
@@ -120,6 +136,18 @@ def spreads(moments: Moments, intercept: bool, shared: bool) -> Array:
         unit = varying.max() * np.sqrt(np.mean((varying / varying.max()) ** 2))
         return np.full(len(spread), unit)
     return spread if intercept else np.where(spread > 0, spread, np.abs(moments.mean))
+
+
+def warn_if_unlike(sd: Array, names: tuple[str, ...]) -> None:
+    """A shared scale suits columns of one kind, such as word counts."""
+    top = int(sd.argmax())
+    others = np.linalg.norm(np.delete(sd, top) / (sd[top] or 1.0))
+    if 0 < others < 0.1:
+        _warn(
+            f"Sparse columns share one prior scale, and {names[top]!r} is so much larger than the "
+            "rest that they are shrunk to almost nothing. Rescale it, or pass a dense matrix.",
+            DataWarning,
+        )
 
 
 def _checked(name: str, prior: Any, may_be_auto: bool = False) -> Prior:

@@ -1,4 +1,4 @@
-"""The NumPyro program that defines every linear classifier. Importing this loads JAX."""
+"""The NumPyro program that defines every linear model. Importing this loads JAX."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from bayesclf._problems.response import Response, contrasts
 from bayesclf.priors import Jeffreys, Prior
 
 
-def linear_classifier(
+def linear_model(
     X: Any,
     y: Any = None,
     weights: Any = 1.0,
@@ -23,19 +23,20 @@ def linear_classifier(
     prior: ColumnPriors,
     intercept_prior: Prior | None,
     anchor: Any,
+    unit: Any = 1.0,
 ) -> None:
     """coef ~ prior, intercept ~ its prior, and y ~ response(X coef + intercept).
 
-    The intercept's prior is on the score at x = ``anchor``.
+    The intercept's prior is on the score at x = ``anchor``. ``unit`` multiplies the priors' scales.
     """
-    coef = numpyro.sample("coef", _law(prior, prior.loc, response))
+    coef = numpyro.sample("coef", _law(prior, prior.loc, unit, response))
     outputs = X @ coef
     if intercept_prior is not None:
         own = ColumnPriors(
             (intercept_prior,), np.array(0), np.array(0), np.array(intercept_prior.scale)
         )
         loc = intercept_prior.loc - anchor @ coef
-        outputs += numpyro.sample("intercept", _law(own, loc, response))
+        outputs += numpyro.sample("intercept", _law(own, loc, unit, response))
     if isinstance(prior.families[0], Jeffreys):
         Z = X if intercept_prior is None else jnp.column_stack([X, jnp.ones(len(X))])
         by_row = jnp.reshape(weights, (-1, 1, 1)) * response.information(outputs)
@@ -47,13 +48,13 @@ def linear_classifier(
         response.observe(outputs, y)
 
 
-def _law(prior: ColumnPriors, loc: Any, response: Response) -> Any:
+def _law(prior: ColumnPriors, loc: Any, unit: Any, response: Response) -> Any:
     """The distribution of coefficients (columns,) or (columns, classes), or of an intercept."""
-    if response.n_classes == 2:
+    if response.n_scores == 1:
         if len(prior.used) == 1:
-            return prior.used[0]._distribution(loc, prior.scale).to_event()
-        return Coefficients(prior, prior.which, loc, prior.scale, zero_sum=False)
-    which, scale = prior.which[..., None], jnp.asarray(prior.scale)[..., None]
+            return prior.used[0]._distribution(loc, unit * prior.scale).to_event()
+        return Coefficients(prior, prior.which, loc, unit * prior.scale, zero_sum=False)
+    which, scale = prior.which[..., None], jnp.asarray(unit * prior.scale)[..., None]
     loc = loc[..., None] if prior.which.ndim else loc
     zero_sum = response.n_scores < response.n_classes or not prior.proper.all()
     loc = jnp.broadcast_to(loc, (*prior.which.shape, response.n_classes))

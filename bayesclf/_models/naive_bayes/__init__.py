@@ -1,0 +1,1 @@
+"""p(y) ∏ p(x_j | y), with conjugate priors."""

@@ -1,0 +1,126 @@
+"""The Gaussian family."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from bayesclf._base import Array, Matrix, Sites
+from bayesclf._data.cells import class_totals
+from bayesclf._models.naive_bayes.family import Family, Terms
+from bayesclf._posterior.laws import NormalInverseGamma
+
+_SITES = "gaussian_mean", "gaussian_variance"
+# The prior, for a column of mean 0 and variance 1. Its predictive is a t with 3 degrees of freedom
+# and about that spread, and it adds little to a class that is much narrower than the column.
+_COUNT, _SHAPE, _SCALE = 0.1, 1.5, 0.1
+_LEAST_VARIANCE = 1e-9  # of the column's, for ML on a class whose values are all equal
+
+
+@dataclass(frozen=True)
+class Gaussian(Family):
+    """Statistics: the weight, the mean and the sum of squared deviations. A constant is ignored."""
+
+    name = "gaussian"
+
+    @classmethod
+    def count(cls, X: Matrix, members: Matrix) -> tuple[Array, ...]:
+        n = class_totals(X, members, np.ones_like)
+        n[n < 1e-12 * members.sum()] = 0.0
+        share = np.divide(1, n, out=np.zeros_like(n), where=n > 0)
+        mean = class_totals(X, members, lambda x: x) * share
+        mean += class_totals(X, members, np.subtract, mean) * share
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = class_totals(X, members, lambda x, mean: (x - mean) ** 2, mean)
+        if not np.isfinite(squares).all():
+            raise ValueError("A Gaussian column is too large to square. Rescale it below 1e150.")
+        return n, mean, np.maximum(squares, 0.0)
+
+    def merged(self, other: Self) -> Self:
+        (n, mean, squares), (more, other_mean, other_squares) = self.stats, other.stats
+        share, gap = (
+            np.divide(more, n + more, out=np.zeros_like(n), where=more > 0),
+            other_mean - mean,
+        )
+        return replace(
+            self, stats=(n + more, mean + share * gap, squares + other_squares + n * share * gap**2)
+        )
+
+    @cached_property
+    def _pooled(self) -> tuple[Array, Array, Array]:
+        """Each column's mean and variance over all classes, and whether it varies."""
+        n, mean, squares = self.stats
+        total = np.maximum(n.sum(axis=0), 1e-300)
+        center = np.sum(n / total * mean, axis=0)
+        variance = np.sum(squares / total + (np.sqrt(n / total) * (mean - center)) ** 2, axis=0)
+        varies = np.sqrt(variance) > 1e-14 * np.abs(center)
+        return center, np.where(varies, variance, 1.0), varies
+
+    def law(self, prior: bool = True, data: float = 1.0) -> NormalInverseGamma:
+        center, variance, varies = self._pooled
+        n, mean, squares = self.stats
+        n, squares = n * data * varies, squares * data * varies
+        if not prior:  # a class that never shows the column takes the whole column's moments
+            seen, count = n > 0, np.where(n > 0, n, 1.0)
+            within = np.where(
+                seen, np.maximum(squares / count, _LEAST_VARIANCE * variance), variance
+            )
+            return NormalInverseGamma(
+                _SITES, np.where(seen, mean, center), count, count / 2 - 1.5, within * count / 2
+            )
+        count, gap = _COUNT + n, np.where(n > 0, mean - center, 0.0)
+        scale = _SCALE * variance + (squares + _COUNT * n / count * gap**2) / 2
+        return NormalInverseGamma(_SITES, center + n / count * gap, count, _SHAPE + n / 2, scale)
+
+    def log_base(self) -> float:
+        return float(-np.sum(self.stats[0] * self._pooled[2]) / 2 * np.log(2 * np.pi))
+
+    def terms(self, sites: Sites) -> Terms:
+        def normal(x: Array, mean: Array, slope: Array, peak: Array) -> Array:
+            return peak - np.clip((x - mean) * slope, -1e100, 1e100) ** 2
+
+        (mean, variance), varies = (sites[name] for name in _SITES), self._pooled[2]
+        return normal, (
+            mean,
+            varies / np.sqrt(2 * variance),
+            -0.5 * np.log(2 * np.pi * variance) * varies,
+        )
+
+    def predictive_terms(self) -> Terms:
+        def student(x: Array, loc: Array, slope: Array, power: Array, peak: Array) -> Array:
+            return peak - power * np.log1p(np.clip((x - loc) * slope, -1e100, 1e100) ** 2)
+
+        law, varies = self.law(), self._pooled[2]
+        reach = np.sqrt(2 * law.scale) * np.sqrt(1 + 1 / law.count)
+        peak = -special.betaln(law.shape, 0.5) - np.log(reach)
+        return student, (law.loc, varies / reach, law.shape + 0.5, peak * varies)
+
+    def sample_parameters(self) -> Any:
+        import jax.numpy as jnp
+        import numpyro
+        import numpyro.distributions as dist
+
+        # Sampled in the column's own units, so that no engine sees how the user scaled it.
+        (center, variance, _), shape = self._pooled, self.stats[0].shape
+        ratio = numpyro.sample(
+            "_variance", dist.InverseGamma(_SHAPE, _SCALE).expand(shape).to_event()
+        )
+        shift = numpyro.sample("_mean", dist.Normal(0.0, jnp.sqrt(ratio / _COUNT)).to_event())
+        mean = numpyro.deterministic(_SITES[0], center + np.sqrt(variance) * shift)
+        sd = jnp.sqrt(numpyro.deterministic(_SITES[1], variance * ratio))
+        return lambda y, x: dist.Normal(mean[y], sd[y])
+
+    def observed(self, X: Array) -> tuple[Array, Array]:
+        return np.nan_to_num(X), 1.0 * ~np.isnan(X) * self._pooled[2]
+
+    def pseudo_rows(self) -> tuple[Array, Array]:
+        law = self.law(prior=False)
+        sd = np.sqrt(self.stats[2] / law.count)
+        half = self.stats[0] * self._pooled[2] / 2
+        return np.array([law.loc - sd, law.loc + sd]), np.array([half, half])
+
+    def simulate(self, sites: Sites, rng: np.random.Generator) -> Array:
+        center, _, varies = self._pooled
+        return np.where(varies, rng.normal(sites[_SITES[0]], np.sqrt(sites[_SITES[1]])), center)
