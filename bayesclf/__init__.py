@@ -8,8 +8,10 @@ from bayesclf import errors, inference, losses, priors
 from bayesclf._data.labels import expand_counts
 from bayesclf._estimators.coin import BetaBinomial
 from bayesclf._estimators.functions import bayes_factor, prior_predictive
-from bayesclf._estimators.linear import LogisticRegression
+from bayesclf._estimators.loss import LossClassifier
 from bayesclf._estimators.naive_bayes import NaiveBayes
+from bayesclf._estimators.perceptron import Perceptron
+from bayesclf._estimators.presets import SVM, LogisticRegression
 from bayesclf._estimators.regression import LinearRegression
 from bayesclf._estimators.user import NumPyroClassifier
 from bayesclf._study.compare import compare
@@ -18,11 +20,14 @@ from bayesclf._study.study import Study
 __version__ = "0.1.0"
 
 __all__ = [
+    "SVM",
     "BetaBinomial",
     "LinearRegression",
     "LogisticRegression",
+    "LossClassifier",
     "NaiveBayes",
     "NumPyroClassifier",
+    "Perceptron",
     "Study",
     "bayes_factor",
     "compare",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import pandas as pd
 from sklearn import datasets
 
-from bayesclf._estimators.linear import LogisticRegression
+from bayesclf._estimators.presets import LogisticRegression
 from bayesclf._study.compare import compare
 from bayesclf.errors import _listing
 

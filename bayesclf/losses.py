@@ -14,7 +14,20 @@ from scipy import special
 
 from bayesclf._base import Array, Configured, resolve
 
-__all__ = ["Cloglog", "Logistic", "Loss", "MarginLoss", "Probit", "Squared"]
+__all__ = [
+    "Cloglog",
+    "Exponential",
+    "Hinge",
+    "Logistic",
+    "Loss",
+    "MarginLoss",
+    "Probit",
+    "ShiftedLogistic",
+    "Sigmoid",
+    "Squared",
+    "SquaredHinge",
+    "ZeroOne",
+]
 
 
 class Loss(Configured):
@@ -28,15 +41,36 @@ class Loss(Configured):
     smooth : the first derivative is continuous.
     analytic : every derivative is continuous, so that a few quadrature nodes are enough.
     convex : convex in the score.
-    strictly_falling : a larger margin always lowers it, so separated data have no optimum.
+    falling : a larger margin never raises it, so separated data have no single optimum.
+    bounded : it has a ceiling, so exp(-loss) does not fall to zero.
     likelihood : exp(-loss) sums to one over the two labels.
     """
 
     smooth: ClassVar[bool] = True
     analytic: ClassVar[bool] = False
     convex: ClassVar[bool] = True
-    strictly_falling: ClassVar[bool] = True
+    falling: ClassVar[bool] = True
     likelihood: ClassVar[bool] = False
+    bounded: ClassVar[bool] = False
+
+    _hinge: ClassVar[bool] = False  # exactly max(0, 1 - m), so the mode is a quadratic program's
+    _hard: ClassVar[bool] = False
+    _most_dual: ClassVar[float] = 0.0  # where positive, the bound on a multiplier in ``_dual``
+    _fittable: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        """A user's subclass may change the formula, so it inherits no shortcut built on it."""
+        super().__init_subclass__()
+        if cls.__module__ != __name__ and {"value", "of_margin"} & set(vars(cls)):
+            cls._hinge, cls._most_dual = False, 0.0
+            base = MarginLoss if issubclass(cls, MarginLoss) and "value" not in vars(cls) else Loss
+            for name in {"slope", "curvature", "margin_slope", "margin_curvature"} - set(vars(cls)):
+                if hasattr(base, name):
+                    setattr(cls, name, getattr(base, name))
+
+    def _dual(self, multiplier: Array) -> Array:
+        """min over m of loss(m) + multiplier·m."""
+        raise NotImplementedError
 
     def value(self, y: Any, score: Any, xp: Any = np) -> Any:
         """The loss, elementwise."""
@@ -150,7 +184,7 @@ class Squared(MarginLoss):
     """½ (1 - m)², which is ½ (y - f)²: least squares on the labels."""
 
     analytic = True
-    strictly_falling = False
+    falling = False
 
     def of_margin(self, margin: Any, xp: Any = np) -> Any:
         return 0.5 * (1 - margin) ** 2
@@ -160,6 +194,104 @@ class Squared(MarginLoss):
 
     def margin_curvature(self, margin: Array) -> Array:
         return np.ones_like(margin)
+
+
+class ShiftedLogistic(Logistic):
+    """log(1 + exp(1 - m)): a smooth hinge."""
+
+    likelihood = False
+
+    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+        return super().of_margin(margin - 1, xp)
+
+    def margin_slope(self, margin: Array) -> Array:
+        return super().margin_slope(margin - 1)
+
+    def margin_curvature(self, margin: Array) -> Array:
+        return super().margin_curvature(margin - 1)
+
+
+class Hinge(MarginLoss):
+    """max(0, 1 - m): the SVM's loss."""
+
+    smooth = False
+    _hinge = True
+    _most_dual = 1.0
+
+    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+        return xp.maximum(0.0, 1 - margin)
+
+    def margin_slope(self, margin: Array) -> Array:
+        return -1.0 * (margin < 1)
+
+    def margin_curvature(self, margin: Array) -> Array:
+        return np.zeros_like(margin)
+
+    def _dual(self, multiplier: Array) -> Array:
+        return multiplier
+
+
+class _HardMargin(Hinge):
+    """The hinge at an infinite cost."""
+
+    _hard = True
+
+
+class SquaredHinge(MarginLoss):
+    """max(0, 1 - m)²."""
+
+    _most_dual = np.inf
+
+    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+        return xp.maximum(0.0, 1 - margin) ** 2
+
+    def margin_slope(self, margin: Array) -> Array:
+        return -2 * np.maximum(0.0, 1 - margin)
+
+    def margin_curvature(self, margin: Array) -> Array:
+        return 2.0 * (margin < 1)
+
+    def _dual(self, multiplier: Array) -> Array:
+        return multiplier - multiplier**2 / 4
+
+
+class Exponential(MarginLoss):
+    """exp(-m): AdaBoost's loss."""
+
+    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+        return xp.exp(xp.minimum(-margin, 300.0))  # capped so that sums and squares stay finite
+
+    def margin_slope(self, margin: Array) -> Array:
+        return -self.of_margin(margin)
+
+    def margin_curvature(self, margin: Array) -> Array:
+        return self.of_margin(margin)
+
+
+class Sigmoid(MarginLoss):
+    """1 / (1 + exp(m)): a smooth zero-one loss. It resists outliers, but is not convex."""
+
+    analytic = bounded = True
+    convex = False
+
+    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+        return xp.exp(-xp.logaddexp(0.0, margin))
+
+    def margin_slope(self, margin: Array) -> Array:
+        return -Logistic().margin_curvature(margin)
+
+    def margin_curvature(self, margin: Array) -> Array:
+        return Logistic().margin_curvature(margin) * np.tanh(margin / 2)
+
+
+class ZeroOne(MarginLoss):
+    """1 where m ≤ 0, else 0. It is for evaluating and plotting: it has no slope to fit by."""
+
+    smooth = convex = _fittable = False
+    bounded = True
+
+    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+        return xp.where(margin <= 0, 1.0, 0.0)
 
 
 def _differentiate(function: Callable[[Any, Any], Any], at: Array, order: int) -> Array:
@@ -176,7 +308,18 @@ def _differentiate(function: Callable[[Any, Any], Any], at: Array, order: int) -
         return np.array(derivative(jnp.asarray(at, dtype=float), order))
 
 
-_BY_NAME: dict[str, type[Loss]] = {"logistic": Logistic, "probit": Probit, "cloglog": Cloglog}
+_BY_NAME: dict[str, type[Loss]] = {
+    "logistic": Logistic,
+    "shifted_logistic": ShiftedLogistic,
+    "probit": Probit,
+    "cloglog": Cloglog,
+    "hinge": Hinge,
+    "squared_hinge": SquaredHinge,
+    "squared": Squared,
+    "exponential": Exponential,
+    "sigmoid": Sigmoid,
+    "zero_one": ZeroOne,
+}
 
 
 def _resolve(loss: Any) -> Loss:

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 from bayesclf._base import Configured, check_number, check_option
 
-__all__ = ["Flat", "Jeffreys", "Normal", "Prior", "StudentT"]
+__all__ = ["DoubleExponential", "Flat", "Horseshoe", "Jeffreys", "Normal", "Prior", "StudentT"]
 
 
 class Prior(Configured):
@@ -27,6 +27,8 @@ class Prior(Configured):
     _gaussian: ClassVar[bool] = False  # its energy is quadratic, perhaps zero
     _smooth: ClassVar[bool] = True
     _joint: ClassVar[bool] = False  # it ties its coefficients together
+    _hierarchical: ClassVar[bool] = False  # ``_multipliers`` draws a scale for each coefficient
+    _l1: ClassVar[bool] = False
 
     def _distribution(self, loc: Any, scale: Any) -> Any:
         """The NumPyro distribution of coefficients with these locations and scales."""
@@ -34,6 +36,13 @@ class Prior(Configured):
         import numpyro.distributions as dist
 
         return dist.ImproperUniform(dist.constraints.real, jnp.shape(loc), ())
+
+    def _for_data(self, n_rows: float, n_columns: int) -> "Prior":
+        """With any default that depends on the data's size filled in."""
+        return self
+
+    def _multipliers(self, shape: tuple[int, ...]) -> Any:
+        raise NotImplementedError
 
     def _log_peak(self) -> float:
         """The log density of u at zero: the constant that a reported objective leaves out."""
@@ -108,3 +117,80 @@ class StudentT(Prior):
     def _validate(self) -> None:
         super()._validate()
         check_number("StudentT's df", self.df, above=0)
+
+
+class DoubleExponential(Prior):
+    """The Laplace distribution, with energy |w - loc| / scale.
+
+    Its MAP is the lasso with C = scale, and has exact zeros. Its posterior mean has none.
+    """
+
+    _smooth = False
+    _l1 = True
+
+    def __init__(self, scale: float = 1.0, loc: float = 0.0, standardize: bool = False) -> None:
+        self.scale = scale
+        self.loc = loc
+        self.standardize = standardize
+
+    def _distribution(self, loc: Any, scale: Any) -> Any:
+        import numpyro.distributions as dist
+
+        return dist.Laplace(loc, scale)
+
+    def _log_peak(self) -> float:
+        return -math.log(2)
+
+
+class Horseshoe(Prior):
+    """The regularised horseshoe (Piironen and Vehtari 2017), for few real effects among many.
+
+    w_j ~ Normal(0, τ λ_j c / √(c² + τ² λ_j²)), with λ_j ~ HalfCauchy(1), τ ~ HalfCauchy(scale), and
+    a slab c that gives large effects a Student t tail. It needs MCMC.
+
+    Parameters
+    ----------
+    scale : of τ. The default expects a tenth of the columns to matter, and at most five.
+    slab_scale, slab_df : the Student t of the effects that do matter.
+    standardize : unlike other priors', it is on by default.
+    """
+
+    _joint = _hierarchical = True
+
+    def __init__(
+        self,
+        scale: Any = None,
+        slab_scale: float = 2.0,
+        slab_df: float = 4.0,
+        standardize: bool = True,
+    ) -> None:
+        self.scale = scale
+        self.slab_scale = slab_scale
+        self.slab_df = slab_df
+        self.standardize = standardize
+
+    def _for_data(self, n_rows: float, n_columns: int) -> "Horseshoe":
+        relevant = min(5.0, max(n_columns, 1) / 10)
+        scale = self.scale or relevant / (max(n_columns, 1) - relevant) * 2 / math.sqrt(n_rows)
+        return Horseshoe(scale, self.slab_scale, self.slab_df, self.standardize)
+
+    def _distribution(self, loc: Any, scale: Any) -> Any:
+        return Normal()._distribution(loc, scale)
+
+    def _multipliers(self, shape: tuple[int, ...]) -> Any:
+        import jax.numpy as jnp
+        import numpyro
+        import numpyro.distributions as dist
+
+        shared = numpyro.sample("global_shrinkage", dist.HalfCauchy(1.0))
+        own = numpyro.sample("local_shrinkage", dist.HalfCauchy(1.0).expand(shape).to_event())
+        slab = numpyro.sample(
+            "slab_variance", dist.InverseGamma(self.slab_df / 2, self.slab_df / 2)
+        )
+        return 1 / jnp.sqrt((shared * own) ** -2 + (self.scale / self.slab_scale) ** 2 / slab)
+
+    def _validate(self) -> None:
+        if self.scale is not None:
+            super()._validate()
+        check_number("Horseshoe's slab_scale", self.slab_scale, above=0)
+        check_number("Horseshoe's slab_df", self.slab_df, above=0)

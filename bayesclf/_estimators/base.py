@@ -1,6 +1,5 @@
 """What every estimator offers about its parameters, whatever it predicts."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from bayesclf._analysis.arviz import export
 from bayesclf._analysis.summary import summarise
 from bayesclf._base import Array, Matrix, check_option
 from bayesclf._data.table import Table, read_table
+from bayesclf._estimators.absent import absent_if
 from bayesclf._fitting import evidence
 from bayesclf._fitting.fit import Training
 from bayesclf._models.predictor import Predictor
@@ -23,44 +23,19 @@ from bayesclf.errors import UnsupportedError
 from bayesclf.inference._engine import Engine
 
 
-class Estimator(BaseEstimator):
+class Fitted(BaseEstimator):
     """Holds a predictor, and delegates to it.
 
-    A subclass's ``fit`` computes in local variables and ends with ``_adopt``, so that a fit that
+    A subclass's ``fit`` computes in local variables and ends with ``_become``, so that a fit that
     fails or is interrupted leaves the estimator as it was.
     """
 
-    inference: Any
-    random_state: Any
-    keep_data: bool
-
     _predictor: Any
     _encoder: Any
-    _training: Training | None
 
-    def _traits(self) -> Traits:
-        raise NotImplementedError
-
-    def _engine(self) -> Engine:
-        check_option("keep_data", self.keep_data, (True, False))
-        return clone(inference._resolve(self.inference, self._traits()))
-
-    def _adopt(
-        self, predictor: Predictor, training: Training, complete: bool = True, **fitted: Any
-    ) -> Self:
-        """``complete`` is False where ``training`` holds only some of the rows that were fitted."""
-        kept = replace(training, X=training.X.copy()) if self.keep_data and complete else None
-        state = {k: v for k, v in vars(self).items() if not k.endswith("_") or k.startswith("_")}
-        self.__dict__ = (
-            state
-            | fitted
-            | {
-                "_predictor": predictor,
-                "_training": kept,
-                "inference_": training.engine,
-                "diagnostics_": predictor.posterior.diagnostics,
-            }
-        )
+    def _become(self, **fitted: Any) -> Self:
+        unfitted = {k: v for k, v in vars(self).items() if not k.endswith("_") or k.startswith("_")}
+        self.__dict__ = unfitted | fitted
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -74,6 +49,35 @@ class Estimator(BaseEstimator):
         """New rows as the predictor takes them."""
         self._fitted()
         return self._encoder.transform(aligned_table(self, X))
+
+
+class Estimator(Fitted):
+    """A model fitted by an engine."""
+
+    inference: Any
+    random_state: Any
+    keep_data: bool
+
+    _training: Training | None
+
+    def _no_likelihood(self) -> str | None:
+        """Why the model is no distribution over its targets, if it is not."""
+        return None
+
+    def _traits(self) -> Traits:
+        raise NotImplementedError
+
+    def _engine(self) -> Engine:
+        check_option("keep_data", self.keep_data, (True, False))
+        return clone(inference._resolve(self.inference, self._traits()))
+
+    def _adopt(
+        self, predictor: Predictor, training: Training, complete: bool = True, **fitted: Any
+    ) -> Self:
+        """``complete`` is False where ``training`` holds only some of the rows that were fitted."""
+        kept = training.detached() if self.keep_data and complete else None
+        common = {"inference_": training.engine, "diagnostics_": predictor.posterior.diagnostics}
+        return self._become(**common | fitted, _predictor=predictor, _training=kept)
 
     def _coords(self) -> dict[str, Any]:
         """Labels for the axes of the parameters."""
@@ -124,6 +128,7 @@ class Estimator(BaseEstimator):
         rows = self._observations() if log_likelihood else None
         return export(predictor, self._coords(), rows, draws)
 
+    @absent_if("_no_likelihood")
     def log_evidence(self) -> Evidence:
         """log p(data), with its ``value``, Monte Carlo ``se`` and ``method``.
 

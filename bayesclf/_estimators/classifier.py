@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
-from sklearn.utils.metaestimators import available_if
 
 from bayesclf._analysis import decisions, uncertainty
 from bayesclf._base import Array
 from bayesclf._data.labels import class_weights, find_classes, read_labels, read_weights
 from bayesclf._data.table import Table, read_table
+from bayesclf._estimators.absent import absent_if
 from bayesclf._estimators.base import Estimator, column_attributes
 from bayesclf.errors import InferenceWarning, _warn
 
@@ -24,6 +24,7 @@ class Labelled:
     y: Array  # indices into classes
     weights: Array
     classes: Array
+    source: Array  # each row's position in the user's data
 
     @classmethod
     def read(
@@ -35,25 +36,25 @@ class Labelled:
             read_weights(sample_weight, table.shape[0]),
         )
         weights = weights * class_weights(class_weight, labels, weights)
-        if not weights.all():
-            kept = np.flatnonzero(weights)
+        kept = np.flatnonzero(weights)
+        if len(kept) < len(weights):
             table, labels, weights = table.take(kept), labels[kept], weights[kept]
         classes, codes = find_classes(labels, least)
-        return cls(table, codes, weights, classes)
+        return cls(table, codes, weights, classes, kept)
 
     def attributes(self) -> dict[str, Any]:
         return {"classes_": self.classes, **column_attributes(self.table)}
 
 
-def has_probabilities(estimator: "Classifier") -> bool:
-    return estimator._gives_probabilities()
+def best_labels(scores: Array, classes: Array) -> Array:
+    return classes[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
 
 
 class Classifier(ClassifierMixin, Estimator):
     classes_: Array
 
-    def _gives_probabilities(self) -> bool:
-        return True
+    def _no_probabilities(self) -> str | None:
+        return None
 
     def _coords(self) -> dict[str, Any]:
         return super()._coords() | {"class": self.classes_.tolist()}
@@ -61,26 +62,26 @@ class Classifier(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> Array:
         """The likeliest label of each row, or where there are no probabilities, the best scored."""
         scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        return best_labels(scores, self.classes_)
 
     def decision_function(self, X: Any) -> Array:
-        """The predictive log odds of ``classes_[1]``, or with more classes the log probabilities."""
-        logs = self._fitted().log_proba(self._matrix(X))
-        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+        """The predictive log odds of ``classes_[1]``, or with more classes the log probabilities.
 
-    @available_if(has_probabilities)
+        Where the loss is no likelihood it is the score.
+        """
+        return self._fitted().decision(self._matrix(X))
+
+    @absent_if("_no_probabilities")
     def predict_log_proba(self, X: Any) -> Array:
         """The log of ``predict_proba``, computed without underflow."""
         return self._fitted().log_proba(self._matrix(X))
 
-    @available_if(has_probabilities)
+    @absent_if("_no_probabilities")
     def predict_proba(self, X: Any) -> Array:
         """P(class | row), (rows, classes): averaged over the posterior, or at a point estimate."""
         return np.exp(self.predict_log_proba(X))
 
-    @available_if(has_probabilities)
+    @absent_if("_no_probabilities")
     def predict_proba_draws(self, X: Any, draws: int | None = None) -> Array:
         """Probabilities under each draw of the parameters, (draws, rows, classes).
 
@@ -89,7 +90,7 @@ class Classifier(ClassifierMixin, Estimator):
         """
         return self._fitted().proba_draws(self._matrix(X), draws)
 
-    @available_if(has_probabilities)
+    @absent_if("_no_probabilities")
     def predict_proba_interval(self, X: Any, prob: float = 0.95) -> tuple[Array, Array]:
         """The equal-tailed ``(lower, upper)`` of each class's probability, each (rows, classes).
 
@@ -104,7 +105,7 @@ class Classifier(ClassifierMixin, Estimator):
         """
         return uncertainty.latent(self._fitted(), self._matrix(X))
 
-    @available_if(has_probabilities)
+    @absent_if("_no_probabilities")
     def uncertainty(self, X: Any) -> pd.DataFrame:
         """Each prediction's entropy in nats, ``total``, as ``aleatoric`` plus ``epistemic``.
 
@@ -113,7 +114,7 @@ class Classifier(ClassifierMixin, Estimator):
         """
         return like_rows(uncertainty.entropies(self._fitted(), self._matrix(X)), X)
 
-    @available_if(has_probabilities)
+    @absent_if("_no_probabilities")
     def decide(self, X: Any, costs: Any = None, abstain_cost: float | None = None) -> pd.DataFrame:
         """For each row the cheapest ``decision``, whether to ``abstain``, and the ``expected_cost``.
 

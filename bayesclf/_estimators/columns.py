@@ -10,6 +10,7 @@ from bayesclf._base import Array, Matrix, check_option
 from bayesclf._data.blocks import as_dense
 from bayesclf._data.encoding import Encoder
 from bayesclf._data.table import Table
+from bayesclf._estimators.absent import absent_if
 from bayesclf._estimators.base import Estimator
 from bayesclf._models.linear.model import LinearModel
 from bayesclf._models.linear.prior import PriorSpec, assign
@@ -61,6 +62,10 @@ class LinearEstimator(Estimator):
             "_model": model,
         }
 
+    def _no_program(self) -> str | None:
+        return None
+
+    @absent_if("_no_program")
     def numpyro_model(self) -> Callable[..., None]:
         """The generative program ``(X, y=None)``, with this fit's prior, in the user's units.
 

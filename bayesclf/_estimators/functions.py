@@ -23,6 +23,8 @@ def bayes_factor(a: Estimator, b: Estimator) -> BayesFactor:
     >>> round(bayes_factor(unknown, fair).log_value, 2)
     2.2
     """
+    if reason := _ours(a)._no_likelihood() or _ours(b)._no_likelihood():
+        raise UnsupportedError(f"There is no evidence to compare: {reason}")
     first, second = (_ours(model)._kept("bayes_factor") for model in (a, b))
     scopes = first.model.evidence_scope, second.model.evidence_scope
     if scopes[0] != scopes[1]:

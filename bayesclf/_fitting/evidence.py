@@ -14,6 +14,8 @@ from bayesclf.errors import InferenceWarning, UnsupportedError, _listing, _warn
 
 
 def check(training: Training) -> Check:
+    if training.parts:
+        return min(map(check, training.parts), key=lambda part: part.ok)
     found = training.posterior.diagnostics
     if not found.converged:
         return Check(False, " ".join(found.notes))
@@ -21,9 +23,9 @@ def check(training: Training) -> Check:
 
 
 def log_evidence(training: Training) -> Evidence:
+    if training.parts:
+        raise UnsupportedError("Separate binary fits are not one model, so they have no evidence.")
     model, engine, problem = training.model, training.engine, training.problem()
-    if not problem.traits.likelihood:
-        raise UnsupportedError("This loss is no likelihood, so the model has no evidence.")
     if model.improper and not engine._is_point:
         raise UnsupportedError(
             f"The prior on {_listing(model.improper)} is improper, so the evidence is not defined. "

@@ -1,6 +1,6 @@
 """One fit: model, engine and data in; a predictor, and what is needed to question it, out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -36,6 +36,14 @@ class Training:
     model: Model
     engine: Engine
     posterior: Posterior
+    parts: tuple["Training", ...] = ()  # of a multiclass reduction, whose first is the above
+
+    def detached(self) -> "Training":
+        """With rows of its own, which later changes to the user's array cannot reach."""
+        X = self.X.copy()
+        return replace(
+            self, X=X, parts=tuple(replace(p, X=X) if p.X is self.X else p for p in self.parts)
+        )
 
     def problem(self) -> Problem:
         return self.model.bind(self.X, self.y, self.weights)

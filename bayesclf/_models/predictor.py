@@ -91,6 +91,11 @@ class ClassPredictor(Predictor, ABC):
     def log_proba(self, X: Matrix) -> Array:
         return special.log_softmax(self.over_draws(log_mean_exp, X), axis=1)
 
+    def decision(self, X: Matrix) -> Array:
+        """Scores that rank the classes: the log odds of two, or the log probabilities of more."""
+        logs = self.log_proba(X)
+        return logs[:, 1] - logs[:, 0] if self.n_classes == 2 else logs
+
     def proba_draws(self, X: Matrix, draws: int | None) -> Array:
         count, sampler = self.posterior.count(draws), self.sampler(draws)
         what = f"{count:,} draws for {X.shape[0]:,} rows"

@@ -13,7 +13,7 @@ from bayesclf._problems.problem import Problem, Traits
 from bayesclf._problems.program import Compiler, Program, pad_rows, padded_length
 from bayesclf.errors import UnsupportedError, _listing
 
-TRAITS = Traits(convex=False, gaussian_shape=False)
+TRAITS = Traits(gaussian_shape=False)
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ class UserModel:
     def bind(self, X: Array, y: Array, weights: Array) -> Problem:
         if self.observed and np.any(weights != 1):
             raise UnsupportedError(
-                f"Weights apply to the site 'y', but this model also observes {_listing(self.observed)}. "
-                "Repeat the rows instead."
+                "Weights apply to the site 'y', but this model also observes "
+                f"{_listing(self.observed)}. Repeat the rows instead."
             )
 
         def program() -> Program:

@@ -8,7 +8,7 @@ from bayesclf._base import Array, Sites, check_number
 from bayesclf._data.blocks import check_size
 from bayesclf._posterior.gaussian import Gaussian
 from bayesclf._posterior.laws import Law
-from bayesclf._posterior.results import Diagnostics
+from bayesclf._posterior.results import Diagnostics, Dual
 
 CHAINS, DRAWS = 4, 1000  # how independent draws are laid out for ArviZ
 
@@ -40,6 +40,7 @@ class Posterior:
     sample_stats: Sites = field(default_factory=dict)
     laws: tuple[Law, ...] = ()
     tempered: tuple[Array, float] | None = None
+    dual: Dual | None = None
     seed: int = 0
 
     @property

@@ -49,6 +49,16 @@ class Diagnostics:
 
 
 @dataclass(frozen=True)
+class Dual:
+    """A mode's Lagrange multipliers for the energy E, and its norm under the prior."""
+
+    coef: Array  # (outputs, rows): precision · w = coef @ X
+    alpha: Array
+    margins: Array
+    norm: float
+
+
+@dataclass(frozen=True)
 class Evidence:
     """The log marginal likelihood, its Monte Carlo standard error, and how it was found.
 

@@ -8,9 +8,11 @@ from scipy import sparse
 from bayesclf._base import Array
 from bayesclf._data.design import Design
 from bayesclf._problems.linear import MOST_DENSE, Linear
+from bayesclf._problems.response import Binary, Softmax
 from bayesclf._solvers.linalg import flat_directions
 from bayesclf._solvers.separation import separated_rows, sparsest_direction
 from bayesclf.errors import _listing
+from bayesclf.losses import Logistic
 
 _MOST_PROGRAM_CELLS = 400_000
 
@@ -48,7 +50,11 @@ def find_defects(linear: Linear, mode: Array | None = None) -> Defects:
         dependence += (
             ", so their coefficients are not determined. Drop some, or use a Normal prior."
         )
-    if linear.response.loss.strictly_falling:
+    if (response := linear.response).loss.falling:
+        if not response.loss.likelihood:  # separation is a fact of the data, so any loss shows it
+            k, m = response.n_classes, response.n_scores
+            stand_in = Binary(Logistic()) if m == 1 else Softmax(Logistic(), k, m)
+            linear, mode = replace(linear, response=stand_in), None
         mode = linear.minimum().x if mode is None else mode
         culprits = _separating_columns(linear, mode, null.shape[1])
         if culprits is not None:

@@ -178,5 +178,19 @@ class Linear:
             return newton(self.energy, self.hessian, start, tol, 200)
         return lbfgs(self.energy, start, tol, 5000, self.unit)
 
-    def with_precision(self, precision: Array) -> "Linear":
-        return replace(self, precision=precision)
+    def part(self, columns: Array) -> "Linear":
+        """The problem on some columns. If there is an intercept, they must end with it."""
+        rows = replace(self.rows, design=self.rows.design.columns(columns))
+        anchor = None if self.anchor is None else self.anchor[columns]
+        return replace(
+            self, rows=rows, precision=self.precision[columns], loc=self.loc[columns], anchor=anchor
+        )
+
+    def penalty_conjugate(self, slope: Array) -> float:
+        """max over x of slope·x - penalty(x), for a slope that is zero wherever the prior is flat."""
+        slope = slope.reshape(self.shape)
+        if self._coupling is not None:
+            slope = slope - self._coupling[:, None] * slope[-1]
+        proper = self.precision > 0
+        squares = np.sum(slope[proper] ** 2, axis=1) @ (0.5 / self.precision[proper])
+        return float(squares + self.loc[proper] @ slope[proper].sum(axis=1))

@@ -19,8 +19,11 @@ class Traits:
     conjugate: bool = False
     likelihood: bool = True  # else exp(-energy) is a generalised posterior, with no evidence
     smooth: bool = True
-    convex: bool = True
+    local: bool = False  # a mode need not be the best one
     gaussian_shape: bool = True  # False where a Gaussian cannot be assumed to fit
+    funnel: bool = False  # a hierarchy whose density has no mode, and which only MCMC can follow
+    no_posterior: str | None = None  # why there is only a mode, if so
+    no_likelihood_mode: str | None = None  # why there is no mode without the prior, if so
 
 
 class Density(Protocol):
@@ -70,6 +73,14 @@ class Conjugate:
 
 
 @dataclass(frozen=True)
+class Lasso:
+    """A linear problem plus Σ_j l1_j |θ_j - loc_j|."""
+
+    smooth: Linear
+    l1: Array
+
+
+@dataclass(frozen=True)
 class Problem:
     """A NumPyro program, and any structure that lets an engine do without it.
 
@@ -81,3 +92,4 @@ class Problem:
     linear: Linear | None = None
     conjugate: Conjugate | None = None
     log_normaliser: float = 0.0
+    lasso: Lasso | None = None

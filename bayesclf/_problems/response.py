@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -15,7 +15,7 @@ from scipy import special
 from bayesclf._base import Array
 from bayesclf._data.blocks import row_blocks
 from bayesclf._solvers.quadrature import node_count, normal_nodes, normal_rules
-from bayesclf.losses import Logistic, Loss, Squared
+from bayesclf.losses import Hinge, Logistic, Loss, Squared, _HardMargin
 
 Terms = tuple[Array, Array, Array]
 
@@ -29,6 +29,7 @@ class Response(ABC):
     loss: Loss
     n_classes: int
     n_scores: int
+    integrable: ClassVar[bool] = True  # whether it has ``expected``
 
     @property
     @abstractmethod
@@ -64,6 +65,10 @@ class Response(ABC):
 
     def leads(self, y: Array) -> Array:
         """(rows, rivals, scores): maps scores to the true class's lead over each other class."""
+        raise NotImplementedError
+
+    def multipliers(self, y: Array, scores: Array) -> Array:
+        """(rivals, rows): minus the loss's slope in each lead."""
         raise NotImplementedError
 
     @abstractmethod
@@ -146,6 +151,9 @@ class Binary(Response):
     def leads(self, y: Array) -> Array:
         return (2.0 * y - 1)[:, None, None]
 
+    def multipliers(self, y: Array, scores: Array) -> Array:
+        return (1 - 2.0 * y) * self.slope(y, scores)
+
     def observe(self, outputs: Any, y: Any) -> None:
         import jax.numpy as jnp
         import numpyro
@@ -186,8 +194,10 @@ class Joint(Response):
         return np.eye(k) if self.n_scores == k else contrasts(k)
 
     def leads(self, y: Array) -> Array:
-        rivals = (y[:, None] + np.arange(1, self.n_classes)) % self.n_classes
-        return self.basis.T[y][:, None] - self.basis.T[rivals]
+        return self.basis.T[y][:, None] - self.basis.T[self._rivals(y).T]
+
+    def _rivals(self, y: Array) -> Array:
+        return (y + np.arange(1, self.n_classes)[:, None]) % self.n_classes
 
 
 @dataclass(frozen=True)
@@ -203,6 +213,9 @@ class Softmax(Joint):
     def curvature(self, y: Array, scores: Array) -> Array:
         p = _softmax(self.basis.T @ scores)[0].T
         return self._curvature(p[:, :, None] * p[:, None])
+
+    def multipliers(self, y: Array, scores: Array) -> Array:
+        return np.exp(self.log_proba(scores))[self._rivals(y), np.arange(len(y))]
 
     def _curvature(self, products: Array) -> Array:
         """diag(p) - ppᵀ from ppᵀ alone, which keeps its digits as one p nears 1."""
@@ -256,6 +269,36 @@ class Softmax(Joint):
         p = jax.nn.softmax(outputs)
         by_class = p[:, :, None] * (np.eye(self.n_classes) - p[:, None])
         return self.basis @ by_class @ self.basis.T
+
+
+@dataclass(frozen=True)
+class JointHinge(Joint):
+    """max over k of [k ≠ y] + f_k - f_y: one slack a row (Crammer and Singer 2001)."""
+
+    integrable = False
+
+    def _violations(self, y: Array, scores: Array) -> Array:
+        outputs = self.basis.T @ scores
+        own = outputs[..., y, np.arange(len(y))][..., None, :]
+        return outputs - own + (y != np.arange(self.n_classes)[:, None])
+
+    def value(self, y: Array, scores: Array) -> Array:
+        return self._violations(y, scores).max(axis=-2)
+
+    def slope(self, y: Array, scores: Array) -> Array:
+        worst = self._violations(y, scores).argmax(axis=-2)
+        return self.basis.T[worst].swapaxes(-1, -2) - self.basis[:, y]
+
+    def curvature(self, y: Array, scores: Array) -> Array:
+        return np.zeros((len(y), self.n_scores, self.n_scores))
+
+    def observe(self, outputs: Any, y: Any) -> None:
+        import jax
+        import numpyro
+
+        if y is not None:
+            own = jax.nn.one_hot(y, self.n_classes)
+            numpyro.factor("y", (outputs * own).sum(axis=1) - (outputs + 1 - own).max(axis=1))
 
 
 @dataclass(frozen=True)
@@ -319,4 +362,8 @@ def _softmax(outputs: Array) -> tuple[Array, Array]:
     return p, top + np.log(total)
 
 
-JOINT_FORMS: dict[type[Loss], Callable[[Loss, int, int], Joint]] = {Logistic: Softmax}
+JOINT_FORMS: dict[type[Loss], Callable[[Loss, int, int], Joint]] = {
+    Logistic: Softmax,
+    Hinge: JointHinge,
+    _HardMargin: JointHinge,
+}

@@ -34,7 +34,8 @@ def maximise_elbo(
     """
     size, converged = len(center), False
     history: list[float] = []
-    z = normal_nodes(node_count(size, 1024) if root.ndim == 2 else 1024, size)
+    least = 4096 if size <= 4 else 1024
+    z = normal_nodes(node_count(size, least) if root.ndim == 2 else least, size)
     while len(history) < max_iter and not converged:
         budget = min(50, max_iter - len(history))
         found, center, root = _round(energies, center, root, z, tol, budget)

@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from bayesclf import inference as engines
 from bayesclf._estimators.classifier import Classifier
+from bayesclf._estimators.loss import LossClassifier
 
 
 def candidates(models: Any, inference: Any, seed: int) -> dict[str, Any]:
@@ -39,6 +40,8 @@ def _copy(model: Any, seed: int) -> Any:
             f"compare takes scikit-learn classifiers or a dict of them; got {model!r}."
         )
     model = clone(model)
+    if isinstance(ours := final_step(model), LossClassifier) and ours._no_probabilities():
+        ours.set_params(probability=True)
     unseeded = [
         k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
     ]

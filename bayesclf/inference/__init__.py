@@ -30,6 +30,8 @@ def _supported(traits: Traits) -> list[str]:
 def _automatic(traits: Traits) -> Engine:
     if traits.conjugate:
         return Exact()
+    if traits.no_posterior:
+        return MAP()
     if not traits.gaussian_shape:
         return MCMC()
     return Laplace(correct_mean=True) if traits.likelihood and traits.smooth else MAP()

@@ -11,7 +11,7 @@ from bayesclf._posterior.results import Check, Evidence
 from bayesclf._problems.identification import find_defects
 from bayesclf._problems.linear import Linear
 from bayesclf._problems.problem import Problem, Traits
-from bayesclf.errors import UnsupportedError, _warn
+from bayesclf.errors import InferenceWarning, UnsupportedError, _warn
 
 if TYPE_CHECKING:
     from bayesclf._problems.compiled import Compiled
@@ -25,13 +25,16 @@ class Engine(Configured):
     _name: ClassVar[str]
     _uses_prior: ClassVar[bool] = True
     _is_point: ClassVar[bool] = False
+    _follows_funnels: ClassVar[bool] = False
 
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         raise NotImplementedError
 
     def _obstacle(self, traits: Traits) -> str | None:
         """Why this engine cannot fit such a model, if it cannot."""
-        return None
+        if traits.funnel and not self._follows_funnels:
+            return "its prior's density has no mode, and no Gaussian resembles its posterior"
+        return None if self._is_point else traits.no_posterior
 
     def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
         raise UnsupportedError(
@@ -45,7 +48,18 @@ class Engine(Configured):
 
     def _run(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         posterior = self._fit(problem, rng)
-        return replace(posterior, seed=int(rng.integers(2**62)))
+        notes = Notes(posterior.diagnostics.notes)
+        if problem.traits.local and not self._follows_funnels:
+            notes.warn(
+                "This loss is not convex, so the optimum found is a local one.", InferenceWarning
+            )
+        if not problem.traits.likelihood and not self._is_point:
+            notes.append(
+                "This loss is no likelihood, so this is the generalised posterior exp(-energy). Its "
+                "intervals have no promised coverage, and it has no evidence."
+            )
+        diagnostics = replace(posterior.diagnostics, notes=tuple(notes))
+        return replace(posterior, diagnostics=diagnostics, seed=int(rng.integers(2**62)))
 
     def _validate(self) -> None:
         check_option("backend", self.backend, ("auto", "numpyro"))

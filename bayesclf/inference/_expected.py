@@ -9,7 +9,7 @@ from bayesclf._posterior.gaussian import Blocks, Full, Gaussian
 from bayesclf._problems.curvature import Curvature
 from bayesclf._problems.linear import Linear
 from bayesclf._problems.response import Terms, score_roots
-from bayesclf._solvers.linalg import inverse_root
+from bayesclf._solvers.linalg import cholesky, inverse_root
 from bayesclf._solvers.minimize import Minimum, lbfgs, newton
 
 
@@ -77,7 +77,6 @@ def variational_gaussian(
     squared = None if full else rows.design.squared()
 
     def precision_for(curvature: Array) -> Array:
-        curvature = curvature if m > 1 else np.maximum(curvature, 0.0)  # a loss may be concave
         if squared is None:
             return linear.gram(curvature) + prior
         return (
@@ -101,14 +100,17 @@ def variational_gaussian(
         return _State(Gaussian(mean.x, covariance), precision, target, value, np.linalg.norm(gap))
 
     unit_scores = np.broadcast_to(np.eye(m), (len(rows.y), m, m))
-    state = step(precision_for(Expected(linear, unit_scores).curvature(start)), start)
+    at_start = Expected(linear, unit_scores).curvature(start)
+    state = step(precision_for(at_start if linear.response.loss.convex else unit_scores / 8), start)
     history, share, goal = [state.value], 1.0, tol * np.sqrt(linear.size)
     for _ in range(max_iter):
         if state.mismatch <= goal or share < 1e-4:
             break
-        trial = step(
-            state.precision + share * (state.target - state.precision), state.gaussian.mean
-        )
+        precision = state.precision + share * (state.target - state.precision)
+        if cholesky(precision) is None if full else precision.min() <= 0:  # a loss may be concave
+            share /= 2
+            continue
+        trial = step(precision, state.gaussian.mean)
         # Fixed draws make a multiclass ELBO slightly inconsistent with its own fixed point.
         if trial.value < state.value or trial.mismatch < state.mismatch:
             share = (

@@ -20,14 +20,14 @@ from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference._engine import Notes, require_proper
 from bayesclf.inference._expected import corrected_mean, variational_gaussian
 from bayesclf.inference._gaussian import GaussianEngine
-from bayesclf.inference._mode import OPTIMIZERS, still_moving
+from bayesclf.inference._mode import OPTIMIZERS, require_small, still_moving
 
 if TYPE_CHECKING:
     from bayesclf._problems.compiled import Compiled
 
 _TEMPERED = (
-    "predict_proba is tempered ({:g}), so it is sharper than the mean of the draws. Coefficients, intervals and draws keep "
-    "to the untempered posterior."
+    "predict_proba is tempered ({:g}), so it is sharper than the mean of the draws. Coefficients, "
+    "intervals and draws keep to the untempered posterior."
 )
 
 
@@ -61,15 +61,16 @@ class Laplace(GaussianEngine):
         check_option("correct_mean", self.correct_mean, (True, False))
 
     def _obstacle(self, traits: Traits) -> str | None:
-        return None if traits.smooth else "its energy has kinks, so the mode has no curvature"
+        return (
+            super()._obstacle(traits)
+            if traits.smooth
+            else "its energy has kinks, so the mode has no curvature"
+        )
 
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         density, notes, auto = self._density(problem), Notes(), OPTIMIZERS["auto"]
-        if not isinstance(density, Linear) and density.size > MOST_DENSE:
-            raise UnsupportedError(
-                f"On the NumPyro path Laplace takes up to {MOST_DENSE:,} parameters, and this "
-                f"model has {density.size:,}. Use VI(covariance='diagonal') or 'mcmc'."
-            )
+        if not isinstance(density, Linear):
+            require_small(density, "On the NumPyro path, Laplace", "Use VI('diagonal') or 'mcmc'.")
         if self.temperature != 1 and not isinstance(density, Linear):
             raise UnsupportedError("A temperature needs the fast path of a linear model.")
         mode = auto.run(density, density.start(rng), 1e-6, auto.max_iter)

@@ -58,10 +58,12 @@ class MCMC(Engine):
     chains : independent chains.
     progress : True, False, or "auto" for a bar on standard error once a run has taken 5 seconds.
     target_accept : the acceptance rate that sets the step size. Raise it against divergences.
+        Default: 0.85, and 0.99 for the horseshoe.
     backend : "numpyro" forces NUTS.
     """
 
     _name = "mcmc"
+    _follows_funnels = True
 
     def __init__(
         self,
@@ -70,7 +72,7 @@ class MCMC(Engine):
         chains: int = 4,
         progress: bool | str = "auto",
         *,
-        target_accept: float = 0.85,
+        target_accept: float | None = None,
         backend: str = "auto",
     ) -> None:
         self.draws = draws
@@ -86,16 +88,18 @@ class MCMC(Engine):
         check_number("chains", self.chains, at_least=1, whole=True)
         if self.warmup is not None:
             check_number("warmup", self.warmup, at_least=0, whole=True)
-        check_number("target_accept", self.target_accept, above=0, below=1)
+        if self.target_accept is not None:
+            check_number("target_accept", self.target_accept, above=0, below=1)
         check_option("progress", self.progress, ("auto", True, False))
 
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         require_proper(problem)
         density, notes, run = self._density(problem), Notes(), None
+        accept = self.target_accept or (0.99 if problem.traits.funnel else 0.85)
         what = f"{self.chains * self.draws:,} draws of {density.size:,} parameters"
         check_size(2 * self.chains * self.draws * density.size, what, "Use fewer, or 'laplace'.")
         if isinstance(density, Linear) and problem.traits.smooth and density.size <= MOST_DENSE:
-            run = self._sample("hmc", partial(_hmc, density), 150, rng)
+            run = self._sample("hmc", partial(_hmc, density), 150, accept, rng)
             # Short chains fail the checks under any sampler, so only poor mixing is its fault.
             total = self.chains * self.draws
             if run.faults and (run.divergences or total >= 4000 or not run.ess > 0.1 * total):
@@ -106,7 +110,7 @@ class MCMC(Engine):
             from bayesclf.inference._nuts import nuts
 
             compiled = self._compiled(problem) if isinstance(density, Linear) else density
-            run = self._sample("nuts", partial(nuts, compiled), 1000, rng)
+            run = self._sample("nuts", partial(nuts, compiled), 1000, accept, rng)
         if run.faults:
             notes.warn(
                 f"These draws may not represent the posterior: {run.faults}. Take more draws, "
@@ -116,7 +120,12 @@ class MCMC(Engine):
         return self._posterior(density, run, notes)
 
     def _sample(
-        self, solver: str, sampler: Callable[..., Chains], warmup: int, rng: np.random.Generator
+        self,
+        solver: str,
+        sampler: Callable[..., Chains],
+        warmup: int,
+        accept: float,
+        rng: np.random.Generator,
     ) -> _Run:
         warmup = warmup if self.warmup is None else self.warmup
         with tqdm(
@@ -127,7 +136,7 @@ class MCMC(Engine):
             mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 5,
             leave=False,
         ) as bar:
-            chains = sampler((self.chains, warmup, self.draws), self.target_accept, rng, bar.update)
+            chains = sampler((self.chains, warmup, self.draws), accept, rng, bar.update)
         r_hat, ess = r_hat_and_ess(chains.positions)
         stuck = bool(np.any(np.ptp(chains.positions, axis=1) == 0))
         worst = (np.inf, 0.0) if stuck else (float(r_hat.max()), float(ess.min()))

@@ -11,6 +11,7 @@ from bayesclf._problems.problem import Density
 from bayesclf._solvers import minimize
 from bayesclf._solvers.linalg import descent_solve
 from bayesclf._solvers.minimize import Minimum
+from bayesclf.errors import UnsupportedError
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,16 @@ class Optimizer:
     max_iter: int
 
 
-def _newton(density: Density, x: Array, tol: float, max_iter: int) -> Minimum:
+def require_small(density: Density, method: str, remedy: str) -> None:
     if density.size > MOST_DENSE:
-        raise ValueError(
-            f"Newton's method takes up to {MOST_DENSE:,} parameters, and this model has "
-            f"{density.size:,}. Use optimizer='lbfgs'."
+        raise UnsupportedError(
+            f"{method} takes up to {MOST_DENSE:,} parameters, and this model has "
+            f"{density.size:,}. {remedy}"
         )
+
+
+def _newton(density: Density, x: Array, tol: float, max_iter: int) -> Minimum:
+    require_small(density, "Newton's method", "Use optimizer='lbfgs'.")
     return minimize.newton(density.energy, density.hessian, x, tol, max_iter)
 
 

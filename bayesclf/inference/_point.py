@@ -8,13 +8,16 @@ from bayesclf._posterior.gaussian import Full, Gaussian
 from bayesclf._posterior.posterior import Posterior
 from bayesclf._posterior.results import Check, Diagnostics
 from bayesclf._problems.identification import Defects, find_defects
-from bayesclf._problems.linear import MOST_DENSE
-from bayesclf._problems.problem import Conjugate, Density, Problem
+from bayesclf._problems.linear import MOST_DENSE, Linear
+from bayesclf._problems.problem import Conjugate, Density, Problem, Traits
 from bayesclf._solvers.linalg import cholesky, descent_solve, inverse_root
 from bayesclf._solvers.minimize import Minimum
-from bayesclf.errors import InferenceWarning, SeparationWarning, _listing
+from bayesclf._solvers.nonsmooth import bfgs
+from bayesclf.errors import InferenceWarning, SeparationWarning, UnsupportedError, _listing
 from bayesclf.inference._engine import Engine, Notes
-from bayesclf.inference._mode import OPTIMIZERS, still_moving, unconverged
+from bayesclf.inference._hinge import Solution, hinge_mode, smooth_dual
+from bayesclf.inference._mode import OPTIMIZERS, require_small, still_moving, unconverged
+from bayesclf.inference._sparse import lasso_mode
 
 
 class _Mode(Engine):
@@ -44,10 +47,14 @@ class _Mode(Engine):
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         if problem.conjugate is not None and (self.backend, self.optimizer) == ("auto", "auto"):
             return self._closed_form(problem.conjugate)
-        density, optimizer = self._density(problem, jacobian=False), OPTIMIZERS[self.optimizer]
-        tol = 1e-6 if self.tol is None else self.tol
-        found = optimizer.run(density, density.start(rng), tol, self.max_iter or optimizer.max_iter)
-        hessian = density.hessian(found.x) if density.size <= MOST_DENSE else None
+        lasso = problem.lasso if self.backend == "auto" else None
+        density = lasso.smooth if lasso else self._density(problem, jacobian=False)
+        solution = self._solve(problem, density, rng)
+        found, has_curvature = (
+            solution.minimum,
+            problem.traits.smooth and density.size <= MOST_DENSE,
+        )
+        hessian = density.hessian(found.x) if has_curvature else None
         notes = Notes()
         converged = self._judge(problem, density, found, hessian, notes)
         if not converged and not notes:
@@ -65,10 +72,39 @@ class _Mode(Engine):
             found.n_iter,
             found.value,
             found.history,
+            solution.gap,
             notes=tuple(notes),
         )
         estimate = {name: value[0] for name, value in density.sites(found.x[None]).items()}
-        return Posterior(estimate, diagnostics, point=True, sd=sd, gaussian=gaussian)
+        return Posterior(
+            estimate, diagnostics, point=True, sd=sd, gaussian=gaussian, dual=solution.dual
+        )
+
+    def _solve(self, problem: Problem, density: Density, rng: np.random.Generator) -> Solution:
+        """By the method that the energy's form calls for."""
+        tol, optimizer = 1e-6 if self.tol is None else self.tol, OPTIMIZERS[self.optimizer]
+        budget, linear = (
+            self.max_iter or optimizer.max_iter,
+            density if isinstance(density, Linear) else None,
+        )
+        if problem.traits.smooth:
+            found = optimizer.run(density, density.start(rng), tol, budget)
+            return smooth_dual(linear, found) if linear and self._uses_prior else Solution(found)
+        if self.optimizer != "auto":
+            raise UnsupportedError(
+                f"optimizer={self.optimizer!r} needs a smooth energy, and this one has kinks. Use "
+                "optimizer='auto'."
+            )
+        if linear and problem.lasso and not linear.response.loss._hard:
+            return Solution(lasso_mode(problem.lasso, tol, budget))
+        if linear and linear.response.loss._hinge:
+            return hinge_mode(linear, self.tol, self.max_iter)
+        if problem.traits.no_likelihood_mode:
+            raise UnsupportedError("A hard margin is a constraint, which has no NumPyro program.")
+        require_small(
+            density, "With kinks and no known structure, MAP", "Use a smooth loss and prior."
+        )
+        return Solution(bfgs(density.energy, density.start(rng), budget, density.unit))
 
     def _judge(
         self,
@@ -143,13 +179,17 @@ class ML(_Mode):
     Parameters
     ----------
     optimizer : "auto", "gd" (gradient descent with the Armijo rule), "newton" or "lbfgs".
-    tol : the distance from the optimum at which to stop, in standard errors. Default 1e-6.
+    tol : the distance from the optimum at which to stop, in standard errors (default 1e-6). For the
+        hinge it is the relative duality gap (default 1e-6, or 1e-3 on large sparse data).
     max_iter : the budget of iterations. The default depends on the optimiser.
     backend : "numpyro" forces the generic path.
     """
 
     _name = "ml"
     _uses_prior = False
+
+    def _obstacle(self, traits: Traits) -> str | None:
+        return traits.no_likelihood_mode
 
 
 class MAP(_Mode):

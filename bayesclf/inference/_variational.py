@@ -58,6 +58,11 @@ class VI(GaussianEngine):
         check_number("tol", self.tol, above=0)
         check_number("max_iter", self.max_iter, at_least=1, whole=True)
 
+    def _density(self, problem: Problem, jacobian: bool = True) -> "Linear | Compiled":
+        if problem.linear is not None and not problem.linear.response.integrable:
+            return self._compiled(problem)
+        return super()._density(problem)
+
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         density, full, notes = self._density(problem), self.covariance == "full", Notes()
         most = MOST_DENSE if isinstance(density, Linear) else _MOST_GENERIC_FULL

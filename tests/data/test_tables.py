@@ -131,7 +131,11 @@ GOOD = pd.DataFrame({"a": [1.0, 2, 3, 4], "b": [1.0, 0, 1, 0]})
         ({"inference": "gibbs"}, {}, "Unknown inference 'gibbs'.*'mcmc'"),
         ({"inference": bc.inference.MAP("adam")}, {}, "Unknown optimizer 'adam'.*'newton'"),
         ({"link": "log"}, {}, "Unknown link 'log'.*'probit'"),
-        ({"link": "probit"}, {"y": [0, 1, 2, 1]}, "no joint multiclass form"),
+        (
+            {"link": "probit", "multiclass": "joint"},
+            {"y": [0, 1, 2, 1]},
+            "no joint multiclass form",
+        ),
         ({"prior": Normal(-1)}, {}, "scale must be a finite number above 0"),
         ({"prior": 1.0}, {}, "prior must be"),
         ({"categorical": ["c"]}, {}, "'c', but the columns are 'a', 'b'"),

@@ -32,13 +32,20 @@ class BinaryProgram(bc.NumPyroClassifier):
 
 
 def weight_exemptions(estimator):
-    if not isinstance(getattr(estimator, "inference", None), MCMC):
+    sampled = isinstance(getattr(estimator, "inference", None), MCMC)
+    if not (
+        sampled or isinstance(estimator, bc.Perceptron) or getattr(estimator, "probability", 0)
+    ):
         return {}
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
     return dict.fromkeys(names, "equal only up to Monte Carlo error")
 
 
 QUICK = [
+    bc.SVM(),
+    bc.SVM(loss="squared_hinge", probability=True),
+    bc.LossClassifier("shifted_logistic", multiclass="dag"),
+    bc.Perceptron(max_iter=500),
     bc.NaiveBayes(),
     bc.NaiveBayes(inference="map"),
     bc.LinearRegression(),
@@ -48,6 +55,9 @@ QUICK = [
     bc.LogisticRegression(link="probit", inference="laplace", missing="impute"),
 ]
 SLOW = [
+    bc.SVM(multiclass="ovo", probability=True),
+    bc.LossClassifier(),
+    bc.LogisticRegression(bc.priors.DoubleExponential()),
     bc.LogisticRegression(inference="ml"),
     bc.LogisticRegression(inference="vi"),
     bc.LogisticRegression(inference=MCMC(draws=100)),

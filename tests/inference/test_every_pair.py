@@ -13,7 +13,7 @@ from scipy import optimize, special, stats
 import bayesclf as bc
 from bayesclf.errors import UnsupportedError
 from bayesclf.inference import MAP, MCMC, ML, VI, Exact, Laplace
-from bayesclf.priors import Normal
+from bayesclf.priors import DoubleExponential, Normal
 from tests.cases import Grid, monte_carlo_error
 
 RNG = np.random.default_rng(3)
@@ -48,7 +48,7 @@ class Case:
 
     @cached_property
     def nodes(self):
-        line = np.linspace(-6, 6, 61)
+        line = np.linspace(-6, 6, 91)
         rule = Grid(lambda *z: -0.5 * sum(v**2 for v in z), *[line] * self.size)
         return np.array(rule.points), rule.weights
 
@@ -118,6 +118,20 @@ def regression(link, log_likelihood):
     return Case(fit, 2, lambda b, w: log_likelihood(scores(b, w)).sum(axis=-1), normal_prior)
 
 
+def by_loss(loss, formula, prior=Normal, log_prior=stats.norm.logpdf, engines=(ML, MAP, VI, MCMC)):
+    def fit(engine):
+        options = {"intercept_prior": Normal(1.5), "inference": engine, "random_state": 0}
+        return bc.LossClassifier(loss, prior=prior(1.5), **options).fit(X, y)
+
+    return Case(
+        fit,
+        2,
+        lambda b, w: -formula(SIGN * scores(b, w)).sum(axis=-1),
+        lambda b, w: normal_prior(b) + log_prior(w, scale=1.5),
+        engines=engines,
+    )
+
+
 def users_program(X, y=None):
     slope = numpyro.sample("slope", dist.LogNormal(0, 0.5))
     intercept = numpyro.sample("intercept", dist.Normal(0, 1.5))
@@ -139,6 +153,13 @@ def bernoulli_logs(u, ones, zeros):
 
 TARGET = 40 + 3 * (x + RNG.normal(size=30))
 CASES = {
+    "hinge": by_loss("hinge", lambda m: np.maximum(0, 1 - m)),
+    "squared_hinge": by_loss(
+        "squared_hinge", lambda m: np.maximum(0, 1 - m) ** 2, engines=(ML, MAP, Laplace, VI, MCMC)
+    ),
+    "lasso": by_loss(
+        "logistic", lambda m: np.logaddexp(0, -m), DoubleExponential, stats.laplace.logpdf
+    ),
     "naive_bayes": Case(
         lambda engine: bc.NaiveBayes(
             concentration=2, class_prior=[0.5, 0.5], inference=engine, random_state=0
@@ -202,6 +223,7 @@ CASES = {
 @pytest.mark.parametrize("backend", ["auto", "numpyro"])
 @pytest.mark.parametrize("engine", [ML, MAP, Laplace, VI, MCMC, Exact])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.filterwarnings("ignore:There is no interval")
 def test_pair_is_right_or_refused(name, engine, backend):
     case = CASES[name]
     if engine not in case.engines or (engine, backend) == (Exact, "numpyro"):

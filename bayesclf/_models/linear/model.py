@@ -18,7 +18,7 @@ from bayesclf._models.predictor import Predictor
 from bayesclf._posterior.posterior import Posterior
 from bayesclf._problems.identification import find_defects
 from bayesclf._problems.linear import MOST_DENSE, Linear, Rows
-from bayesclf._problems.problem import Problem, Traits
+from bayesclf._problems.problem import Lasso, Problem, Traits
 from bayesclf._problems.program import Program, pad_rows, pad_weights
 from bayesclf._problems.response import JOINT_FORMS, Binary, Response
 from bayesclf.errors import UnsupportedError, _listing
@@ -27,10 +27,23 @@ from bayesclf.priors import Jeffreys, Normal, Prior
 
 
 def traits_of(loss: Loss, spec: PriorSpec) -> Traits:
+    if not loss._fittable:
+        raise UnsupportedError(
+            f"{loss!r} is flat almost everywhere, so no engine can fit it. Its smooth stand-in is "
+            "'sigmoid', and its convex one 'hinge'."
+        )
+    hard = "a hard margin is a constraint, and needs its penalty" if loss._hard else None
+    unbounded = loss.bounded and not all(prior._proper for prior in spec.families)
+    improper = "a bounded loss needs proper priors, intercept_prior included" if unbounded else None
+    funnel = any(prior._hierarchical for prior in spec.families)
     return Traits(
         likelihood=loss.likelihood,
         smooth=loss.smooth and all(prior._smooth for prior in spec.families),
-        convex=loss.convex,
+        local=not loss.convex,
+        gaussian_shape=not funnel,
+        funnel=funnel,
+        no_posterior=hard or improper,
+        no_likelihood_mode=hard,
     )
 
 
@@ -76,6 +89,8 @@ class LinearModel:
         share = np.divide(moments.sd, spread, out=np.zeros(len(spread)), where=spread > 0)
         breadth = max(float(np.linalg.norm(share[which == 0])), 0.5)
         scale = 2.0 / breadth  # where the search for a learned scale starts
+        if spec.rest is not None:
+            spec = replace(spec, rest=spec.rest._for_data(weights.sum(), int(np.sum(which == 0))))
         families = (spec.rest or Normal(scale, standardize=True), *spec.named.values())
         by_family = np.array([(p.loc, p.scale, p.standardize) for p in families], dtype=float)
         loc, width, standardized = by_family[which].T
@@ -98,6 +113,17 @@ class LinearModel:
     @property
     def traits(self) -> Traits:
         return traits_of(self.response.loss, self.spec)
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether every prior is Normal or flat."""
+        return all(p._gaussian for p in [*self.working.used, self.spec.intercept or Normal()])
+
+    @property
+    def dual_scale(self) -> float | None:
+        """The scale of the prior, if that is one Normal of mean zero."""
+        rest = self.spec.rest or Normal(self.scale)
+        return rest.scale if type(rest) is Normal and not rest.loc and not self.spec.named else None
 
     @property
     def learns_scale(self) -> bool:
@@ -142,16 +168,25 @@ class LinearModel:
         return Rows(self.basis.design(X)[0], y, weights)
 
     def bind_rows(self, rows: Rows) -> Problem:
-        linear, used, own = self.as_gaussian(rows), self.working.used, self.spec.intercept
+        linear, own = self.as_gaussian(rows), self.spec.intercept
         if isinstance(self.spec.rest, Jeffreys) and (reason := find_defects(linear).dependence):
             raise UnsupportedError(f"Jeffreys' prior needs independent columns. {reason}")
         m = self.response.n_scores
         log_normaliser = m * self.working.log_peak
         if own is not None and own._proper:
             log_normaliser += m * (own._log_peak() - np.log(own.scale))
-        gaussian = all(prior._gaussian for prior in used + ([own] if own else []))
         program = partial(self._working_program, rows, linear.anchor)
-        return Problem(self.traits, program, linear if gaussian else None, None, log_normaliser)
+        if self.is_gaussian:
+            return Problem(self.traits, program, linear, None, log_normaliser)
+        return Problem(self.traits, program, None, None, log_normaliser, self._lasso(linear))
+
+    def _lasso(self, linear: Linear) -> Lasso | None:
+        prior, own = self.working, self.spec.intercept
+        if not all(p._gaussian or p._l1 for p in prior.used) or not (own is None or own._gaussian):
+            return None
+        kinked = np.array([family._l1 for family in prior.families])[prior.which]
+        l1 = np.append(kinked / prior.scale, [0.0] * (own is not None))
+        return Lasso(replace(linear, precision=linear.precision * (l1 == 0)), l1)
 
     def as_gaussian(self, rows: Rows) -> Linear:
         """The linear structure, with a Normal of the same scale in place of any other prior."""
@@ -216,8 +251,8 @@ def class_response(loss: Loss, n_classes: int, spec: PriorSpec) -> Response:
         return Binary(loss)
     if type(loss) not in JOINT_FORMS:
         raise UnsupportedError(
-            f"{loss!r} has no joint multiclass form, and y has {n_classes} classes. Only binary "
-            "classification is supported. Use the logit link."
+            f"{loss!r} has no joint multiclass form, and y has {n_classes} classes. Use "
+            "multiclass='ovr'."
         )
     if shifted := [prior for prior in spec.families if prior.loc != 0]:
         raise UnsupportedError(

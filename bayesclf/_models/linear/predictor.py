@@ -18,6 +18,18 @@ class LinearPredictor(LinearScores, ClassPredictor):
     def n_classes(self) -> int:
         return self.response.n_classes
 
+    @property
+    def is_likelihood(self) -> bool:
+        return self.response.loss.likelihood
+
+    def decision(self, X: Matrix) -> Array:
+        return super().decision(X) if self.is_likelihood else self.score(X)
+
+    def drawn_scores(self, draws: int | None) -> Sampler:
+        """``score`` under each draw."""
+        scores = self.score_sampler(draws)
+        return lambda X: self._shown(scores(X))
+
     def sampler(self, draws: int | None = None) -> Sampler:
         scores = self.score_sampler(draws)
         return lambda X: self.response.log_proba(scores(X)).swapaxes(1, 2)

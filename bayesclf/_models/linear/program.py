@@ -29,7 +29,14 @@ def linear_model(
 
     The intercept's prior is on the score at x = ``anchor``. ``unit`` multiplies the priors' scales.
     """
-    coef = numpyro.sample("coef", _law(prior, prior.loc, unit, response))
+    law, rest = _law(prior, prior.loc, unit, response), prior.families[0]
+    if rest._hierarchical:  # non-centred, or the sampler would stick in its funnel
+        raw = numpyro.sample("coef_raw", law)
+        coef = numpyro.deterministic(
+            "coef", jnp.where(prior.which == 0, (rest._multipliers(raw.shape) * raw).T, raw.T).T
+        )
+    else:
+        coef = numpyro.sample("coef", law)
     outputs = X @ coef
     if intercept_prior is not None:
         own = ColumnPriors(

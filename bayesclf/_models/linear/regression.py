@@ -172,5 +172,7 @@ def _with_constant(make: Callable[[], Any], constant: float) -> Any:
 
 
 def check_priors(spec: PriorSpec) -> None:
+    if any(prior._hierarchical or not prior._smooth for prior in spec.families):
+        raise UnsupportedError("LinearRegression takes Normal, Flat and StudentT priors.")
     if any(not prior._proper and not prior._gaussian for prior in spec.families):
         raise UnsupportedError("For linear regression, Jeffreys' prior is Flat(). Use that.")

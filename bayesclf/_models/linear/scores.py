@@ -41,7 +41,13 @@ class LinearScores(Predictor):
         estimate = theta(posterior.estimate)
         draws = None if gaussian or not posterior.draws else theta(posterior.draws)
         kept = replace(
-            posterior, estimate=estimate, gaussian=gaussian, draws=draws, sd=None, positions=None
+            posterior,
+            estimate=estimate,
+            gaussian=gaussian,
+            draws=draws,
+            sd=None,
+            positions=None,
+            dual=None,
         )
         return cls(kept, response, basis, rest_scale, n)
 

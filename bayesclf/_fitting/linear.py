@@ -1,0 +1,46 @@
+"""Fitting one linear classifier, with its automatic scale."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesclf._base import Array, Matrix
+from bayesclf._fitting.fit import Training, fit
+from bayesclf._fitting.scale import ScalePath
+from bayesclf._fitting.tempering import choose_temperature
+from bayesclf._models.linear.model import LinearModel, class_response
+from bayesclf._problems.linear import MOST_DENSE
+from bayesclf.inference import Engine, Laplace
+from bayesclf.losses import Loss
+
+
+@dataclass(frozen=True)
+class LinearFitter:
+    """A ``Fitter``. ``columns`` are the arguments of ``LinearModel.of`` that describe them."""
+
+    loss: Loss
+    columns: dict[str, Any]
+    engine: Engine
+    may_temper: bool
+    rng: np.random.Generator
+
+    def model(self, X: Matrix, weights: Array, n_classes: int) -> LinearModel:
+        """With any learned scale still at its starting value."""
+        spec = self.columns["spec"]
+        # A mode alone is found faster in the columns than the rows' span can be built.
+        most = 1000 if self.engine._is_point and spec.rest is not None else MOST_DENSE
+        response = class_response(self.loss, n_classes, spec)
+        return LinearModel.of(X, weights, response=response, most_span=most, **self.columns)
+
+    def __call__(self, X: Matrix, y: Array, weights: Array) -> tuple[Any, Training]:
+        model, engine = self.model(X, weights, int(y.max()) + 1), self.engine
+        rows = model.rows(X, y, weights)
+        if model.learns_scale:
+            path = ScalePath(model, rows)
+            log_score_sd = path.best()
+            if self.may_temper and engine == Laplace(correct_mean=True) and model.is_gaussian:
+                log_score_sd, temperature = choose_temperature(path, log_score_sd)
+                engine = Laplace(correct_mean=True, temperature=temperature)
+            model = path.at(log_score_sd)
+        return fit(model, engine, X, y, weights, self.rng, model.bind_rows(rows))
