@@ -4,7 +4,7 @@ The public interface is the names in ``__all__``. Modules and members whose name
 underscore are private, and may change in any release.
 """
 
-from bayesclf import errors, inference, losses, priors
+from bayesclf import errors, inference, kernels, losses, priors, structures
 from bayesclf._data.labels import expand_counts
 from bayesclf._estimators.coin import BetaBinomial
 from bayesclf._estimators.functions import bayes_factor, prior_predictive
@@ -13,6 +13,7 @@ from bayesclf._estimators.naive_bayes import NaiveBayes
 from bayesclf._estimators.perceptron import Perceptron
 from bayesclf._estimators.presets import SVM, LogisticRegression
 from bayesclf._estimators.regression import LinearRegression
+from bayesclf._estimators.structured import StructuredSVM
 from bayesclf._estimators.user import NumPyroClassifier
 from bayesclf._study.compare import compare
 from bayesclf._study.study import Study
@@ -28,13 +29,16 @@ __all__ = [
     "NaiveBayes",
     "NumPyroClassifier",
     "Perceptron",
+    "StructuredSVM",
     "Study",
     "bayes_factor",
     "compare",
     "errors",
     "expand_counts",
     "inference",
+    "kernels",
     "losses",
     "prior_predictive",
     "priors",
+    "structures",
 ]

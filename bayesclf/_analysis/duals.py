@@ -9,7 +9,6 @@ import pandas as pd
 from bayesclf._base import Array
 from bayesclf._fitting.fit import Training
 from bayesclf._fitting.multiclass import rows_of
-from bayesclf._models.linear.model import LinearModel
 
 
 @dataclass(frozen=True)
@@ -40,14 +39,14 @@ def dual_attributes(training: Training, tasks: list[Any], source: Array) -> dict
     """
     coefs, margins, conditions = [], [], []
     for k, part in enumerate(training.parts or (training,)):
-        dual, model = part.posterior.dual, part.model
-        if dual is None or not isinstance(model, LinearModel) or model.dual_scale is None:
+        dual, scale = part.posterior.dual, getattr(part.model, "dual_scale", None)
+        if dual is None or scale is None:
             return {}
         rows = rows_of(tasks[k], training.y) if tasks else np.arange(len(source))
         coefs.append(np.zeros((len(dual.coef), len(source))))
-        coefs[-1][:, rows] = model.dual_scale**2 * dual.coef
-        margins.append(2 / (model.dual_scale * dual.norm) if dual.norm else np.inf)
-        alpha = model.dual_scale**2 * dual.alpha
+        coefs[-1][:, rows] = scale**2 * dual.coef
+        margins.append(2 / (scale * dual.norm) if dual.norm else np.inf)
+        alpha = scale**2 * dual.alpha
         conditions.append((source[rows], np.full(len(rows), k), alpha, dual.margins))
     coef = np.vstack(coefs)
     support = np.flatnonzero(coef.any(axis=0))

@@ -58,3 +58,13 @@ def _sparse_sums(
     has_zeros = count < X.shape[0]
     zeros = np.where(has_zeros, mean / unit, 0.0) ** 2 * np.maximum(1 - stored, 0)
     return variance + zeros, (between > 0) | (has_zeros & (low < 0) & (high > 0))
+
+
+def spreads(moments: Moments, intercept: bool, shared: bool) -> Array:
+    """The unit in which each column is standardised. Zero where there is none: it is constant."""
+    spread = moments.spread
+    if shared and spread.any():
+        varying = moments.sd[spread > 0]
+        unit = varying.max() * np.sqrt(np.mean((varying / varying.max()) ** 2))
+        return np.full(len(spread), unit)
+    return spread if intercept else np.where(spread > 0, spread, np.abs(moments.mean))

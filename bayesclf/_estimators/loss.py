@@ -1,5 +1,6 @@
 """A loss and a prior on a linear score. Logistic regression and the SVM are presets of it."""
 
+import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -13,22 +14,23 @@ from bayesclf._analysis.duals import dual_attributes
 from bayesclf._analysis.simulation import simulate_prior
 from bayesclf._base import Array, Matrix, check_option, generator
 from bayesclf._data.blocks import as_dense
-from bayesclf._data.table import read_table
 from bayesclf._estimators.absent import absent_if
 from bayesclf._estimators.classifier import Classifier, Labelled
 from bayesclf._estimators.columns import LinearEstimator
 from bayesclf._fitting.calibration import calibrate
+from bayesclf._fitting.kernel import KernelFitter
 from bayesclf._fitting.linear import LinearFitter
 from bayesclf._fitting.multiclass import REDUCTIONS, Fitter, fit_reduction
 from bayesclf._fitting.scale import with_hyperprior
-from bayesclf._models.linear.combined import OneVsRest, Reduction
+from bayesclf._models.linear.combined import OneVsOne, OneVsRest, Reduction
 from bayesclf._models.linear.model import traits_of
 from bayesclf._models.linear.prior import PriorSpec
 from bayesclf._models.linear.scores import site_dims
 from bayesclf._problems.problem import Traits
 from bayesclf._problems.response import JOINT_FORMS
 from bayesclf.errors import UnsupportedError, _listing
-from bayesclf.inference import MAP
+from bayesclf.inference import MAP, Engine
+from bayesclf.kernels._given import as_kernel
 from bayesclf.priors import Normal
 
 
@@ -45,6 +47,10 @@ class LossClassifier(LinearEstimator, Classifier):
         otherwise.
     probability : for a loss that gives no probabilities, fit a temperature by cross-validation.
     inference : "auto", "ml", "map", "laplace", "vi", "mcmc", or an object of ``bayesclf.inference``.
+    kernel : an object of ``bayesclf.kernels`` or a function ``k(X, Z)``. The score then has prior
+        covariance s²·k, ``kernel_`` reports the kernel, and there is no ``coef_``.
+    rank : how many training rows span a kernel model. "auto" is exact up to about 3,000 rows and
+        for a binary SVM, and takes 500 to 1,000 beyond. None insists on all rows.
     fit_intercept, intercept_prior : whether there is an intercept, and its prior (default flat).
     multiclass : "joint" (the logistic and hinge losses), "ovr" (one against the rest), "ovo" (pairs
         vote), "dag" (pairs eliminate), or "auto": "joint" where the loss has it, else "ovr".
@@ -79,6 +85,8 @@ class LossClassifier(LinearEstimator, Classifier):
         prior: Any = "auto",
         probability: bool = False,
         inference: Any = "auto",
+        kernel: Any = None,
+        rank: Any = "auto",
         fit_intercept: bool = True,
         intercept_prior: Any = None,
         multiclass: str = "auto",
@@ -92,6 +100,8 @@ class LossClassifier(LinearEstimator, Classifier):
         self.prior = prior
         self.probability = probability
         self.inference = inference
+        self.kernel = kernel
+        self.rank = rank
         self.fit_intercept = fit_intercept
         self.intercept_prior = intercept_prior
         self.multiclass = multiclass
@@ -112,7 +122,7 @@ class LossClassifier(LinearEstimator, Classifier):
     def _spec(self) -> PriorSpec:
         spec = super()._spec()
         if spec.rest is None and not self._loss().likelihood:
-            return replace(spec, rest=Normal(1.0, standardize=True))
+            return replace(spec, rest=Normal(1.0, standardize=self.kernel is None))
         return spec
 
     def _reduction(self) -> type[Reduction] | None:
@@ -122,7 +132,10 @@ class LossClassifier(LinearEstimator, Classifier):
         return OneVsRest if unnamed else REDUCTIONS.get(self.multiclass)
 
     def _traits(self) -> Traits:
-        traits, reduction = traits_of(self._loss(), self._spec()), self._reduction()
+        traits, reduction = (
+            self._with_kernel(traits_of(self._loss(), self._spec())),
+            self._reduction(),
+        )
         if reduction is not None and not reduction.takes_posteriors:
             return replace(
                 traits, no_posterior=f"multiclass={self.multiclass!r} takes point estimates"
@@ -151,10 +164,14 @@ class LossClassifier(LinearEstimator, Classifier):
         """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
         check_option("probability", self.probability, (True, False))
         engine, rng = self._engine(), generator(self.random_state)
-        data = Labelled.read(X, y, sample_weight, self.class_weight)
-        encoder, matrix, columns = self._columns(data.table, data.weights, engine)
+        data = Labelled.read(self._table(X), y, sample_weight, self.class_weight)
+        encoder, matrix, columns = self._columns(data.table, data.weights, data.source, engine)
         reduction = self._reduction() if len(data.classes) > 2 else None
-        fitter: Fitter = LinearFitter(self._loss(), columns, engine, self.inference == "auto", rng)
+        large = len(data.y) * (len(data.classes) - 1) > 1500 and len(data.classes) > 2
+        kernel_svm = self.kernel is not None and self._loss()._hinge and engine._is_point
+        if self.multiclass == "auto" and kernel_svm and large:
+            reduction = OneVsOne  # the joint dual needs dense features, and the pairs' duals do not
+        fitter: Fitter = self._fitter(columns, engine, rng).learned(matrix, data.y, data.weights)
         fitter = fitter if reduction is None else partial(fit_reduction, reduction, fitter)
         predictor, training = fitter(matrix, data.y, data.weights)
         if self.probability and self._no_likelihood():
@@ -162,14 +179,18 @@ class LossClassifier(LinearEstimator, Classifier):
 
         tasks = [] if reduction is None else reduction.tasks(len(data.classes))
         models: list[Any] = [part.model for part in training.parts or (training,)]
-        fitted = data.attributes() | self._linear_attributes(encoder, models[0])
+        estimate, outputs = predictor.estimate(), len(tasks) or models[0].response.basis.shape[1]
+        fitted = data.attributes() | self._linear_attributes(
+            encoder,
+            models[0],
+            lambda: np.ascontiguousarray(estimate["coef"].T).reshape(outputs, -1),
+        )
         fitted |= {"_conditions": None, "_tasks": tasks} | dual_attributes(
             training, tasks, data.source
         )
+        fitted["_centred"] = models[0].response.n_scores < len(data.classes)
         if tasks and models[0].learns_scale:
             fitted["prior_"] = [model.reported_prior for model in models]
-        estimate, outputs = predictor.estimate(), len(tasks) or models[0].response.basis.shape[1]
-        fitted["coef_"] = np.ascontiguousarray(estimate["coef"].T).reshape(outputs, -1)
         fitted["intercept_"] = np.reshape(estimate.get("intercept", np.zeros(outputs)), outputs)
         found, unit = (
             predictor.posterior.diagnostics,
@@ -180,15 +201,23 @@ class LossClassifier(LinearEstimator, Classifier):
         )
         return self._adopt(predictor, training, **fitted)
 
+    def _fitter(self, columns: dict[str, Any], engine: Engine, rng: Generator) -> LinearFitter:
+        common = self._loss(), columns, engine, self.inference == "auto", rng
+        if self.kernel is None:
+            return LinearFitter(*common)
+        return KernelFitter(*common, copy.deepcopy(as_kernel(self.kernel)), self.rank)
+
     def _prior_predictive(self, X: Any, n_classes: int, draws: int, rng: Generator) -> Any:
         if reason := self._no_likelihood():
             raise UnsupportedError(f"There are no labels to simulate: {reason}")
-        table = read_table(X)
-        weights = np.ones(table.shape[0])
-        _, matrix, columns = self._columns(table, weights, MAP())
-        model = LinearFitter(self._loss(), columns, MAP(), False, rng).model(
-            matrix, weights, n_classes
-        )
+        table = self._table(X)
+        weights, rows = np.ones(table.shape[0]), np.arange(table.shape[0])
+        _, matrix, columns = self._columns(table, weights, rows, MAP())
+        fitter = self._fitter(columns, MAP(), rng)
+        if isinstance(fitter, KernelFitter):
+            fitter = replace(fitter, kernel=fitter.kernel._plan(matrix, weights).by_rule)
+        model, _ = fitter.bound(matrix, 0 * rows, weights, n_classes)
+        matrix = matrix if model.features is None else model.features.mapped(matrix)
         if improper := ["intercept"] * model.has_flat_intercept + list(model.improper):
             raise UnsupportedError(
                 f"Nothing can be drawn from the improper prior on {_listing(improper)}. Give each "
@@ -201,6 +230,7 @@ class LossClassifier(LinearEstimator, Classifier):
 
     _tasks: list[tuple[int | None, int]]
     _conditions: Any
+    _centred: bool
 
     @absent_if("_no_conditions")
     def kkt(self) -> pd.DataFrame:
@@ -216,7 +246,11 @@ class LossClassifier(LinearEstimator, Classifier):
         return self._conditions.frame(self._coords().get("classifier"))
 
     def _no_program(self) -> str | None:
-        return "it is made of several binary models." if vars(self).get("_tasks") else None
+        return (
+            "it is made of several binary models."
+            if vars(self).get("_tasks")
+            else super()._no_program()
+        )
 
     def _observations(self) -> tuple[Matrix, Array, Array] | None:
         return super()._observations() if self._predictor.is_likelihood else None
@@ -232,6 +266,6 @@ class LossClassifier(LinearEstimator, Classifier):
         if len(self.classes_) == 2:
             first, second = self.classes_.tolist()
             notes.append(f"The coefficients describe class {second!r}, against {first!r}.")
-        elif not self._tasks and self._model.response.n_scores < len(self.classes_):
+        elif not self._tasks and self._centred:
             notes.append("Each coefficient compares a class with the average over all classes.")
         return notes + super()._notes()

@@ -39,6 +39,8 @@ class LogisticRegression(LossClassifier):
         link: str = "logit",
         probability: bool = False,
         inference: Any = "auto",
+        kernel: Any = None,
+        rank: Any = "auto",
         fit_intercept: bool = True,
         intercept_prior: Any = None,
         multiclass: str = "auto",
@@ -52,6 +54,8 @@ class LogisticRegression(LossClassifier):
         self.link = link
         self.probability = probability
         self.inference = inference
+        self.kernel = kernel
+        self.rank = rank
         self.fit_intercept = fit_intercept
         self.intercept_prior = intercept_prior
         self.multiclass = multiclass
@@ -95,6 +99,8 @@ class SVM(LossClassifier):
         standardize: bool = False,
         probability: bool = False,
         inference: Any = "auto",
+        kernel: Any = None,
+        rank: Any = "auto",
         fit_intercept: bool = True,
         intercept_prior: Any = None,
         multiclass: str = "auto",
@@ -109,6 +115,8 @@ class SVM(LossClassifier):
         self.standardize = standardize
         self.probability = probability
         self.inference = inference
+        self.kernel = kernel
+        self.rank = rank
         self.fit_intercept = fit_intercept
         self.intercept_prior = intercept_prior
         self.multiclass = multiclass

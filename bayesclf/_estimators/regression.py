@@ -1,5 +1,6 @@
 """Linear regression."""
 
+import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -8,20 +9,25 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from bayesclf._analysis import uncertainty
-from bayesclf._base import Array, check_number, generator
+from bayesclf._base import Array, Matrix, check_number, generator
 from bayesclf._data.labels import read_target, read_weights
 from bayesclf._data.moments import Moments
-from bayesclf._data.table import as_numbers, read_table
+from bayesclf._data.table import as_numbers
 from bayesclf._estimators.base import column_attributes
 from bayesclf._estimators.columns import LinearEstimator
 from bayesclf._fitting.fit import fit
+from bayesclf._fitting.kernel import choose_rank, intercept_variance, on_features
+from bayesclf._fitting.kernel_learning import learn_kernel, target_evidence
 from bayesclf._fitting.scale import ScalePath
+from bayesclf._models.linear.prior import PriorSpec
 from bayesclf._models.linear.regression import RegressionModel, check_priors, traits_of
 from bayesclf._models.linear.regression_predictor import NOISE
 from bayesclf._problems.linear import MOST_DENSE
 from bayesclf._problems.problem import Traits
 from bayesclf._problems.response import Continuous
 from bayesclf.inference import Exact
+from bayesclf.kernels._features import KernelFeatures
+from bayesclf.kernels._given import as_kernel
 
 
 class LinearRegression(RegressorMixin, LinearEstimator):
@@ -34,8 +40,7 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         which keeps the posterior conjugate, and the MAP is ``Ridge(alpha=1/s²)``.
     noise_scale : the noise's standard deviation, or None to infer it under the prior 1/σ. With
         ``prior=Flat()`` the exact intervals are then the classical t intervals.
-    inference, fit_intercept, intercept_prior, categorical, missing, random_state, keep_data :
-        as for ``LogisticRegression``.
+    The other parameters are those of ``LossClassifier``.
 
     Attributes
     ----------
@@ -54,6 +59,8 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         *,
         noise_scale: float | None = None,
         inference: Any = "auto",
+        kernel: Any = None,
+        rank: Any = "auto",
         fit_intercept: bool = True,
         intercept_prior: Any = None,
         categorical: Any = None,
@@ -64,6 +71,8 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         self.prior = prior
         self.noise_scale = noise_scale
         self.inference = inference
+        self.kernel = kernel
+        self.rank = rank
         self.fit_intercept = fit_intercept
         self.intercept_prior = intercept_prior
         self.categorical = categorical
@@ -73,17 +82,17 @@ class LinearRegression(RegressorMixin, LinearEstimator):
 
     def _traits(self) -> Traits:
         check_priors(self._spec())
-        return traits_of(self._spec())
+        return self._with_kernel(traits_of(self._spec()))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows ``X`` and numbers ``y``. A weight of k counts as k repeats of its row."""
-        engine, rng, table = self._engine(), generator(self.random_state), read_table(X)
+        engine, rng, table = self._engine(), generator(self.random_state), self._table(X)
         target = as_numbers(pd.Series(read_target(y, table.shape[0])), "y")
         weights = read_weights(sample_weight, len(target))
-        if not weights.all():
-            kept = np.flatnonzero(weights)
+        kept = np.flatnonzero(weights)
+        if len(kept) < len(weights):
             table, target, weights = table.take(kept), target[kept], weights[kept]
-        encoder, matrix, columns = self._columns(table, weights, engine)
+        encoder, matrix, columns = self._columns(table, weights, kept, engine)
 
         moments, known = Moments.of(target[:, None], weights), self.noise_scale is not None
         center = float(moments.mean[0]) * self.fit_intercept
@@ -94,11 +103,15 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         columns["spec"] = columns["spec"].transformed(
             1 / unit, 1 / unit if known else 1.0, -center / unit
         )
-        # Outside the rows' span the spread follows σ, which only the closed form accounts for.
-        spans = isinstance(engine, Exact) or (engine._is_point and matrix.shape[1] > MOST_DENSE)
-        model: Any = RegressionModel.of(
-            matrix, weights, response=Continuous(), most_span=MOST_DENSE * spans, **columns
-        )
+        model: Any
+        if self.kernel is None:
+            # Outside the rows' span the spread follows σ, which only the closed form accounts for.
+            spans = isinstance(engine, Exact) or (engine._is_point and matrix.shape[1] > MOST_DENSE)
+            model = RegressionModel.of(
+                matrix, weights, response=Continuous(), most_span=MOST_DENSE * spans, **columns
+            )
+        else:
+            model = self._on_kernel(matrix, (target - center) / unit, weights, columns["spec"])
         model = replace(
             model, center=center, unit=unit, infers_noise=not known, uses_prior=engine._uses_prior
         )
@@ -114,11 +127,26 @@ class LinearRegression(RegressorMixin, LinearEstimator):
             predictor,
             training,
             **column_attributes(table),
-            **self._linear_attributes(encoder, model),
-            coef_=estimate["coef"],
+            **self._linear_attributes(encoder, model, lambda: estimate["coef"]),
             intercept_=float(estimate.get("intercept", 0.0)),
             noise_scale_=float(estimate.get(NOISE, unit)),
         )
+
+    def _on_kernel(self, X: Matrix, y: Array, weights: Array, spec: PriorSpec) -> RegressionModel:
+        rank, scale = (
+            choose_rank(self.rank, len(y), MOST_DENSE - 1),
+            spec.rest.scale if spec.rest else None,
+        )
+        kernel = learn_kernel(
+            copy.deepcopy(as_kernel(self.kernel)),
+            X,
+            weights,
+            lambda rows: [target_evidence(y[rows], weights[rows], self.noise_scale is None)],
+            scale,
+            intercept_variance(spec),
+        )
+        lift = KernelFeatures.of(kernel, X, weights, rank)
+        return on_features(RegressionModel, lift, X, weights, Continuous(), spec)[0]
 
     def predict(self, X: Any) -> Array:
         """The predicted mean of y for each row."""

@@ -60,4 +60,7 @@ def fit(
 ) -> tuple[Predictor, Training]:
     """Run the engine. ``problem`` saves binding again where the caller already has it."""
     posterior = engine._run(problem or model.bind(X, y, weights), rng)
+    if note := getattr(getattr(model, "features", None), "note", None):
+        found = posterior.diagnostics
+        posterior = replace(posterior, diagnostics=replace(found, notes=(*found.notes, note)))
     return model.predictor(posterior), Training(X, y, weights, model, engine, posterior)

@@ -10,7 +10,7 @@ from bayesclf._fitting.fit import Training, fit
 from bayesclf._fitting.scale import ScalePath
 from bayesclf._fitting.tempering import choose_temperature
 from bayesclf._models.linear.model import LinearModel, class_response
-from bayesclf._problems.linear import MOST_DENSE
+from bayesclf._problems.linear import MOST_DENSE, Rows
 from bayesclf.inference import Engine, Laplace
 from bayesclf.losses import Loss
 
@@ -25,17 +25,23 @@ class LinearFitter:
     may_temper: bool
     rng: np.random.Generator
 
-    def model(self, X: Matrix, weights: Array, n_classes: int) -> LinearModel:
-        """With any learned scale still at its starting value."""
+    def learned(self, X: Matrix, y: Array, weights: Array) -> "LinearFitter":
+        """With whatever is learned once for all the parts of a reduction."""
+        return self
+
+    def bound(
+        self, X: Matrix, y: Array, weights: Array, n_classes: int
+    ) -> tuple[LinearModel, Rows]:
+        """The model, with any learned scale still at its starting value, and its rows."""
         spec = self.columns["spec"]
         # A mode alone is found faster in the columns than the rows' span can be built.
         most = 1000 if self.engine._is_point and spec.rest is not None else MOST_DENSE
         response = class_response(self.loss, n_classes, spec)
-        return LinearModel.of(X, weights, response=response, most_span=most, **self.columns)
+        model = LinearModel.of(X, weights, response=response, most_span=most, **self.columns)
+        return model, model.rows(X, y, weights)
 
     def __call__(self, X: Matrix, y: Array, weights: Array) -> tuple[Any, Training]:
-        model, engine = self.model(X, weights, int(y.max()) + 1), self.engine
-        rows = model.rows(X, y, weights)
+        (model, rows), engine = self.bound(X, y, weights, int(y.max()) + 1), self.engine
         if model.learns_scale:
             path = ScalePath(model, rows)
             log_score_sd = path.best()

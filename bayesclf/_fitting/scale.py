@@ -25,6 +25,11 @@ def log_hyperprior(log_score_sd: float, log_sd: float = LinearModel.hyperprior_w
     return float(-0.5 * z * z - np.log(log_sd * np.sqrt(2 * np.pi)))
 
 
+def _width(model: LinearModel) -> float:
+    """A kernel can separate almost any rows, so its scale ranges more widely than a linear one."""
+    return model.hyperprior_width if model.features is None else 2.0
+
+
 @dataclass
 class ScalePath:
     """A model's modes along the log of its score's prior sd. Each starts from the nearest one."""
@@ -53,7 +58,7 @@ class ScalePath:
         return self.at(log_score_sd).log_mass(mode.value, self.rows) + curvature.log_volume
 
     def log_hyperprior(self, log_score_sd: float) -> float:
-        return log_hyperprior(log_score_sd, self.model.hyperprior_width)
+        return log_hyperprior(log_score_sd, _width(self.model))
 
     def best(self) -> float:
         def height(u: float) -> float:
@@ -68,7 +73,7 @@ def with_hyperprior(model: LinearModel) -> Callable[[Array], None]:
     import numpyro.distributions as dist
 
     def program(X: Any) -> None:
-        law = dist.LogNormal(np.log(_MEDIAN / model.breadth), model.hyperprior_width)
+        law = dist.LogNormal(np.log(_MEDIAN / model.breadth), _width(model))
         drawn = model.with_scale(numpyro.sample("scale", law)) if model.learns_scale else model
         drawn.generative()(X)
 

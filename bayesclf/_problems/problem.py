@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesclf._base import Array, Sites
 from bayesclf._posterior.laws import Law
+from bayesclf._problems.gram import Gram
 from bayesclf._problems.linear import Linear
 from bayesclf._problems.program import Program
 
@@ -93,3 +94,4 @@ class Problem:
     conjugate: Conjugate | None = None
     log_normaliser: float = 0.0
     lasso: Lasso | None = None
+    gram: Gram | None = None

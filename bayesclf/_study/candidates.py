@@ -7,8 +7,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from bayesclf import inference as engines
+from bayesclf._data.labels import find_classes, read_labels
 from bayesclf._estimators.classifier import Classifier
 from bayesclf._estimators.loss import LossClassifier
+from bayesclf.errors import _listing
 
 
 def candidates(models: Any, inference: Any, seed: int) -> dict[str, Any]:
@@ -64,3 +66,20 @@ def _by_engine(model: Any, inference: Any) -> dict[str, Any]:
         final_step(variant).set_params(inference=engine)
         found[engine if isinstance(engine, str) else repr(engine)] = variant
     return found
+
+
+def fit_describing(model: Any, X: Any, y: Any, positive: Any = None) -> Any:
+    """A fitted copy. Given ``positive``, one of two labels, its coefficients describe that class."""
+    if positive is None:
+        return clone(model).fit(X, y)
+    classes, codes = find_classes(read_labels(y, len(y)))
+    if len(classes) != 2 or positive not in classes.tolist():
+        raise ValueError(
+            f"The positive class must be one of two; got {positive!r}, and the classes are "
+            f"{_listing(classes)}."
+        )
+    if classes.tolist()[1] == positive:
+        return clone(model).fit(X, y)
+    fitted = clone(model).fit(X, 1 - codes)
+    final_step(fitted).classes_ = classes[::-1].copy()
+    return fitted

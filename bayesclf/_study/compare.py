@@ -11,7 +11,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags
 from tqdm import tqdm
 
 from bayesclf._base import Array, check_option, generator
@@ -114,6 +114,8 @@ def _attempt(model: Any, X: Any, labels: Array, classes: Array, split: Split) ->
         warnings.simplefilter("always")
         try:
             train, test = _safe_indexing(X, split.train), _safe_indexing(X, split.test)
+            if get_tags(model).input_tags.pairwise:
+                train, test = (_safe_indexing(rows, split.train, axis=1) for rows in (train, test))
             start = time.perf_counter()
             model = clone(model).fit(train, labels[split.train])
             seconds = time.perf_counter() - start

@@ -26,6 +26,7 @@ class Engine(Configured):
     _uses_prior: ClassVar[bool] = True
     _is_point: ClassVar[bool] = False
     _follows_funnels: ClassVar[bool] = False
+    _needs_covariance: ClassVar[bool] = False  # a dense one, to be at its best
 
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         raise NotImplementedError

@@ -63,7 +63,7 @@ class MCMC(Engine):
     """
 
     _name = "mcmc"
-    _follows_funnels = True
+    _follows_funnels = _needs_covariance = True
 
     def __init__(
         self,

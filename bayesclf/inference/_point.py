@@ -15,6 +15,7 @@ from bayesclf._solvers.minimize import Minimum
 from bayesclf._solvers.nonsmooth import bfgs
 from bayesclf.errors import InferenceWarning, SeparationWarning, UnsupportedError, _listing
 from bayesclf.inference._engine import Engine, Notes
+from bayesclf.inference._gram import gram_mode
 from bayesclf.inference._hinge import Solution, hinge_mode, smooth_dual
 from bayesclf.inference._mode import OPTIMIZERS, require_small, still_moving, unconverged
 from bayesclf.inference._sparse import lasso_mode
@@ -47,6 +48,10 @@ class _Mode(Engine):
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         if problem.conjugate is not None and (self.backend, self.optimizer) == ("auto", "auto"):
             return self._closed_form(problem.conjugate)
+        if problem.gram is not None:
+            return self._in_the_dual(
+                gram_mode(problem.gram, problem.linear, self.tol, self.max_iter)
+            )
         lasso = problem.lasso if self.backend == "auto" else None
         density = lasso.smooth if lasso else self._density(problem, jacobian=False)
         solution = self._solve(problem, density, rng)
@@ -139,6 +144,28 @@ class _Mode(Engine):
             notes.warn(defects.dependence, InferenceWarning)
         return converged and not defects.separation
 
+    def _in_the_dual(self, solution: Solution) -> Posterior:
+        found, notes = solution.minimum, Notes()
+        if not found.converged:
+            notes.warn(
+                f"The duality gap is still {solution.gap:.2g} after {found.n_iter:,} rounds, so the "
+                "fit has not converged. Scale the columns, lower C, or raise max_iter.",
+                ConvergenceWarning,
+            )
+        diagnostics = Diagnostics(
+            self._name,
+            found.solver,
+            found.converged,
+            found.n_iter,
+            found.value,
+            found.history,
+            solution.gap,
+            notes=tuple(notes),
+        )
+        return Posterior(
+            {"intercept": np.squeeze(found.x)}, diagnostics, point=True, dual=solution.dual
+        )
+
     def _closed_form(self, conjugate: Conjugate) -> Posterior:
         laws = conjugate.posterior if self._uses_prior else conjugate.likelihood
         estimate = {name: value for law in laws for name, value in law.mode().items()}
@@ -164,8 +191,10 @@ class _Mode(Engine):
         return Posterior(estimate, diagnostics, point=True, sd=sd, laws=laws)
 
     def _check(self, problem: Problem, posterior: Posterior) -> Check:
-        if notes := posterior.diagnostics.notes:
-            return Check(False, " ".join(notes))
+        if problem.linear is not None and (defects := find_defects(problem.linear).messages):
+            return Check(False, " ".join(defects))
+        if problem.traits.local or (problem.conjugate and problem.conjugate.dependence):
+            return Check(False, " ".join(posterior.diagnostics.notes))
         return Check(
             True,
             "The optimiser converged. This is a point estimate, so its predictions ignore the "

@@ -38,6 +38,7 @@ class VI(GaussianEngine):
     """
 
     _name = "vi"
+    _needs_covariance = True
 
     def __init__(
         self,

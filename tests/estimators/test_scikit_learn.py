@@ -55,6 +55,9 @@ QUICK = [
     bc.LogisticRegression(link="probit", inference="laplace", missing="impute"),
 ]
 SLOW = [
+    bc.SVM(kernel=bc.kernels.RBF()),
+    bc.LogisticRegression(kernel=bc.kernels.RBF()),
+    bc.LinearRegression(kernel=bc.kernels.RBF()),
     bc.SVM(multiclass="ovo", probability=True),
     bc.LossClassifier(),
     bc.LogisticRegression(bc.priors.DoubleExponential()),

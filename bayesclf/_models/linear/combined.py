@@ -185,4 +185,6 @@ class Calibrated(ClassPredictor):
 
 
 def _stacked(parts: Any) -> Sites:
-    return {site: np.stack([part[site] for part in parts], axis=-1) for site in parts[0]}
+    """Kernel parts may each have features of their own, which then have no common axis."""
+    alike = [site for site in parts[0] if len({np.shape(part.get(site)) for part in parts}) == 1]
+    return {site: np.stack([part[site] for part in parts], axis=-1) for site in alike}

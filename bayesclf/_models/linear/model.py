@@ -10,10 +10,10 @@ from scipy import sparse
 
 from bayesclf._base import Array, Matrix
 from bayesclf._data.blocks import check_size
-from bayesclf._data.moments import Moments
+from bayesclf._data.moments import Moments, spreads
 from bayesclf._models.linear.basis import Basis, RowSpace
 from bayesclf._models.linear.predictor import LinearPredictor
-from bayesclf._models.linear.prior import ColumnPriors, PriorSpec, spreads, warn_if_unlike
+from bayesclf._models.linear.prior import ColumnPriors, PriorSpec, warn_if_unlike
 from bayesclf._models.predictor import Predictor
 from bayesclf._posterior.posterior import Posterior
 from bayesclf._problems.identification import find_defects
@@ -22,6 +22,7 @@ from bayesclf._problems.problem import Lasso, Problem, Traits
 from bayesclf._problems.program import Program, pad_rows, pad_weights
 from bayesclf._problems.response import JOINT_FORMS, Binary, Response
 from bayesclf.errors import UnsupportedError, _listing
+from bayesclf.kernels._features import KernelFeatures
 from bayesclf.losses import Loss
 from bayesclf.priors import Jeffreys, Normal, Prior
 
@@ -65,6 +66,7 @@ class LinearModel:
     scale: float
     breadth: float
     rest_scale: float = 1.0  # of the prior outside a lift's features
+    features: KernelFeatures | None = None  # a kernel's, which then stand for the user's columns
 
     hyperprior_width: ClassVar[float] = 0.7  # the sd of the log of scale * breadth
 
@@ -80,18 +82,22 @@ class LinearModel:
         names: tuple[str, ...],
         shared_scale: bool,
         most_span: int = MOST_DENSE,
+        breadth: float | None = None,
     ) -> Self:
         """``which`` gives each column's family. Up to ``most_span`` parameters, wide data are
-        fitted in the span of their rows."""
+        fitted in the span of their rows. A given ``breadth`` leaves a learned scale unstandardised."""
         intercept = spec.intercept is not None
         moments = Moments.of(X, weights)
         spread = spreads(moments, intercept, shared_scale)
         share = np.divide(moments.sd, spread, out=np.zeros(len(spread)), where=spread > 0)
-        breadth = max(float(np.linalg.norm(share[which == 0])), 0.5)
+        standardize, breadth = (
+            breadth is None,
+            breadth or max(float(np.linalg.norm(share[which == 0])), 0.5),
+        )
         scale = 2.0 / breadth  # where the search for a learned scale starts
         if spec.rest is not None:
             spec = replace(spec, rest=spec.rest._for_data(weights.sum(), int(np.sum(which == 0))))
-        families = (spec.rest or Normal(scale, standardize=True), *spec.named.values())
+        families = (spec.rest or Normal(scale, standardize=standardize), *spec.named.values())
         by_family = np.array([(p.loc, p.scale, p.standardize) for p in families], dtype=float)
         loc, width, standardized = by_family[which].T
         unit = np.where(standardized, spread, 1.0)
@@ -115,6 +121,15 @@ class LinearModel:
         return traits_of(self.response.loss, self.spec)
 
     @property
+    def whole_basis(self) -> Basis:
+        """From the user's rows, and not from a kernel's features."""
+        return self.basis if self.features is None else replace(self.basis, lift=self.features)
+
+    @property
+    def kernel(self) -> Any:
+        return self.features and self.features.kernel
+
+    @property
     def is_gaussian(self) -> bool:
         """Whether every prior is Normal or flat."""
         return all(p._gaussian for p in [*self.working.used, self.spec.intercept or Normal()])
@@ -135,7 +150,7 @@ class LinearModel:
 
     @property
     def reported_prior(self) -> Any:
-        return self.spec.reported(self.scale)
+        return self.spec.reported(self.scale, self.features is None)
 
     @property
     def has_flat_intercept(self) -> bool:
@@ -165,6 +180,11 @@ class LinearModel:
         return self.bind_rows(self.rows(X, y, weights))
 
     def rows(self, X: Matrix, y: Array, weights: Array) -> Rows:
+        return self.feature_rows(
+            X if self.features is None else self.features.mapped(X), y, weights
+        )
+
+    def feature_rows(self, X: Matrix, y: Array, weights: Array) -> Rows:
         return Rows(self.basis.design(X)[0], y, weights)
 
     def bind_rows(self, rows: Rows) -> Problem:
@@ -206,7 +226,7 @@ class LinearModel:
 
     def predictor(self, posterior: Posterior) -> Predictor:
         return LinearPredictor.of(
-            posterior, self.response, self.basis, self.rest_scale, len(self.names)
+            posterior, self.response, self.whole_basis, self.rest_scale, len(self.names)
         )
 
     def generative(self) -> Callable[..., None]:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from bayesclf._base import Array
-from bayesclf._data.moments import Moments
 from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
 from bayesclf.priors import Flat, Jeffreys, Normal, Prior
 
@@ -68,9 +67,9 @@ class PriorSpec:
             self, named=named, rest=moved(self.rest), intercept=moved(self.intercept, shift)
         )
 
-    def reported(self, learned_scale: float) -> Any:
+    def reported(self, learned_scale: float, standardize: bool) -> Any:
         """The argument that gives the same fit without learning anything."""
-        rest = self.rest or Normal(learned_scale, standardize=True)
+        rest = self.rest or Normal(learned_scale, standardize=standardize)
         return {**self.named, REST: rest} if self.is_mapping else rest
 
 
@@ -126,16 +125,6 @@ def assign(spec: PriorSpec, columns: tuple[str, ...], outputs: list[list[str]]) 
     for family, key in widest_first:
         which[spans[key]] = family
     return which
-
-
-def spreads(moments: Moments, intercept: bool, shared: bool) -> Array:
-    """The unit of a standardised prior on each column. Zero where there is none: it is constant."""
-    spread = moments.spread
-    if shared and spread.any():
-        varying = moments.sd[spread > 0]
-        unit = varying.max() * np.sqrt(np.mean((varying / varying.max()) ** 2))
-        return np.full(len(spread), unit)
-    return spread if intercept else np.where(spread > 0, spread, np.abs(moments.mean))
 
 
 def warn_if_unlike(sd: Array, names: tuple[str, ...]) -> None:

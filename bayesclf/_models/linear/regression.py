@@ -59,10 +59,12 @@ class RegressionModel(LinearModel):
     @property
     def reported_prior(self) -> Any:
         stretch = 1.0 if self.infers_noise else self.unit
-        return self.spec.transformed(self.unit, stretch, 0.0).reported(self.scale * stretch)
+        return self.spec.transformed(self.unit, stretch, 0.0).reported(
+            self.scale * stretch, self.features is None
+        )
 
-    def rows(self, X: Matrix, y: Array, weights: Array) -> Rows:
-        return super().rows(X, (y - self.center) / self.unit, weights)
+    def feature_rows(self, X: Matrix, y: Array, weights: Array) -> Rows:
+        return super().feature_rows(X, (y - self.center) / self.unit, weights)
 
     def log_mass(self, energy: float, rows: Rows) -> float:
         if not self.infers_noise:
@@ -121,7 +123,7 @@ class RegressionModel(LinearModel):
 
     def predictor(self, posterior: Posterior) -> RegressionPredictor:
         return RegressionPredictor.of(
-            posterior, self.basis, self.rest_scale, len(self.names), self.center, self.unit
+            posterior, self.whole_basis, self.rest_scale, len(self.names), self.center, self.unit
         )
 
     def generative(self) -> Callable[..., None]:

@@ -55,6 +55,8 @@ class RegressionPredictor(Predictor):
         elif posterior.point and posterior.gaussian is not None:
             root = posterior.gaussian.covariance.color(np.eye(len(posterior.gaussian.mean))).T
             gaussian = Gaussian(posterior.gaussian.mean[:size], Full(root[:size]))
+        elif posterior.draws and NOISE in posterior.draws:
+            width = float(np.sqrt(np.mean(posterior.draws[NOISE] ** 2)))
         inner = replace(posterior, gaussian=gaussian, laws=(), sample_stats={})
         scores = LinearScores.of(inner, Continuous(), basis, rest_scale * width, n)
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._data.blocks import check_size, map_rows
 from bayesclf._data.design import Design
-from bayesclf._models.linear.basis import Basis
+from bayesclf._models.linear.basis import Basis, RowSpace
 from bayesclf._models.predictor import Predictor, normal_marginals
 from bayesclf._posterior.gaussian import Full, Gaussian
 from bayesclf._posterior.posterior import Posterior
@@ -65,10 +65,18 @@ class LinearScores(Predictor):
 
     # Parameters
 
+    @property
+    def _own(self) -> Self:
+        """The model whose coefficients are reported: for a kernel, the one on its features."""
+        is_kernel = self.basis.lift is not None and not isinstance(self.basis.lift, RowSpace)
+        return replace(self, basis=replace(self.basis, lift=None)) if is_kernel else self
+
     def estimate(self) -> Sites:
-        return {name: value[0] for name, value in self._sites(self.theta[None]).items()}
+        return {name: value[0] for name, value in self._own._sites(self.theta[None]).items()}
 
     def sample(self, draws: int | None = None) -> Sites:
+        if (own := self._own) is not self:
+            return own.sample(draws)
         count = self.posterior.count(draws)
         what = f"{count:,} draws of {self.n_columns:,} coefficients"
         check_size(2 * count * self.n_columns * len(self.theta.T), what, "Ask for fewer draws.")
@@ -80,6 +88,8 @@ class LinearScores(Predictor):
         return sites
 
     def marginals(self, prob: float) -> tuple[Sites, Sites, Sites]:
+        if (own := self._own) is not self:
+            return own.marginals(prob)
         if self.posterior.gaussian is None:
             sd, lower, upper = super().marginals(prob)
         else:
@@ -148,7 +158,7 @@ class LinearScores(Predictor):
         return sd[:, 0] if self.response.n_scores == 1 else sd
 
     def _by_block(self, function: Callable[[Matrix], Array], X: Matrix) -> Array:
-        stored = X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
+        stored = X.nnz // X.shape[0] if sparse.issparse(X) else X.size // len(X)
         lifted = self.theta.size if self.basis.lift else 0
         draws = self.posterior.count(None) if self.posterior.draws else 1
         return map_rows(

@@ -1,0 +1,81 @@
+"""Rows that only a kernel can read: arbitrary objects, and rows of a Gram matrix."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayesclf._base import Array, Matrix
+from bayesclf._data.blocks import as_dense
+from bayesclf._data.encoding import Encoder
+from bayesclf._data.table import Table, read_table
+
+
+def item_table(X: Any) -> Table:
+    """A table, or where ``X`` is a sequence of other things, one column that holds them."""
+    if isinstance(X, Table) or sparse.issparse(X) or len(getattr(X, "shape", ())) == 2:
+        return read_table(X)
+    try:
+        numbers = np.asarray(X).dtype.kind in "biufc" and np.ndim(X) <= 2
+    except ValueError:  # ragged
+        numbers = False
+    if numbers or isinstance(X, str) or not len(X):
+        return read_table(X)
+    return Table(np.fromiter(X, dtype=object, count=len(X))[:, None], None)
+
+
+def holds_items(table: Table) -> bool:
+    return not table.is_frame and table.values.dtype == object
+
+
+def read_items(X: Any) -> Matrix:
+    """A finite matrix, or a vector of objects."""
+    table = item_table(X)
+    if holds_items(table):
+        return table.values[:, 0]
+    return Encoder.learn(table, np.ones(table.shape[0]), None, "error").transform(table)
+
+
+@dataclass(frozen=True)
+class Items:
+    """An encoder that leaves objects as they are."""
+
+    def read(self, X: Any) -> Array:
+        if isinstance(X, str):
+            raise ValueError("X must be a sequence of items, not one string.")
+        return np.fromiter(X, dtype=object, count=len(X))
+
+
+@dataclass(frozen=True)
+class GramRows:
+    """An encoder of precomputed kernel rows, as (training index, k(x, x), the row)."""
+
+    n_training: int
+    diagonal: float | None
+    needs_diagonal: bool
+
+    @classmethod
+    def learn(
+        cls, table: Table, source: Array, diagonal: float | None, needed: bool
+    ) -> tuple["GramRows", Array]:
+        gram, n = as_dense(read_items(table)), table.shape[1]
+        own = gram[np.arange(len(source)), source]
+        if diagonal is None and np.allclose(own, own[0], rtol=1e-9, atol=0):
+            diagonal = float(own[0])
+        return cls(n, diagonal, needed), np.column_stack([source, own, gram])
+
+    def read(self, X: Any) -> Array:
+        gram, n = as_dense(read_items(X)), self.n_training
+        if gram.shape[1] not in (n, n + 1):
+            raise ValueError(
+                f"X has {gram.shape[1]} features, but Precomputed is expecting {n} features as "
+                "input: one for each training row, and optionally k(x, x)."
+            )
+        if gram.shape[1] == n and self.diagonal is None and self.needs_diagonal:
+            raise ValueError(
+                "A posterior's prediction needs each new row's k(x, x). Append it to X as a last "
+                "column, or pass Precomputed(diagonal=...)."
+            )
+        own = gram[:, n] if gram.shape[1] > n else np.full(len(gram), self.diagonal or 0.0)
+        return np.column_stack([np.full(len(gram), -1), own, gram[:, :n]])

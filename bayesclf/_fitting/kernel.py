@@ -1,0 +1,139 @@
+"""Fitting a kernel classifier: in the dual for an SVM, and otherwise on the kernel's features."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bayesclf._base import Array, Matrix, check_number
+from bayesclf._data.blocks import check_size
+from bayesclf._fitting.fit import Training, fit
+from bayesclf._fitting.kernel_learning import FLAT_VARIANCE, Evidence, LabelEvidence, learn_kernel
+from bayesclf._fitting.linear import LinearFitter
+from bayesclf._models.linear.model import LinearModel, class_response
+from bayesclf._models.linear.prior import PriorSpec
+from bayesclf._models.support import SupportModel
+from bayesclf._problems.linear import MOST_DENSE, Rows
+from bayesclf._problems.response import Response
+from bayesclf.errors import UnsupportedError
+from bayesclf.inference import MAP
+from bayesclf.kernels import Kernel
+from bayesclf.kernels._features import KernelFeatures, MercerCheck
+from bayesclf.priors import Normal
+
+M = TypeVar("M", bound=LinearModel)
+_MOST_EXACT = 8000
+
+
+def check_prior(spec: PriorSpec) -> None:
+    rest = spec.rest or Normal()
+    if spec.is_mapping or type(rest) is not Normal or rest.loc or rest.standardize:
+        raise UnsupportedError(
+            "A kernel model takes prior='auto' or Normal(s), for the covariance s²·k, with no loc "
+            "and no standardising. RBF() scales the columns itself; for others, use a Pipeline."
+        )
+
+
+def choose_rank(rank: Any, n_rows: int, most: int) -> int:
+    """How many rows to build features on. "auto" is exact up to ``most``."""
+    if isinstance(rank, str) and rank == "auto":
+        rank = n_rows if n_rows <= most else min(most, 1000 if n_rows <= 20_000 else 500)
+    elif rank is not None:
+        check_number("rank, unless it is 'auto' or None,", rank, at_least=1, whole=True)
+    rank = min(rank or n_rows, n_rows)
+    remedy = "Pass a smaller rank, such as rank=500, for a low-rank basis."
+    check_size(6 * rank**2, f"A kernel on {rank:,} rows", remedy, most=6 * _MOST_EXACT**2)
+    check_size(2 * n_rows * rank, f"{rank:,} kernel features of {n_rows:,} rows", remedy)
+    return rank
+
+
+def intercept_variance(spec: PriorSpec) -> float:
+    own = spec.intercept
+    return 0.0 if own is None else own.scale**2 if own._proper else FLAT_VARIANCE
+
+
+def on_features(
+    kind: type[M],
+    lift: KernelFeatures,
+    X: Matrix,
+    weights: Array,
+    response: Response,
+    spec: PriorSpec,
+) -> tuple[M, Array]:
+    """The linear model on a kernel's features, and those features."""
+    features = lift.mapped(X)
+    model = kind.of(
+        features,
+        weights,
+        response=response,
+        spec=spec,
+        which=np.zeros(features.shape[1], dtype=int),
+        names=tuple(f"component {k}" for k in range(features.shape[1])),
+        shared_scale=False,
+        most_span=0,
+        breadth=float(np.sqrt(np.average(np.abs(lift.kernel.diagonal(X)), weights=weights))),
+    )
+    return replace(model, features=lift, rest_scale=model.prior.families[0].scale), features
+
+
+@dataclass(frozen=True)
+class KernelFitter(LinearFitter):
+    kernel: Kernel
+    rank: Any
+
+    def learned(self, X: Matrix, y: Array, weights: Array) -> "KernelFitter":
+        """With the kernel's open parameters set, once for all the parts of a reduction."""
+        spec, n_classes = self.columns["spec"], int(y.max()) + 1
+        if self.loss.likelihood:
+            choose_rank(self.rank, len(y), MOST_DENSE)  # refuse before any long work
+            positives = range(n_classes) if n_classes > 2 else [1]
+
+            def evidences(rows: Array) -> list[Evidence]:
+                return [
+                    LabelEvidence(self.loss, 2.0 * (y[rows] == k) - 1, weights[rows])
+                    for k in positives
+                ]
+
+            scale, offset = spec.rest and spec.rest.scale, intercept_variance(spec)
+            kernel = learn_kernel(self.kernel, X, weights, evidences, scale, offset, len(positives))
+        else:
+            kernel = self.kernel._plan(X, weights).by_rule
+        return replace(self, kernel=kernel)
+
+    def bound(
+        self, X: Matrix, y: Array, weights: Array, n_classes: int
+    ) -> tuple[LinearModel, Rows]:
+        spec = self.columns["spec"]
+        response = class_response(self.loss, n_classes, spec)
+        # Past that many parameters, only a smooth mode and Laplace have a way on.
+        dense = self.engine._needs_covariance or not self.loss.smooth
+        rank = choose_rank(
+            self.rank, len(y), MOST_DENSE // response.n_scores - 1 if dense else MOST_DENSE - 1
+        )
+        lift = KernelFeatures.of(self.kernel, X, weights, rank)
+        model, features = on_features(LinearModel, lift, X, weights, response, spec)
+        return model, model.feature_rows(features, y, weights)
+
+    def __call__(self, X: Matrix, y: Array, weights: Array) -> tuple[Any, Training]:
+        spec, n_classes = self.columns["spec"], int(y.max()) + 1
+        if not self._suits_dual(X, n_classes):
+            return super().__call__(X, y, weights)
+        features = self.bound(X, y, weights, n_classes)[0] if n_classes > 2 else None
+        response = class_response(self.loss, n_classes, spec)
+        model = SupportModel(
+            self.kernel, spec.rest.scale, response, spec.intercept is not None, X, features
+        )
+        return fit(model, self.engine, X, y, weights, self.rng)
+
+    def _suits_dual(self, X: Matrix, n_classes: int) -> bool:
+        engine, own, n = self.engine, self.columns["spec"].intercept, X.shape[0]
+        plain = isinstance(engine, MAP) and (engine.backend, engine.optimizer) == ("auto", "auto")
+        exact = self.rank in ("auto", None) and (
+            n_classes == 2 or (n + 1) * (n_classes - 1) <= MOST_DENSE
+        )
+        if not (plain and exact and self.loss._most_dual) or (own and own._proper):
+            return False
+        if self.kernel._known_valid:
+            return True
+        sample = X[np.sort(np.random.default_rng(0).permutation(n)[:1000])]
+        return MercerCheck.of(np.linalg.eigvalsh(self.kernel._blocked(sample, sample))).ok

@@ -1,0 +1,129 @@
+"""Turning a kernel's "auto" parameters into numbers, by the evidence.
+
+The evidence is that of a Gaussian process on at most a thousand rows, with Laplace's approximation
+for labels (Rasmussen and Williams 2006, section 5.5). Many classes use the sum over one-vs-rest
+problems. The prior's scale is learned alongside where it is open, and settled later on all rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import optimize
+
+from bayesclf._base import Array, Matrix
+from bayesclf._solvers.linalg import cholesky_solve, inverse_root
+from bayesclf.kernels import Kernel
+from bayesclf.losses import Loss
+
+_MOST_ROWS = 1000
+FLAT_VARIANCE = 100.0  # stands in for a flat intercept
+
+Evidence = Callable[[Array], tuple[float, Array]]  # a covariance, to the log evidence and its slope
+
+
+def learn_kernel(
+    kernel: Kernel,
+    X: Matrix,
+    weights: Array,
+    evidences: Callable[[Array], list[Evidence]],
+    scale: float | None,
+    intercept_variance: float,
+    n_problems: int = 1,
+) -> Kernel:
+    """``evidences`` gives the terms for some rows. ``scale`` is the prior's, or None if open."""
+    plan = kernel._plan(X, weights)
+    if not plan.widths:
+        return plan.by_rule
+    most = int(_MOST_ROWS / n_problems ** (1 / 3))
+    rows = np.sort(np.random.default_rng(0).permutation(X.shape[0])[:most])
+    X, terms, widths = X[rows], evidences(rows), np.array([*plan.widths, 2.0])
+    size = np.sqrt(np.average(np.abs(plan.by_rule.diagonal(X)), weights=weights[rows])) or 1.0
+
+    def objective(offsets: Array) -> tuple[float, Array]:
+        concrete = plan.build(offsets[:-1])
+        gram, variance = concrete._blocked(X, X), (scale or 2 * np.exp(offsets[-1]) / size) ** 2
+        values, slopes = zip(
+            *(term(variance * gram + intercept_variance) for term in terms), strict=True
+        )
+        slope = variance * np.sum(slopes, axis=0)
+        by_scale = 0.0 if scale else 2 * np.vdot(slope, gram)
+        gradient = np.append(concrete._gradient(plan, offsets[:-1], X, gram, slope), by_scale)
+        return np.sum((offsets / widths) ** 2) / 2 - sum(values), offsets / widths**2 - gradient
+
+    def guarded(offsets: Array) -> tuple[float, Array]:
+        try:
+            return objective(offsets)
+        except np.linalg.LinAlgError:  # indefinite here, so the search turns back
+            return 1e10, np.zeros(len(offsets))
+
+    options = {"maxiter": 60, "gtol": 0.02, "ftol": 1e-7}
+    bounds = optimize.Bounds(-12, 8)
+    found = optimize.minimize(guarded, 0 * widths, jac=True, bounds=bounds, options=options)
+    return plan.build(found.x[:-1])
+
+
+@dataclass
+class LabelEvidence:
+    """Laplace's, for signs ±1. Each call starts from the last one's mode."""
+
+    loss: Loss
+    sign: Array
+    weights: Array
+    _coef: Array | None = field(default=None, init=False)
+
+    def __call__(self, covariance: Array) -> tuple[float, Array]:
+        loss, sign, weights = self.loss, self.sign, self.weights
+
+        def energy(coef: Array) -> float:
+            scores = covariance @ coef
+            return float(coef @ scores / 2 + weights @ loss.value(sign, scores))
+
+        coef = min([0 * sign] + ([] if self._coef is None else [self._coef]), key=energy)
+        value, gain = energy(coef), np.inf
+        for _ in range(100):
+            scores = covariance @ coef
+            root = np.sqrt(weights * loss.curvature(sign, scores))
+            lower = np.linalg.cholesky(np.eye(len(sign)) + root[:, None] * covariance * root)
+            if gain < 1e-4:
+                break
+            target = root**2 * scores - weights * loss.slope(sign, scores)
+            step = target - root * cholesky_solve(lower, root * (covariance @ target)) - coef
+            trials = (coef + step / 2**halvings for halvings in range(30))
+            coef = next((trial for trial in trials if energy(trial) <= value + 1e-9), coef)
+            gain, value = value - energy(coef), energy(coef)
+        self._coef = coef
+
+        half = root[:, None] * inverse_root(lower)
+        inverse = half @ half.T  # (K + W⁻¹)⁻¹
+        reach = covariance @ half
+        variances = np.diag(covariance) - np.einsum("ij,ij->i", reach, reach)
+        third = (
+            weights
+            * (loss.curvature(sign, scores + 1e-4) - loss.curvature(sign, scores - 1e-4))
+            / 2e-4
+        )
+        by_mode = -variances * third / 2
+        implicit = np.outer(by_mode - inverse @ (covariance @ by_mode), coef)
+        slope = (np.outer(coef, coef) - inverse + implicit + implicit.T) / 2
+        return float(-value - np.log(np.diag(lower)).sum()), slope
+
+
+def target_evidence(y: Array, weights: Array, infers_noise: bool) -> Evidence:
+    """The exact one for a Normal target, whose noise is 1 or else integrated out."""
+    root = np.sqrt(weights)
+
+    def evidence(covariance: Array) -> tuple[float, Array]:
+        lower = np.linalg.cholesky(np.eye(len(y)) + root[:, None] * covariance * root)
+        half = root[:, None] * inverse_root(lower)
+        inverse = half @ half.T
+        coef = inverse @ y
+        squares, total = y @ coef + 1e-20, weights.sum()
+        misfit, precision = (
+            (total * np.log(squares), total / squares) if infers_noise else (squares, 1)
+        )
+        return float(-misfit / 2 - np.log(np.diag(lower)).sum()), (
+            precision * np.outer(coef, coef) - inverse
+        ) / 2
+
+    return evidence

@@ -1,0 +1,232 @@
+"""Kernels on rows of numbers."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics.pairwise import additive_chi2_kernel
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
+
+from bayesclf._base import Array, Matrix, check_number
+from bayesclf._data.blocks import as_dense
+from bayesclf._data.moments import Moments, spreads
+from bayesclf.kernels._algebra import AUTO, Kernel, Plan
+
+PER_FEATURE = "per_feature"
+
+
+class _OnVectors(Kernel):
+    """``_open`` names the parameter that may be "auto", and ``_rule`` gives its value."""
+
+    _open: ClassVar[str | None] = None
+    _known_valid = True
+
+    def _rule(self, X: Matrix, weights: Array) -> Any:
+        raise NotImplementedError
+
+    def _is_open(self) -> bool:
+        return self._open is not None and isinstance(getattr(self, self._open), str)
+
+    def _validate(self) -> None:
+        if self._open is not None and not np.array_equal(value := getattr(self, self._open), AUTO):
+            check_number(f"{type(self).__name__}'s {self._open}, unless it is 'auto',", value)
+
+    def _plan(self, X: Matrix, weights: Array) -> Plan:
+        if X.ndim != 2:
+            raise ValueError(
+                f"{self!r} needs a table of numbers. For other items, pass a function."
+            )
+        if not self._is_open():
+            return super()._plan(X, weights)
+        rule, own = self._rule(X, weights), self.get_params(deep=False)
+
+        def build(offsets: Array) -> Kernel:
+            value = rule * np.exp(offsets[0] + (offsets[1:] if len(offsets) > 1 else 0))
+            return type(self)(**own | {self._open: value if np.ndim(value) else float(value)})
+
+        each = X.shape[1] * (own[self._open] == PER_FEATURE)
+        return Plan([3.0] + [2.0] * each, build)
+
+
+class Linear(_OnVectors):
+    """x·Mx'. ``metric`` M is None for the identity, a vector for a diagonal, or a matrix."""
+
+    def __init__(self, metric: Any = None) -> None:
+        self.metric = metric
+
+    @property
+    def _known_valid(self) -> bool:  # type: ignore[override]
+        return self.metric is None
+
+    def _mapped(self, X: Matrix) -> Matrix:
+        if self.metric is None:
+            return X
+        metric, d = np.asarray(self.metric, dtype=float), X.shape[1]
+        if metric.shape not in ((d,), (d, d)) or not np.allclose(metric, metric.T):
+            raise ValueError(f"metric must be {d} numbers, or a symmetric {d} by {d} matrix.")
+        return X @ (sparse.diags_array(metric) if metric.ndim == 1 else metric)
+
+    def gram(self, X: Matrix, Z: Matrix) -> Array:
+        return safe_sparse_dot(self._mapped(X), Z.T, dense_output=True)
+
+    def diagonal(self, X: Matrix) -> Array:
+        return (X * self._mapped(X)).sum(axis=1)
+
+
+class Polynomial(_OnVectors):
+    """(x·Mx' + offset)^degree. The rule for ``offset="auto"`` is the mean of x·Mx."""
+
+    _open = "offset"
+
+    def __init__(self, degree: int = 2, offset: Any = 1.0, metric: Any = None) -> None:
+        self.degree = degree
+        self.offset = offset
+        self.metric = metric
+
+    @property
+    def _known_valid(self) -> bool:  # type: ignore[override]
+        return self.metric is None and self.offset >= 0
+
+    def _validate(self) -> None:
+        super()._validate()
+        check_number("Polynomial's degree", self.degree, at_least=1, whole=True)
+
+    def _rule(self, X: Matrix, weights: Array) -> float:
+        return np.average(Linear(self.metric).diagonal(X), weights=weights) or 1.0
+
+    def gram(self, X: Matrix, Z: Matrix) -> Array:
+        return (Linear(self.metric).gram(X, Z) + self.offset) ** self.degree
+
+    def diagonal(self, X: Matrix) -> Array:
+        return (Linear(self.metric).diagonal(X) + self.offset) ** self.degree
+
+
+class RBF(_OnVectors):
+    """exp(-Σ_k gamma_k (x_k - x'_k)²), with one ``gamma`` or one per column.
+
+    The rule for "auto" is gamma_k = 1 / (d sd_k²), with the range for a two-valued column and one
+    sd for all of a sparse matrix. The evidence then learns one factor on them all, or with
+    ``gamma="per_feature"`` one on each.
+    """
+
+    _open = "gamma"
+
+    def __init__(self, gamma: Any = AUTO) -> None:
+        self.gamma = gamma
+
+    def _validate(self) -> None:
+        if not (self._is_open() and self.gamma in (AUTO, PER_FEATURE)):
+            for gamma in np.ravel(self.gamma).tolist():
+                check_number(
+                    "RBF's gamma, unless it is 'auto' or 'per_feature',", gamma, at_least=0
+                )
+
+    def _rule(self, X: Matrix, weights: Array) -> Array:
+        moments = Moments.of(X, weights)
+        spread = spreads(moments, True, sparse.issparse(X))
+        inverse = np.divide(1, spread, out=np.zeros(len(spread)), where=spread > 0)
+        return inverse**2 / (np.sum((moments.sd * inverse) ** 2) or 1.0)
+
+    def _stretched(self, X: Matrix, origin: Any) -> Matrix:
+        if np.size(self.gamma) not in (1, X.shape[1]):
+            raise ValueError(f"RBF has {np.size(self.gamma)} gammas, for {X.shape[1]} columns.")
+        root = np.broadcast_to(np.sqrt(self.gamma), X.shape[1])
+        return X @ sparse.diags_array(root) if sparse.issparse(X) else (X - origin) * root
+
+    def gram(self, X: Matrix, Z: Matrix) -> Array:
+        # Distances from inner products cancel unless the origin is among the rows.
+        origin = 0.0 if sparse.issparse(X) or sparse.issparse(Z) else Z[0]
+        X, Z = self._stretched(X, origin), self._stretched(Z, origin)
+        exponent = safe_sparse_dot(2 * X, Z.T, dense_output=True)
+        exponent -= row_norms(X, squared=True)[:, None]
+        exponent -= row_norms(Z, squared=True)
+        return np.exp(np.clip(exponent, -700, 0, out=exponent), out=exponent)
+
+    def diagonal(self, X: Matrix) -> Array:
+        return np.ones(X.shape[0])
+
+    def _gradient(self, plan: Plan, offsets: Array, X: Matrix, gram: Array, slope: Array) -> Array:
+        Z, pulled = self._stretched(X, 0.0 if sparse.issparse(X) else X[0]), slope * gram
+        by_column = 2 * ((Z * (pulled @ Z)).sum(axis=0) - pulled.sum(axis=1) @ (Z * Z))
+        return np.append(by_column.sum(), by_column)[: len(offsets)]
+
+
+class ChiSquared(_OnVectors):
+    """exp(-gamma Σ_k (x_k - x'_k)² / (x_k + x'_k)), for histograms.
+
+    The rule for "auto" is one over the mean of that distance from the average row, doubled.
+    """
+
+    _open = "gamma"
+
+    def __init__(self, gamma: Any = AUTO) -> None:
+        self.gamma = gamma
+
+    def _validate(self) -> None:
+        if not np.array_equal(self.gamma, AUTO):
+            check_number("ChiSquared's gamma, unless it is 'auto',", self.gamma, at_least=0)
+
+    def _distances(self, X: Matrix, Z: Matrix) -> Array:
+        X, Z = np.array(as_dense(X)), np.array(as_dense(Z))
+        for rows in (X, Z):
+            if (negative := (rows < 0).any(axis=0)).any():
+                raise ValueError(
+                    f"Negative values in data: ChiSquared compares histograms, but column "
+                    f"{negative.argmax()} has {rows[:, negative.argmax()].min():g}."
+                )
+        return -additive_chi2_kernel(X, Z)
+
+    def _rule(self, X: Matrix, weights: Array) -> float:
+        distances = self._distances(X, Moments.of(X, weights).mean[None])[:, 0]
+        return 1 / (2 * np.average(distances, weights=weights) or 1.0)
+
+    def gram(self, X: Matrix, Z: Matrix) -> Array:
+        return np.exp(-self.gamma * self._distances(X, Z))
+
+    def diagonal(self, X: Matrix) -> Array:
+        return np.ones(X.shape[0])
+
+
+class Sigmoid(_OnVectors):
+    """tanh(gamma x·x' + offset), which is often indefinite. The rule for "auto" is 1 / mean |x|²."""
+
+    _open = "gamma"
+    _known_valid = False
+
+    def __init__(self, gamma: Any = AUTO, offset: float = 0.0) -> None:
+        self.gamma = gamma
+        self.offset = offset
+
+    def _validate(self) -> None:
+        super()._validate()
+        check_number("Sigmoid's offset", self.offset)
+
+    def _rule(self, X: Matrix, weights: Array) -> float:
+        return 1 / (np.average(Linear().diagonal(X), weights=weights) or 1.0)
+
+    def gram(self, X: Matrix, Z: Matrix) -> Array:
+        return np.tanh(self.gamma * Linear().gram(X, Z) + self.offset)
+
+    def diagonal(self, X: Matrix) -> Array:
+        return np.tanh(self.gamma * Linear().diagonal(X) + self.offset)
+
+
+class Constant(Kernel):
+    """The same ``value`` for every pair. The rule for "auto" is 1."""
+
+    _known_valid = True
+
+    def __init__(self, value: Any = 1.0) -> None:
+        self.value = value
+
+    def _validate(self) -> None:
+        if not np.array_equal(self.value, AUTO):
+            check_number("Constant's value, unless it is 'auto',", self.value, at_least=0)
+
+    def _plan(self, X: Matrix, weights: Array) -> Plan:
+        if self.value != AUTO:
+            return super()._plan(X, weights)
+        return Plan([3.0], lambda offsets: Constant(float(np.exp(offsets[0]))))
+
+    def gram(self, X: Matrix, Z: Matrix) -> Array:
+        return np.full((X.shape[0], Z.shape[0]), float(self.value))
