@@ -1,5 +1,6 @@
 """Running a study: every candidate on the same folds."""
 
+import copy
 import sys
 import time
 import warnings
@@ -18,6 +19,7 @@ from bayesclf._base import Array, check_option, generator
 from bayesclf._data.labels import find_classes, read_labels
 from bayesclf._data.table import codes_of
 from bayesclf._study.candidates import candidates
+from bayesclf._study.report import Inputs
 from bayesclf._study.scoring import measures, paired_se, row_losses
 from bayesclf._study.splits import Split, make_splits
 from bayesclf._study.study import COLUMNS, Study
@@ -93,6 +95,8 @@ def compare(
         predictions=_predictions(runs, labels, classes),
         classes=classes,
         random_state=seed,
+        # A copy, so that a later change to X cannot put other data in the report.
+        _inputs=Inputs(named, copy.deepcopy(X), labels.copy(), grouped=groups is not None),
     )
 
 

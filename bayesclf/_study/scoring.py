@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from bayesclf._analysis.reliability import reliability
 from bayesclf._base import Array
 
 LEAST_PROBA = np.finfo(float).eps  # as in scikit-learn, so that one row costs at most 36
@@ -30,18 +31,6 @@ def measures(y: Array, predicted: Array, proba: Array) -> dict[str, float]:
         "auc": float(np.mean(ranked)) if ranked else np.nan,
         "calibration_error": float(counts @ np.abs(stated - observed) / len(y)),
     }
-
-
-def reliability(y: Array, proba: Array, bins: int = 10) -> tuple[Array, Array, Array]:
-    """The mean stated probability, the observed rate and the count, in bins of equal width.
-
-    The probability is that of the second class of two, or of the likeliest class of more.
-    """
-    about = np.ones(len(y), dtype=int) if proba.shape[1] == 2 else proba.argmax(axis=1)
-    stated = proba[np.arange(len(y)), about]
-    which = np.unique(np.minimum((stated * bins).astype(int), bins - 1), return_inverse=True)[1]
-    counts = np.bincount(which)
-    return np.bincount(which, stated) / counts, np.bincount(which, y == about) / counts, counts
 
 
 def paired_se(differences: Array, units: Array) -> float:

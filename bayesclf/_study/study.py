@@ -1,11 +1,17 @@
 """The result of ``compare``."""
 
+import os
 import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from bayesclf._base import Array
+from bayesclf._study.report import Inputs, render
+from bayesclf.plots._studies import differences
 
 COLUMNS = [
     "log_loss",
@@ -24,6 +30,8 @@ COLUMNS = [
 class Study:
     """Held-out scores of several candidates on the same folds.
 
+    It keeps a copy of the data, from which ``to_html`` fits the coefficients.
+
     Attributes
     ----------
     table : a row per candidate, at full size, over all held-out rows. ``log_loss_diff`` is against
@@ -40,6 +48,7 @@ class Study:
     predictions: pd.DataFrame
     classes: Array
     random_state: int
+    _inputs: Inputs
 
     @property
     def best(self) -> str | None:
@@ -63,6 +72,33 @@ class Study:
                 "errors, so these data do not tell them apart."
             )
         return text
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each log-loss above the best, with two paired standard errors, and return the Axes.
+
+        Where no candidate gives probabilities it draws their accuracy.
+        """
+        return differences(self.table, ax)
+
+    def to_html(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        title: str | None = None,
+        notes: Iterable[str] = (),
+        positive: Any = None,
+    ) -> None:
+        """Write one self-contained page. For its coefficients, a candidate is refitted on all rows.
+
+        Parameters
+        ----------
+        title : the page's heading.
+        notes : sentences on what was done to the data. Without any, the page says what the
+            candidates did themselves, such as filling gaps.
+        positive : of two labels, the one that the coefficients describe. The default is the second.
+        """
+        page = render(self, self._inputs, title, notes, positive)
+        Path(path).write_text(page, encoding="utf-8", errors="replace")
 
     def __repr__(self) -> str:
         numbers = self.table.drop(columns="note").rename_axis(None)

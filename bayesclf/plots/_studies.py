@@ -1,0 +1,158 @@
+"""Pictures of a study's held-out predictions. All but the learning curve are at full size."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesclf._analysis.reliability import reliability
+from bayesclf._base import Array, check_number, check_option
+from bayesclf._data.table import codes_of
+from bayesclf.errors import _listing
+from bayesclf.plots._canvas import GUIDE, axes, legend, line, literal
+from bayesclf.plots._parameters import intervals
+
+_MEASURES = {
+    "log_loss": "held-out log-loss",
+    "brier": "held-out Brier score",
+    "accuracy": "held-out accuracy",
+    "auc": "held-out AUC",
+    "calibration_error": "held-out calibration error",
+    "fit_seconds": "seconds to fit",
+}
+
+
+def differences(table: pd.DataFrame, ax: Any) -> Any:
+    """What ``Study.plot`` draws."""
+    if table["log_loss"].notna().any():
+        table = table.dropna(subset="log_loss").sort_values("log_loss", kind="stable")
+        value, reach = table["log_loss_diff"], 2 * table["diff_se"]
+        label = "log-loss above the best, ± 2 standard errors"
+    elif table["accuracy"].notna().any():
+        value, reach = table["accuracy"].dropna().sort_values(ascending=False), np.nan
+        label = _MEASURES["accuracy"]
+    else:
+        raise ValueError("No candidate has a score to draw. The notes in study.table say why.")
+    frame = pd.DataFrame({"estimate": value, "lower": value - reach, "upper": value + reach})
+    ax = intervals({label: frame}, ax)
+    ax.set_xlabel(label)
+    return ax
+
+
+def calibration(
+    study: Any, *, candidates: Any = None, bins: int = 10, positive: Any = None, ax: Any = None
+) -> Any:
+    """How often a class occurred against its stated probability, in ``bins`` of equal width.
+
+    With two classes that class is ``positive``, by default the second. With more it is each row's
+    likeliest. A marker's area grows with its rows. ``candidates`` picks some by name.
+    """
+    check_number("bins", bins, at_least=1, whole=True)
+    held_out, classes = _held_out(study, candidates), study.classes.tolist()
+    if positive is not None and (len(classes) != 2 or positive not in classes):
+        raise ValueError(
+            f"positive must be one of two classes; got {positive!r}, and the classes are "
+            f"{_listing(classes)}."
+        )
+    flip = positive is not None and positive == classes[0]
+    ax = axes(ax)
+    entries = [(ax.plot([0, 1], [0, 1], **GUIDE)[0], "perfect")]
+    for name, (look, y, proba) in held_out.items():
+        y, proba = (1 - y, proba[:, ::-1]) if flip else (y, proba)
+        stated, observed, counts = reliability(y, proba, bins)
+        curve = ax.plot(stated, observed, **look | {"markevery": [], "linewidth": 1})[0]
+        ax.scatter(stated, observed, 8 + 200 * counts / len(y), look["color"], look["marker"])
+        entries.append((curve, name))
+    about = literal(classes[0 if flip else 1]) if len(classes) == 2 else "the likeliest class"
+    ax.set(xlabel=f"stated probability of {about}", ylabel="observed share")
+    legend(ax, entries)
+    return ax
+
+
+def abstention(study: Any, *, candidates: Any = None, ax: Any = None) -> Any:
+    """The error rate among the rows decided, against the share of least certain rows left out.
+
+    Rows of equal certainty leave together. ``candidates`` picks some by name.
+    """
+    held_out = _held_out(study, candidates)
+    ax, entries = axes(ax), []
+    for name, (look, y, proba) in held_out.items():
+        level = np.unique(-proba.max(axis=1), return_inverse=True)[1]
+        kept = np.cumsum(np.bincount(level))[::-1]
+        wrong = np.cumsum(np.bincount(level, proba.argmax(axis=1) != y))[::-1]
+        shown = kept >= 0.1 * len(y)  # a rate among the last few rows is noise
+        spacing = {"markevery": max(1, int(shown.sum()) // 8)}
+        curve = ax.plot(1 - kept[shown] / len(y), (wrong / kept)[shown], **look | spacing)[0]
+        entries.append((curve, name))
+    ax.set(xlabel="share of rows left undecided", ylabel="error rate among the rest")
+    ax.set_ylim(bottom=-0.02 * ax.get_ylim()[1])
+    legend(ax, entries)
+    return ax
+
+
+def learning_curve(
+    study: Any, *, candidates: Any = None, measure: str = "log_loss", ax: Any = None
+) -> Any:
+    """A column of ``study.scores`` against the training size: its mean and range over the folds.
+
+    The study needs ``train_sizes``. A size at which a fold failed is left out. ``candidates``
+    picks some by name.
+    """
+    check_option("measure", measure, _MEASURES)
+    chosen, scores = _chosen(study, candidates), study.scores
+    sizes = np.unique(scores["size"])
+    if len(sizes) < 2:
+        raise ValueError(
+            "This study has one training size. Run compare with train_sizes=[0.1, 0.3, 1.0]."
+        )
+    folds = {
+        name: scores[scores["candidate"] == name]
+        .pivot(index="size", columns="fold", values=measure)
+        .to_numpy(float)
+        for name in chosen
+    }
+    folds = {name: v for name, v in folds.items() if np.isfinite(v.mean(axis=1)).any()}
+    if not folds:
+        raise ValueError(f"No candidate has a {measure}. The notes in study.scores say why.")
+    ax, entries = axes(ax), []
+    for name, values in folds.items():
+        look = chosen[name]
+        ends = values.min(axis=1), values.max(axis=1)
+        ax.fill_between(sizes, *ends, color=look["color"], alpha=0.1, linewidth=0)
+        entries.append((ax.plot(sizes, values.mean(axis=1), **look)[0], name))
+    ax.set(xscale="log", xlabel="training rows", ylabel=_MEASURES[measure])
+    every = np.concatenate(list(folds.values()))
+    if measure == "log_loss" and np.nanmax(every) > 10 * np.nanmin(every) > 0:
+        ax.set_yscale("log")  # ML on few rows would flatten every other curve
+        ax.yaxis.set_major_formatter("{x:g}")
+    ticks = sizes[:: 1 + len(sizes) // 9]
+    ax.set_xticks(ticks, [f"{size:,}" for size in ticks])
+    ax.set_xticks([], minor=True)
+    legend(ax, entries)
+    return ax
+
+
+def _chosen(study: Any, candidates: Any) -> dict[str, dict[str, Any]]:
+    """The look of each chosen candidate, which is the same in every picture of the study."""
+    if not all(hasattr(study, part) for part in ("table", "scores", "predictions", "classes")):
+        raise ValueError(f"study must be a result of bayesclf.compare; got {type(study).__name__}.")
+    known = list(study.table.index)
+    names = known if candidates is None else candidates
+    names = [names] if isinstance(names, str) else list(names)
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"candidates has {_listing(unknown)}; the study has {_listing(known)}.")
+    return {name: line(known.index(name)) for name in names}
+
+
+def _held_out(study: Any, candidates: Any) -> dict[str, tuple[dict[str, Any], Array, Array]]:
+    """The look, class codes and probabilities of each candidate that has them for every fold."""
+    chosen, rows, found = _chosen(study, candidates), study.predictions, {}
+    rows = rows[rows["size"] == rows["size"].max()]
+    for name, look in chosen.items():
+        own = rows[rows["candidate"] == name]
+        proba = own[[f"p[{label}]" for label in study.classes]].to_numpy(float)
+        if not np.isnan(proba).any():
+            found[name] = look, codes_of(own["label"], study.classes.tolist()), proba
+    if not found:
+        raise ValueError("No candidate has probabilities. The notes in study.table say why.")
+    return found
