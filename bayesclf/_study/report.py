@@ -171,7 +171,7 @@ def _effects(
         if isinstance(ours := final_step(inputs.models[name]), LossClassifier)
         and ours.kernel is None
     ]
-    failures = []
+    failures: list[str] = []
     for name in sorted(linear, key=drawbacks):
         try:
             return _refit(name, inputs, positive), failures
@@ -264,7 +264,9 @@ def _pictures(
         found["scores"] = _svg(study.plot, 1.0 + 0.3 * n_scored)
     if curves:
         of_study = {"study": study, "candidates": curves}
-        found["calibration"] = _svg(partial(plots.calibration, **of_study, positive=positive))
+        bins = 10 if study.predictions["row"].nunique() >= 1000 else 5  # near-empty bins zigzag
+        calibration = partial(plots.calibration, **of_study, bins=bins, positive=positive)
+        found["calibration"] = _svg(calibration)
         found["abstention"] = _svg(partial(plots.abstention, **of_study))
         if study.scores["size"].nunique() > 1:
             found["learning"] = _svg(partial(plots.learning_curve, **of_study))

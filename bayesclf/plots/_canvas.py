@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-# Okabe and Ito's palette. With 8 colours, 9 markers and 5 dashes, 72 series differ.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+# Okabe and Ito's palette, less its faint yellow. The lengths are coprime, so 63 series differ.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "o^sDvPX<>"
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 GUIDE = {"color": "0.55", "linewidth": 0.8, "zorder": 1}

@@ -61,7 +61,8 @@ def calibration(
         y, proba = (1 - y, proba[:, ::-1]) if flip else (y, proba)
         stated, observed, counts = reliability(y, proba, bins)
         curve = ax.plot(stated, observed, **look | {"markevery": [], "linewidth": 1})[0]
-        ax.scatter(stated, observed, 8 + 200 * counts / len(y), look["color"], look["marker"])
+        areas = 8 + 200 * counts / len(y)
+        ax.scatter(stated, observed, s=areas, color=look["color"], marker=look["marker"])
         entries.append((curve, name))
     about = literal(classes[0 if flip else 1]) if len(classes) == 2 else "the likeliest class"
     ax.set(xlabel=f"stated probability of {about}", ylabel="observed share")
@@ -98,6 +99,8 @@ def learning_curve(
     The study needs ``train_sizes``. A size at which a fold failed is left out. ``candidates``
     picks some by name.
     """
+    from matplotlib.ticker import LogLocator
+
     check_option("measure", measure, _MEASURES)
     chosen, scores = _chosen(study, candidates), study.scores
     sizes = np.unique(scores["size"])
@@ -124,7 +127,9 @@ def learning_curve(
     every = np.concatenate(list(folds.values()))
     if measure == "log_loss" and np.nanmax(every) > 10 * np.nanmin(every) > 0:
         ax.set_yscale("log")  # ML on few rows would flatten every other curve
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         ax.yaxis.set_major_formatter("{x:g}")
+        ax.set_yticks([], minor=True)
     ticks = sizes[:: 1 + len(sizes) // 9]
     ax.set_xticks(ticks, [f"{size:,}" for size in ticks])
     ax.set_xticks([], minor=True)

@@ -1,0 +1,124 @@
+import base64
+import re
+from html import unescape
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from matplotlib.figure import Figure
+from scipy import sparse
+from sklearn.datasets import make_blobs
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+import bayesclf as bc
+from bayesclf.priors import Normal
+
+rng = np.random.default_rng(0)
+X = pd.DataFrame(rng.normal(size=(90, 2)), columns=["age", "dose"])
+y = np.where(2 * X.dose + rng.logistic(size=90) > 0, "well", "ill")
+MODELS = {"ours": bc.LogisticRegression(Normal(1.0))}
+
+
+@pytest.fixture
+def page(tmp_path):
+    def write(study, **options):
+        study.to_html(tmp_path / "report.html", **options)
+        return (tmp_path / "report.html").read_text("utf-8")
+
+    return write
+
+
+def cells(html, name):
+    body = html.split(f'id="{name}"')[1].split("<tbody>")[1].split("</tbody>")[0]
+    rows = [re.findall(r"<t[hd][^>]*>(.*?)</t[hd]>", row) for row in body.split("</tr>")[:-1]]
+    return {unescape(first): [c.replace("−", "-") for c in rest] for first, *rest in rows}
+
+
+def pictures(html):
+    found = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', html)
+    return ["".join(ElementTree.fromstring(base64.b64decode(svg)).itertext()) for svg in found]
+
+
+@pytest.mark.parametrize("positive", ["ill", "well"])
+def test_coefficients_describe_the_class_asked_for(page, positive):
+    given = X.copy()
+    study = bc.compare(bc.LogisticRegression(), given, y, inference="ml", cv=2)
+    given["dose"] = 0.0  # too late to reach the report
+    html = page(study, positive=positive)
+    peer = sm.Logit(y == positive, sm.add_constant(X)).fit(disp=0)
+    expected = [peer.params.dose, *peer.conf_int().loc["dose"], np.exp(peer.params.dose)]
+    assert list(cells(html, "effects")) == ["dose", "age"]
+    assert list(map(float, cells(html, "effects")["dose"])) == pytest.approx(expected, rel=0.01)
+    assert f"They describe class <b>{positive}</b>" in html
+    with pytest.raises(ValueError, match="'ill', 'well'"):
+        page(study, positive="dead")
+
+
+def test_a_raw_table_with_markup_in_its_text(page):
+    odd = "<i>$x^$ 年齢"
+    raw = X.assign(age=X.age.mask(X.index < 9), **{odd: list("abc") * 30})
+    models = {"_" + odd: bc.LogisticRegression(Normal(1.0), missing="impute"), "svc": SVC()}
+    study = bc.compare(models, raw, np.char.add(y, odd), cv=2, train_sizes=[20])
+    html = page(study, title=odd)
+    assert "<i>" not in html
+    assert not re.search(r'(src|href)="(?!data:|#)|url\(|@import|<script', html)
+    drawn = pictures(html)
+    assert len(drawn) == 5
+    assert all(odd in text for text in drawn)
+    headings = re.findall(r"<h2[^>]*>(\w+)", html)
+    assert headings == ["Verdict", "Scores", "Pictures", "What", "Warnings", "What", "Reproducing"]
+    assert "fill the gaps in 'age' with the median" in unescape(html)
+    assert cells(html, "scores")["_" + odd][0] == f"{study.table.log_loss.iloc[0]:.4f}"
+    told = page(study, notes=["Dropped <3 rows."])
+    assert "Dropped &lt;3 rows." in told
+    assert "median" not in told
+
+
+def test_every_candidate_failed(page):
+    study = bc.compare({"svc": SVC(), **MODELS}, X.mask(X > 1), y, cv=2, train_sizes=[20])
+    html = page(study)
+    assert "Every candidate failed" in html
+    assert "missing values" in html
+    assert not pictures(html)
+    with pytest.raises(ValueError, match="No candidate has a score"):
+        study.plot()
+
+
+@pytest.mark.parametrize(("model", "count"), [(SVC(), 1), (GaussianNB(), 3)])
+def test_foreign_candidates_have_no_coefficients(page, model, count):
+    html = page(bc.compare(model, X, y, cv=2))
+    assert 'id="coefficients"' not in html
+    assert len(pictures(html)) == count
+
+
+def test_many_classes_on_sparse_rows_are_capped(page):
+    rows, labels = make_blobs(120, 5, centers=12, cluster_std=4, random_state=0)
+    html = page(bc.compare(MODELS, sparse.csr_array(rows), labels, cv=2))
+    peer = bc.LogisticRegression(Normal(1.0)).fit(rows, labels).coef_
+    label, column = divmod(np.abs(peer * rows.std(axis=0)).argmax(), 5)
+    assert next(iter(cells(html, "effects"))) == f"x{column}[{label}]"
+    assert len(cells(html, "effects")) == 40
+    assert "40 of 60" in html
+
+
+def test_a_pipeline_keeps_its_column_names(page):
+    html = page(bc.compare({"svm": make_pipeline(StandardScaler(), bc.SVM())}, X, y, cv=2))
+    assert list(cells(html, "effects")) == ["dose", "age"]
+    assert "Odds ratio" not in html
+
+
+def test_useless_candidates_are_called_so(page):
+    assert "Do not rely on any" in page(bc.compare(GaussianNB(), X, np.arange(90) % 2))
+
+
+def test_the_plot_shows_two_standard_errors():
+    study = bc.compare({"tight": bc.LogisticRegression(Normal(0.01)), **MODELS}, X, y, cv=2)
+    ax, row = study.plot(Figure().subplots()), study.table.loc["tight"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["ours", "tight"]
+    ends = ax.collections[0].get_segments()[1][:, 0]
+    assert ends == pytest.approx(row.log_loss_diff + row.diff_se * np.array([-2, 2]))
