@@ -136,7 +136,9 @@ def test_coefficients_match_statsmodels(ax):
 def test_calibration_matches_scikit_learn(study, positive, ax):
     plots.calibration(study, bins=5, positive=positive, ax=ax)
     rows = study.predictions.query("candidate == 'a' and size == 40")
-    observed, stated = calibration_curve(rows.label == positive, rows[f"p[{positive}]"], n_bins=5)
+    observed, stated = calibration_curve(
+        rows.label == positive, rows[f"p[{positive}]"], n_bins=5, strategy="uniform"
+    )
     np.testing.assert_allclose(ax.lines[1].get_data(), [stated, observed])
     assert labels(ax) == ["perfect", "a"]
 
