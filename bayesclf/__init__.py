@@ -4,7 +4,7 @@ The public interface is the names in ``__all__``. Modules and members whose name
 underscore are private, and may change in any release.
 """
 
-from bayesclf import errors, inference, kernels, losses, priors, structures
+from bayesclf import errors, inference, kernels, losses, plots, priors, structures
 from bayesclf._data.labels import expand_counts
 from bayesclf._estimators.coin import BetaBinomial
 from bayesclf._estimators.functions import bayes_factor, prior_predictive
@@ -15,6 +15,7 @@ from bayesclf._estimators.presets import SVM, LogisticRegression
 from bayesclf._estimators.regression import LinearRegression
 from bayesclf._estimators.structured import StructuredSVM
 from bayesclf._estimators.user import NumPyroClassifier
+from bayesclf._store.archive import load, save
 from bayesclf._study.compare import compare
 from bayesclf._study.study import Study
 
@@ -37,8 +38,11 @@ __all__ = [
     "expand_counts",
     "inference",
     "kernels",
+    "load",
     "losses",
+    "plots",
     "prior_predictive",
     "priors",
+    "save",
     "structures",
 ]

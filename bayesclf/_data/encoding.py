@@ -86,6 +86,10 @@ class Encoder:
         medians[numeric], gaps = _medians(numbers_of(table, numeric, names), weights)
         return cls(names, factors, medians, tuple(np.array(numeric, dtype=int)[gaps].tolist()))
 
+    @property
+    def levels(self) -> dict[int, tuple[Any, ...]]:
+        return {j: factor.levels for j, factor in self.factors.items()}
+
     def outputs(self) -> list[list[str]]:
         """For each input column, the names of the matrix columns that come from it."""
         groups = [[name] for name in self.columns]

@@ -22,7 +22,7 @@ from bayesclf._fitting.kernel import KernelFitter
 from bayesclf._fitting.linear import LinearFitter
 from bayesclf._fitting.multiclass import REDUCTIONS, Fitter, fit_reduction
 from bayesclf._fitting.scale import with_hyperprior
-from bayesclf._models.linear.combined import OneVsOne, OneVsRest, Reduction
+from bayesclf._models.linear.combined import Calibrated, OneVsOne, OneVsRest, Reduction
 from bayesclf._models.linear.model import traits_of
 from bayesclf._models.linear.prior import PriorSpec
 from bayesclf._models.linear.scores import site_dims
@@ -152,8 +152,13 @@ class LossClassifier(LinearEstimator, Classifier):
         return None if loss.likelihood else f"{loss!r} is no likelihood."
 
     def _no_probabilities(self) -> str | None:
-        reason = None if self.probability else self._no_likelihood()
-        return reason and f"{reason} Set probability=True."
+        fitted = vars(self).get("_predictor")
+        if fitted is not None and (
+            isinstance(fitted, Calibrated) or (fitted.is_likelihood and not self._no_likelihood())
+        ):
+            return None
+        reason = None if self.probability and fitted is None else self._no_likelihood()
+        return reason and f"{reason} Fit with probability=True."
 
     def _no_conditions(self) -> str | None:
         return None if self._loss()._most_dual else "only the hinge losses have a margin to keep."
@@ -241,7 +246,8 @@ class LossClassifier(LinearEstimator, Classifier):
         self._fitted()
         if self._conditions is None:
             raise UnsupportedError(
-                "kkt needs a MAP fit on the fast path, under one zero-mean Normal prior."
+                "kkt needs a MAP fit on the fast path, under one zero-mean Normal prior. A saved "
+                "model has it only with keep_data=True."
             )
         return self._conditions.frame(self._coords().get("classifier"))
 

@@ -117,7 +117,13 @@ class UserPredictor(ClassPredictor):
 
         def one_draw(sites: Any, X: Any) -> Any:
             def place(site: dict[str, Any]) -> Any:
-                return sites.get(site["name"]) if site["type"] == "sample" else None
+                if site["type"] != "sample" or site["is_observed"]:
+                    return None
+                if site["name"] not in sites:  # it would be drawn from its prior without a word
+                    raise ValueError(
+                        f"The site {site['name']!r} was not in the model that was fitted."
+                    )
+                return sites[site["name"]]
 
             model = handlers.substitute(handlers.seed(self.function, 0), substitute_fn=place)
             site = handlers.trace(model).get_trace(X, np.zeros(len(X), dtype=int))["y"]

@@ -36,6 +36,9 @@ def iterates(problem: Margins, x: Array, cost: Array) -> Iterator[tuple[Array, A
     shortfall = np.vstack([np.zeros(len(cost)), 1 - problem.leads(x)])
     slack = shortfall.max(axis=0) + 1 - shortfall
     alpha = np.tile(cost / len(slack), (len(slack), 1))
+    # Products in proportion to the costs make a weight act as repeats of its row, even where the
+    # intercept is not unique. Very uneven products would slow the method down.
+    shares = np.minimum(cost, 20 * cost.min())
     while True:
         yield x, alpha, slack
         try:
@@ -45,8 +48,9 @@ def iterates(problem: Margins, x: Array, cost: Array) -> Iterator[tuple[Array, A
         products = alpha * slack
         _, d_alpha, d_slack, length = step.toward(-products)
         reached = np.sum((alpha + length * d_alpha) * (slack + length * d_slack))
-        # Aiming at products in proportion to the costs makes a weight act as repeats of its row.
-        target = (reached / products.sum()) ** 3 * products.sum() / len(slack) * cost / cost.sum()
+        target = (
+            (reached / products.sum()) ** 3 * products.sum() / len(slack) * shares / shares.sum()
+        )
         d_x, d_alpha, d_slack, length = step.toward(target - products - d_alpha * d_slack)
         if not (np.isfinite(d_x).all() and length > 1e-10):
             return

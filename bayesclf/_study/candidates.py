@@ -80,6 +80,19 @@ def fit_describing(model: Any, X: Any, y: Any, positive: Any = None) -> Any:
         )
     if classes.tolist()[1] == positive:
         return clone(model).fit(X, y)
-    fitted = clone(model).fit(X, 1 - codes)
+    flipped = clone(model)
+    # Arguments that speak of the classes keep their meaning only if the classes keep their order.
+    own = final_step(flipped).get_params()
+    given = [own.get(name) for name in ("class_weight", "class_prior", "prior")]
+    means = [value for name, value in own.items() if name.endswith("__loc")]
+    if (
+        any(isinstance(value, Mapping | list) for value in given)
+        or any(means)
+        or own.get("link") == "cloglog"
+    ):
+        raise ValueError(
+            f"This model's arguments are written for class {classes.tolist()[1]!r}, so it cannot describe {positive!r}."
+        )
+    fitted = flipped.fit(X, 1 - codes)
     final_step(fitted).classes_ = classes[::-1].copy()
     return fitted

@@ -9,7 +9,7 @@ from scipy import sparse
 from bayesclf._base import Array
 from bayesclf._posterior.results import Dual
 from bayesclf._problems.linear import MOST_DENSE, Linear
-from bayesclf._problems.margins import LinearMargins
+from bayesclf._problems.margins import LinearMargins, balanced
 from bayesclf._solvers.interior import iterates
 from bayesclf._solvers.minimize import Minimum
 from bayesclf.errors import UnsupportedError
@@ -31,8 +31,11 @@ class Solution:
 def hinge_mode(linear: Linear, tol: float | None, max_iter: int | None) -> Solution:
     is_sparse = linear.rows.design.shift is not None
     if linear.size > (1000 if is_sparse else MOST_DENSE):
-        tol = tol if tol is not None else 1e-3 if is_sparse else 1e-6
-        return _by_coordinates(linear, tol, max_iter or 1000)
+        goal = tol if tol is not None else 1e-3 if is_sparse else 1e-6
+        has_fallback = linear.size <= MOST_DENSE and max_iter is None
+        found = _by_coordinates(linear, goal, max_iter or (100 if has_fallback else 1000))
+        if found.minimum.converged or not has_fallback:  # columns of unlike scales stall it
+            return found
     cost = _exact_penalty(linear) if linear.response.loss._hard else linear.rows.weights
     return _by_interior_point(linear, cost, tol, max_iter or 200)
 
@@ -134,5 +137,6 @@ def _by_coordinates(linear: Linear, tol: float, max_iter: int) -> Solution:
         bound = max(bound, margins.dual_value(alpha, rows.weights) or 0.0)
         if (gap := relative_gap(history[-1], bound) or 0.0) <= tol:
             break
+    alpha = balanced(alpha, rows.y) if intercept else alpha
     minimum = Minimum(best, np.array(history), gap <= tol, "dual coordinate descent")
     return Solution(minimum, margins.dual(best, alpha), gap)

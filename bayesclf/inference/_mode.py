@@ -81,5 +81,5 @@ def still_moving(density: Density, x: Array, hessian: Array) -> list[str]:
 def unconverged(found: Minimum) -> str:
     return (
         f"The optimiser ({found.solver}) stopped after {found.n_iter:,} iterations without "
-        "converging. Raise max_iter, try optimizer='auto', or use a tighter prior."
+        "converging. Raise max_iter, rescale any very large column, or use a tighter prior."
     )

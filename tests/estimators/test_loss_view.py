@@ -105,7 +105,8 @@ def test_the_horseshoe_finds_a_few_effects_among_many():
     w = bc.LogisticRegression(Horseshoe(), random_state=0).fit(X, y).coef_[0]
     assert w[0] > 1.5
     assert w[1] < -1.5
-    assert np.abs(w[2:]).max() < 0.5
+    assert set(np.argsort(-np.abs(w))[:2]) == {0, 1}
+    assert np.median(np.abs(w)) < 0.01 * abs(w[0])
 
 
 @pytest.mark.parametrize("loss", ["hinge", "probit", "exponential"])

@@ -53,12 +53,12 @@ def test_point_estimates_match_scikit_learn(family, inference, peer, X, containe
 
 
 def gaussian_evidence(x, column):
-    center, variance = column.mean(), column.var()
+    center, within = column.mean(), (column[:5].var() + column[5:].var()) / 2
 
     def log_joint(mean, u):
         sd = np.exp(u / 2)
-        prior = stats.invgamma.logpdf(sd**2, 1.5, scale=0.1 * variance) + u
-        prior += stats.norm.logpdf(mean, center, sd / np.sqrt(0.1))
+        prior = stats.invgamma.logpdf(sd**2, 1.5, scale=0.25 * within) + u
+        prior += stats.norm.logpdf(mean, center, sd / np.sqrt(0.1 * within / column.var()))
         return prior + sum(stats.norm.logpdf(v, mean, sd) for v in x)
 
     return Grid(log_joint, np.linspace(-30, 30, 1201), np.linspace(-6, 9, 151)).log_evidence
@@ -272,3 +272,25 @@ def test_a_sparse_matrix_stays_sparse(family):
 def test_bad_options(options, cause):
     with pytest.raises(ValueError, match=cause):
         bc.NaiveBayes(**options).fit(MIXED, y)
+
+
+def test_a_distant_class_does_not_blur_the_others():
+    X = RNG.normal(np.array([0, 4, 1000])[y])[:, None]
+    assert bc.NaiveBayes().fit(X, y).predict_proba([[0]])[0, 0] > 0.99
+
+
+def test_long_documents_under_mcmc():
+    X = RNG.multinomial(40, np.full(20, 0.05), 10)
+    new = RNG.multinomial(400, np.full(20, 0.05), 30)
+    exact, chains = (
+        bc.NaiveBayes("multinomial", inference=name, random_state=0).fit(X, np.arange(10) % 2)
+        for name in ("exact", "mcmc")
+    )
+    odds = special.logit(chains.predict_proba_draws(new)[..., 1].clip(1e-15, 1 - 1e-15))
+    error = 4 * odds.std(axis=0) / np.sqrt(chains.diagnostics_.ess)
+    assert np.all(np.abs(chains.decision_function(new) - exact.decision_function(new)) < error)
+
+
+def test_a_stream_may_start_with_a_gap_in_a_text_column():
+    model = bc.NaiveBayes().partial_fit(MIXED[["town"]][3:4], [0]).partial_fit(MIXED[["town"]], y)
+    assert model.families_ == {"town": "categorical"}

@@ -191,3 +191,20 @@ except KeyboardInterrupt:
             assert child.communicate(timeout=120)[0] == "interrupted False\n"
         finally:
             child.kill()
+
+
+def test_very_uneven_weights():
+    found = bc.SVM(class_weight={0: 1, 1: 1e5}).fit(*CANCER).diagnostics_
+    assert found.objective == pytest.approx(qp_optimum(*CANCER, 1.0, 1e5 ** CANCER[1]), rel=1e-6)
+
+
+def test_one_unscaled_column_among_sparse_ones():
+    rng = np.random.default_rng(0)
+    X = sparse.hstack(
+        [sparse.random_array((1100, 1100), density=0.01, rng=rng), rng.normal(500, 150, (1100, 1))]
+    )
+    assert bc.SVM().fit(X, np.arange(1100) % 2).diagnostics_.duality_gap <= 1e-3
+
+
+def test_probabilities_need_a_calibrated_fit():
+    assert not hasattr(bc.SVM().fit(*simulated()).set_params(probability=True), "predict_proba")

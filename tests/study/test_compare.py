@@ -1,13 +1,9 @@
-import json
-
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import bayesclf as bc
-from bayesclf._cli import main
 from bayesclf.priors import Normal
 from tests.cases import simulated
 
@@ -46,21 +42,3 @@ def test_a_failure_or_a_warning_becomes_a_note():
 def test_an_unknown_engine_is_an_error():
     with pytest.raises(ValueError, match="Unknown inference"):
         bc.compare(bc.LogisticRegression(), *simulated(), inference=["gibbs"])
-
-
-def test_the_example_study(capsys):
-    assert main(["compare", "--example", "breast-cancer", "--json"]) == 0
-    table = pd.DataFrame(json.loads(capsys.readouterr().out)["table"]).set_index("candidate")
-    assert list(table.index) == ["ml", "map", "laplace", "vi", "mcmc", "auto"]
-    assert "separated" in table.note["ml"]
-    assert not table.note.drop("ml").any()  # so the fast sampler did not fall back
-    assert table.log_loss.drop("ml").max() < 0.11 < table.log_loss["ml"]
-
-
-def test_a_file_and_a_wrong_target(tmp_path, capsys):
-    X, y = simulated()
-    pd.DataFrame(X, columns=list("abc")).assign(sick=y).to_csv(tmp_path / "t.csv", index=False)
-    assert main(["compare", str(tmp_path / "t.csv"), "--target", "sick", "--folds", "2"]) == 0
-    assert "paired standard errors" in " ".join(capsys.readouterr().out.split())
-    assert main(["compare", str(tmp_path / "t.csv"), "--target", "ill"]) == 2
-    assert "'sick'" in capsys.readouterr().err

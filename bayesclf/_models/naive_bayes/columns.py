@@ -100,7 +100,7 @@ class Columns:
                 raise ValueError(
                     f"{'Negative values in data: ' * bool(value < 0)}Column {self.names[index[j]]!r} "
                     f"is {family.name}, which takes {family.takes}, but row {row} is {value:g}. "
-                    "Choose another family with the families argument."
+                    "Choose another with the families argument; partial_fit reads it at its first call."
                 )
         return matrix
 
@@ -158,7 +158,7 @@ def select(matrix: Matrix, index: Array) -> Matrix:
 
 def _guess(column: pd.Series, name: str, y: Array, weights: Array) -> type[Family]:
     """A family narrower than the Gaussian is chosen only where the values clearly ask for it."""
-    if not is_numeric(column, name):
+    if not is_numeric(column, name) or (column.dtype.kind == "O" and column.isna().all()):
         warn_if_numbers(column, name)
         return Categorical
     if pd.api.types.infer_dtype(column, skipna=True) == "boolean":

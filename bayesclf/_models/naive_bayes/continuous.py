@@ -13,9 +13,9 @@ from bayesclf._models.naive_bayes.family import Family, Terms
 from bayesclf._posterior.laws import NormalInverseGamma
 
 _SITES = "gaussian_mean", "gaussian_variance"
-# The prior, for a column of mean 0 and variance 1. Its predictive is a t with 3 degrees of freedom
-# and about that spread, and it adds little to a class that is much narrower than the column.
-_COUNT, _SHAPE, _SCALE = 0.1, 1.5, 0.1
+# The prior. The variance's scale is a share of the typical class's, and not of the whole column's,
+# which one distant class or value would inflate. The mean may lie anywhere in the column's range.
+_COUNT, _SHAPE, _SCALE = 0.1, 1.5, 0.25
 _LEAST_VARIANCE = 1e-9  # of the column's, for ML on a class whose values are all equal
 
 
@@ -58,6 +58,13 @@ class Gaussian(Family):
         varies = np.sqrt(variance) > 1e-14 * np.abs(center)
         return center, np.where(varies, variance, 1.0), varies
 
+    @cached_property
+    def _within(self) -> Array:
+        """The median variance of the classes that vary, or else the whole column's."""
+        (n, _, squares), whole = self.stats, self._pooled[1]
+        by_class = squares / np.where(n > 0, n, 1.0)
+        return np.ma.median(np.ma.masked_less(by_class, 1e-20 * whole), axis=0).filled(whole)
+
     def law(self, prior: bool = True, data: float = 1.0) -> NormalInverseGamma:
         center, variance, varies = self._pooled
         n, mean, squares = self.stats
@@ -70,8 +77,9 @@ class Gaussian(Family):
             return NormalInverseGamma(
                 _SITES, np.where(seen, mean, center), count, count / 2 - 1.5, within * count / 2
             )
-        count, gap = _COUNT + n, np.where(n > 0, mean - center, 0.0)
-        scale = _SCALE * variance + (squares + _COUNT * n / count * gap**2) / 2
+        prior_count = _COUNT * self._within / variance
+        count, gap = prior_count + n, np.where(n > 0, mean - center, 0.0)
+        scale = _SCALE * self._within + (squares + prior_count * n / count * gap**2) / 2
         return NormalInverseGamma(_SITES, center + n / count * gap, count, _SHAPE + n / 2, scale)
 
     def log_base(self) -> float:
@@ -102,14 +110,15 @@ class Gaussian(Family):
         import numpyro
         import numpyro.distributions as dist
 
-        # Sampled in the column's own units, so that no engine sees how the user scaled it.
-        (center, variance, _), shape = self._pooled, self.stats[0].shape
+        # Sampled about each class's own values, so that no engine sees the user's units or origin.
+        prior, origin, within = self.law(data=0), self.law().loc, self._within
         ratio = numpyro.sample(
-            "_variance", dist.InverseGamma(_SHAPE, _SCALE).expand(shape).to_event()
+            "_variance", dist.InverseGamma(_SHAPE, _SCALE).expand(origin.shape).to_event()
         )
-        shift = numpyro.sample("_mean", dist.Normal(0.0, jnp.sqrt(ratio / _COUNT)).to_event())
-        mean = numpyro.deterministic(_SITES[0], center + np.sqrt(variance) * shift)
-        sd = jnp.sqrt(numpyro.deterministic(_SITES[1], variance * ratio))
+        shift = dist.Normal((prior.loc - origin) / np.sqrt(within), jnp.sqrt(ratio / prior.count))
+        mean = origin + np.sqrt(within) * numpyro.sample("_mean", shift.to_event())
+        mean = numpyro.deterministic(_SITES[0], mean)
+        sd = jnp.sqrt(numpyro.deterministic(_SITES[1], within * ratio))
         return lambda y, x: dist.Normal(mean[y], sd[y])
 
     def observed(self, X: Array) -> tuple[Array, Array]:

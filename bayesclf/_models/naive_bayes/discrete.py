@@ -10,7 +10,7 @@ from bayesclf._base import Array, Matrix, Sites
 from bayesclf._data.blocks import as_dense, map_rows
 from bayesclf._data.cells import class_totals, row_totals, width_of
 from bayesclf._models.naive_bayes.family import Family, Terms, floored_log
-from bayesclf._models.predictor import draw_labels, log_mean_exp
+from bayesclf._models.predictor import draw_labels
 from bayesclf._posterior.laws import Beta, Dirichlet, Gamma
 
 
@@ -245,7 +245,11 @@ class Multinomial(_Proportions):
         if sites is not None:
             logs = floored_log(sites[self.site])
             return (X @ logs.reshape(-1, X.shape[1]).T).reshape(-1, *logs.shape[:-1])
-        counts = self.law().counts
+        return self._integrated(X, self.law().counts)
+
+    @staticmethod
+    def _integrated(X: Matrix, counts: Array) -> Array:
+        """The Dirichlet-multinomial."""
         total, length = counts.sum(axis=1), X.sum(axis=1)[:, None]
         rising = row_totals(
             X, lambda x, a, log: special.gammaln(a + x) - log, counts, special.gammaln(counts)
@@ -253,8 +257,13 @@ class Multinomial(_Proportions):
         return rising - special.gammaln(total + length) + special.gammaln(total)
 
     def averaged_scores(self, X: Matrix, draws: Sites) -> Array:
-        width = draws[self.site][..., 0].size
-        return map_rows(lambda X: log_mean_exp(self.scores(X, draws).swapaxes(0, 1)), X, width)
+        """Over the Dirichlet with the draws' moments: a few draws would dominate a long row's mean."""
+        p = draws[self.site]
+        mean = p.mean(axis=0)
+        if len(p) == 1 or X.shape[1] == 1:
+            return self.scores(X, {self.site: mean})
+        total = np.sum(mean * (1 - mean), axis=1) / p.var(axis=0).sum(axis=1) - 1
+        return self._integrated(_without_gaps(X), np.maximum(total[:, None] * mean, 1e-300))
 
     def cell_scores(self, X: Matrix, draws: Sites | None) -> Array:
         """Each word's plug-in share, and the rest of the factor in proportion to its count."""

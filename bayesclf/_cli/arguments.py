@@ -1,0 +1,145 @@
+"""The command line's options."""
+
+import argparse
+from importlib.metadata import version
+from typing import Any
+
+from bayesclf._cli import commands
+from bayesclf.inference import _BY_NAME
+
+_FILE = "a CSV, TSV, Excel, Parquet or LIBSVM file"
+_ENGINES = ["auto", *_BY_NAME]
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="bayesclf",
+        description="Compare, fit and use probabilistic classifiers on a table.",
+        epilog="Try: bayesclf compare --example breast-cancer",
+        allow_abbrev=False,
+    )
+    top.add_argument("--version", action="version", version=f"bayesclf {version('bayesclf')}")
+    subcommands = top.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, example: str) -> Any:
+        epilog = f"Example: bayesclf {name} {example}"
+        sub = subcommands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
+        )
+        sub.set_defaults(run=getattr(commands, name))
+        return sub
+
+    compare = command(
+        "compare",
+        "Score models and engines on the same held-out rows.",
+        "loans.xlsx --target status --report out.html",
+    )
+    _training(compare)
+    add = compare.add_argument
+    add(
+        "--models",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help=f"also try: {', '.join(list(commands.MODELS)[1:])}, or all",
+    )
+    add(
+        "--inference",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help=f"logistic regression's engines (default: all): {', '.join(_ENGINES[:-1])}",
+    )
+    add("--folds", type=int, default=5, metavar="N", help="cross-validation folds (default 5)")
+    add("--groups", metavar="COLUMN", help="keep rows with the same value in the same fold")
+    add(
+        "--train-sizes",
+        nargs="+",
+        type=float,
+        metavar="SIZE",
+        help="rows or shares, for learning curves",
+    )
+    add("--jobs", type=int, metavar="N", help="fits to run at once; -1 for every core")
+    add("--report", metavar="PAGE", help="also write a self-contained HTML report")
+    add("--json", action="store_true", help="print the result as JSON")
+
+    fit = command(
+        "fit",
+        "Fit one model to all rows, print its summary and save it.",
+        "loans.csv --target status --out loans.bclf",
+    )
+    _training(fit)
+    fit.add_argument("--out", required=True, metavar="MODEL", help="the model file to write")
+    fit.add_argument(
+        "--model", choices=commands.MODELS, default="logistic", help="default: logistic"
+    )
+    fit.add_argument("--inference", choices=_ENGINES, default="auto", help="default: auto")
+
+    predict = command(
+        "predict",
+        "Write a CSV of labels, probabilities and intervals, a row per row.",
+        "loans.bclf new.csv --id customer --cost bad good 5",
+    )
+    add = predict.add_argument
+    add("model", metavar="MODEL", help="a file written by fit, or by bayesclf.save")
+    add("file", metavar="FILE", help=_FILE)
+    add("--id", metavar="COLUMN", help="copy this column to the output")
+    add(
+        "--prob",
+        type=float,
+        default=0.95,
+        metavar="P",
+        help="the intervals' probability (default 0.95)",
+    )
+    add(
+        "--cost",
+        nargs=3,
+        action="append",
+        metavar=("TRUE", "PREDICTED", "COST"),
+        help="the cost of one kind of mistake (default 1); may be repeated",
+    )
+    add("--abstain-cost", type=float, metavar="COST", help="abstain where deciding would cost more")
+    _reading(predict)
+    return top
+
+
+def _training(command: Any) -> None:
+    source = command.add_mutually_exclusive_group(required=True)
+    source.add_argument("file", nargs="?", metavar="FILE", help=_FILE)
+    source.add_argument(
+        "--example", choices=commands.EXAMPLES, help="use a bundled data set instead"
+    )
+    command.add_argument(
+        "--target", metavar="COLUMN", help="the column to predict (not for LIBSVM)"
+    )
+    command.add_argument(
+        "--positive", metavar="LABEL", help="the class that the coefficients describe"
+    )
+    command.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="fixes folds and draws (default 0)"
+    )
+    columns = command.add_argument_group("choosing columns")
+    for name, text in (
+        ("--drop", "leave these out"),
+        ("--keep", "use these even if they look like IDs, dates or free text"),
+        ("--categorical", "treat these as categories, even if they hold numbers"),
+    ):
+        columns.add_argument(
+            name, nargs="+", action="extend", default=[], metavar="COLUMN", help=text
+        )
+    _reading(command)
+
+
+def _reading(command: Any) -> None:
+    add = command.add_argument_group("reading the file").add_argument
+    add(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="the decimal mark, '.' or ',' (default: detect)",
+    )
+    add(
+        "--encoding", metavar="NAME", help="such as cp1251 (default: UTF-8, UTF-16 or Windows-1252)"
+    )
+    add("--sheet", metavar="NAME", help="the Excel sheet (default: the first that has the columns)")

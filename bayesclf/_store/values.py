@@ -1,0 +1,159 @@
+"""Values as JSON and arrays, and back. Reading builds only the classes in ``kinds``."""
+
+import dataclasses
+import datetime
+import decimal
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesclf._base import Array, Configured
+from bayesclf._store.kinds import RECORDS, SETTINGS
+
+# Plain values that JSON lacks: each one's class, how it is taken apart, and how it is put together.
+_PLAIN: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "float": (float, repr, float),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "decimal": (decimal.Decimal, str, decimal.Decimal),
+    "timestamp": (datetime.datetime, lambda v: v.isoformat(), pd.Timestamp),
+    "date": (datetime.date, lambda v: v.isoformat(), datetime.date.fromisoformat),
+    "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], lambda v: pd.Interval(*v)),
+    "tuple": (tuple, list, tuple),
+    "frozenset": (frozenset, list, frozenset),
+    "set": (set, list, set),
+    "dict": (Mapping, lambda v: [list(pair) for pair in v.items()], dict),
+    "sequence": (range | pd.Index, list, list),
+    "frame": (
+        pd.DataFrame,
+        lambda v: [
+            list(v.columns),
+            [v.iloc[:, j].to_numpy() for j in range(v.shape[1])],
+            v.index.name,
+        ],
+        lambda v: pd.DataFrame(dict(enumerate(v[1]))).set_axis(v[0], axis=1).rename_axis(v[2]),
+    ),
+}
+_NAMES = {kind: name for name, kind in (SETTINGS | RECORDS).items()}
+
+
+class Writer:
+    """Collects the arrays, and the names of the user's own functions and classes."""
+
+    def __init__(self) -> None:
+        self.arrays: list[Array] = []
+        self.user_code: list[dict[str, str]] = []
+        self.argument = ""  # the estimator's argument being written
+        self._seen: dict[Any, int] = {}
+
+    def write(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item() if value.dtype.kind in "biufUS" else np.asarray(value)
+        if value is None or isinstance(value, bool | int | str):
+            return value
+        if isinstance(value, float) and math.isfinite(value):
+            return value
+        if isinstance(value, list):
+            return [self.write(item) for item in value]
+        if isinstance(value, np.random.RandomState | np.random.Generator):
+            return None  # the fit has already drawn its own seed from it
+        kind, content = self._parts(value)
+        return {"kind": kind, "value": content}
+
+    def _parts(self, value: Any) -> tuple[str, Any]:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
+            return "objects", self.write([list(value.shape), value.ravel().tolist()])
+        if isinstance(value, np.ndarray):
+            return "array", self._index(id(value), self.arrays, value)
+        if sparse.issparse(value):
+            return "sparse", self.write(
+                [value.data, value.indices, value.indptr, list(value.shape)]
+            )
+        for name, (kind, apart, _) in _PLAIN.items():
+            if isinstance(value, kind):
+                return name, self.write(apart(value))
+        if type(value) in _NAMES and isinstance(value, Configured):
+            learned = {k: v for k, v in vars(value).items() if is_fitted_name(k)}
+            return _NAMES[type(value)], [
+                self.fields(value.get_params(deep=False)),
+                self.fields(learned),
+            ]
+        if type(value) in _NAMES:
+            return _NAMES[type(value)], self.fields(
+                {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+            )
+        if isinstance(value, Configured):
+            return "user object", [self._user(type(value)), self.fields(vars(value))]
+        if callable(value):
+            return "user function", self._user(value)
+        raise ValueError(f"A value of type {type(value).__name__} cannot go into a model file.")
+
+    def fields(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self.write(value) for name, value in values.items()}
+
+    def _user(self, code: Any) -> int:
+        # Copying leaves functions and classes as they are, but duplicates other callables.
+        key = (
+            id(code)
+            if (inspect.isroutine(code) and not inspect.ismethod(code)) or inspect.isclass(code)
+            else name_of(code)
+        )
+        return self._index(key, self.user_code, {"argument": self.argument, "name": name_of(code)})
+
+    def _index(self, key: Any, collection: list[Any], item: Any) -> int:
+        if key not in self._seen:
+            self._seen[key] = len(collection)
+            collection.append(item)
+        return self._seen[key]
+
+
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    array: Callable[[int], Array]
+    user_code: Sequence[Any]
+
+    def read(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.read(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        kind, content = value["kind"], value["value"]
+        if kind == "array":
+            return self.array(content)
+        if kind == "objects":
+            shape, items = self.read(content)
+            return np.fromiter(items, dtype=object, count=len(items)).reshape(shape)
+        if kind == "sparse":
+            *parts, shape = self.read(content)
+            matrix = sparse.csr_array(tuple(parts), shape=tuple(shape))
+            matrix.check_format()  # SciPy's products trust the indices
+            return matrix
+        if kind in _PLAIN:
+            return _PLAIN[kind][2](self.read(content))
+        if kind in RECORDS:
+            return RECORDS[kind](**self.fields(content))
+        if kind == "user function":
+            return self.user_code[content]
+        if kind == "user object":
+            code = self.user_code[content[0]]
+            built = object.__new__(code if inspect.isclass(code) else type(code))
+            vars(built).update(self.fields(content[1]))
+            return built
+        built = SETTINGS[kind](**self.fields(content[0]))
+        vars(built).update({k: v for k, v in self.fields(content[1]).items() if is_fitted_name(k)})
+        return built
+
+    def fields(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self.read(value) for name, value in values.items()}
+
+
+def is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def name_of(code: Any) -> str:
+    return getattr(getattr(code, "func", code), "__name__", type(code).__name__)

@@ -1,0 +1,96 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesclf as bc
+from bayesclf._cli import main
+from tests.cases import rdataset
+
+pytestmark = pytest.mark.filterwarnings(
+    "default::bayesclf.errors.InferenceWarning", "default::bayesclf.errors.DataWarning"
+)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    table = rdataset("modeldata", "credit_data")[:300].drop(columns="Marital")
+    table.assign(customer=[f"={n}+1" for n in range(300)]).to_csv("loans.csv", index=False)
+    return lambda line: (main(line.split()), *capsys.readouterr())
+
+
+def test_the_example_study(run):
+    status, out, _ = run("compare --example breast-cancer --json")
+    table = pd.DataFrame(json.loads(out)["table"]).set_index("candidate")
+    assert (status, list(table.index)) == (0, ["ml", "map", "laplace", "vi", "mcmc", "auto"])
+    assert "separated" in table.note["ml"]
+    assert not table.note.drop("ml").any()  # so the fast sampler did not fall back
+    assert table.log_loss.drop("ml").max() < 0.11 < table.log_loss["ml"]
+
+
+def test_a_raw_table_to_a_report(run, tmp_path):
+    status, out, err = run(
+        "compare loans.csv --target status --inference auto --models all --folds 2 "
+        "--positive bad --report r.html --json"
+    )
+    table = pd.DataFrame(json.loads(out)["table"])
+    assert (status, len(table), table.log_loss.max() < 1.5) == (0, 5, True)
+    for text in (err, (tmp_path / "r.html").read_text()):
+        assert "Left out" in text
+        assert "imputed" in text
+
+
+def test_fit_and_predict_equal_the_library(run):
+    status, out, _ = run("fit loans.csv --target Status --positive BAD --out m")
+    assert (status, "describe class 'bad'" in out) == (0, True)
+    status, out, _ = run("predict m loans.csv --id customer --cost bad good 5 --abstain-cost 0.5")
+    found, table = pd.read_csv(io.StringIO(out)), pd.read_csv("loans.csv")
+    X = table.drop(columns=["Status", "customer"])
+    model = bc.LogisticRegression(missing="impute").fit(X, table.Status)
+    bad = model.predict_proba(X)[:, 0]
+    np.testing.assert_allclose(found["p[bad]"], bad, atol=1e-6)
+    np.testing.assert_allclose(
+        found["upper[bad]"], model.predict_proba_interval(X)[1][:, 0], atol=1e-6
+    )
+    np.testing.assert_allclose(bc.load("m").coef_, -model.coef_, atol=1e-6)
+    assert found.prediction.tolist() == model.predict(X).tolist()
+    assert found.decision.eq("bad").tolist() == (bad > 1 / 6).tolist()
+    assert found.abstain.tolist() == ((bad > 0.1) & (bad < 0.5)).tolist()
+    assert found.customer[2] == "'=2+1"
+
+
+@pytest.mark.parametrize("name", ["naive-bayes", "svm", "kernel-svm", "kernel-logistic"])
+def test_each_model_predicts_a_file_in_another_dress(name, run):
+    assert run(f"fit loans.csv --target Status --model {name} --out m")[0] == 0
+    table = pd.read_csv("loans.csv")[:9].iloc[:, ::-1]
+    table.assign(Home=table.Home.str.upper()).rename(columns=str.lower).to_csv(
+        "new.csv", sep=";", decimal=","
+    )
+    plain, dressed = (
+        run(f"predict m {file}")[1].splitlines()[:10] for file in ("loans.csv", "new.csv")
+    )
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(io.StringIO("\n".join(lines))) for lines in (plain, dressed))
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("compare nothing.csv --target y", "nothing.csv: No such file"),
+        ("compare loans.csv", "--target"),
+        ("compare loans.csv --target Status --models forest", "Unknown model 'forest'"),
+        ("compare loans.csv --target Status --report nowhere/r.html", "folder does not exist"),
+        ("fit loans.csv --target Status --out loans.csv", "would destroy it"),
+        ("fit loans.csv --target Status --out m --positive fine", "'bad', 'good'"),
+        ("fit loans.csv --target Status --out m --inference exact", "These engines can"),
+        ("predict loans.csv loans.csv", "not a bayesclf model file"),
+    ],
+)
+def test_a_mistake_gets_a_message(line, cause, run):
+    status, out, err = run(line)
+    assert (status, out) == (2, "")
+    assert cause in err

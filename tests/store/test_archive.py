@@ -1,0 +1,154 @@
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesclf as bc
+from bayesclf._store.kinds import PARTS
+from bayesclf.errors import DataWarning
+from tests.store.zoo import ZOO, X, answers, fitted, letters, program, y2
+
+FIXTURES = sorted(Path(__file__).parent.glob("format*/*.bclf"))
+
+
+@pytest.mark.parametrize("keep_data", [False, True])
+@pytest.mark.parametrize("name", ZOO)
+def test_a_loaded_model_gives_identical_answers(name, keep_data, tmp_path):
+    bc.save(model := fitted(name), tmp_path / "m", keep_data=keep_data)
+    loaded = bc.load(tmp_path / "m", *ZOO[name][3:])
+    np.testing.assert_equal(answers(name, loaded), answers(name, model))
+    assert repr(loaded.diagnostics_) == repr(model.diagnostics_)
+    assert {k for k in vars(model) if k.startswith("_")} <= set(PARTS.values())
+    if keep_data:
+        assert set(vars(loaded)) == set(vars(model))
+        if hasattr(model, "check"):
+            assert loaded.check().message == model.check().message
+
+
+@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_every_released_format_opens(path):
+    expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
+    found = answers(path.stem, bc.load(path, *ZOO[path.stem][3:]))
+    for method, values in expected.items():
+        if found[method].dtype.kind == "f":
+            np.testing.assert_allclose(found[method], values, rtol=1e-6, atol=1e-7)
+        else:
+            assert found[method].tolist() == values
+
+
+def test_a_new_process_predicts_without_jax():
+    code = """
+import sys, bayesclf as bc
+from tests.store.zoo import ZOO, answers
+for name in set(ZOO) - {"program"}:
+    answers(name, bc.load(f"tests/store/format1/{name}.bclf", *ZOO[name][3:]))
+print("jax" in sys.modules)
+"""
+    root = Path(__file__).parents[2]
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True) == "False\n"
+
+
+@pytest.mark.parametrize("inference", ["auto", "map"])
+def test_training_rows_stay_out(inference, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(5000, 2))
+    bc.save(
+        bc.LogisticRegression(inference=inference).fit(rows, np.arange(5000) % 2), tmp_path / "m"
+    )
+    assert (tmp_path / "m").stat().st_size < 15_000
+    with pytest.raises(ValueError, match="keep_data"):
+        bc.load(tmp_path / "m").check()
+
+
+def test_odd_labels_and_levels_survive(tmp_path):
+    table = pd.DataFrame({"band": pd.cut(X[:, 0], 3), "naïve $x$": X[:, 1]})
+    model = bc.NaiveBayes().fit(
+        table, pd.to_datetime(np.where(y2 == "yes", "2020-01-01", "2021-06-30"))
+    )
+    bc.save(model, tmp_path / "m")
+    np.testing.assert_array_equal(
+        bc.load(tmp_path / "m").predict(table), model.predict(table), strict=True
+    )
+
+
+def test_the_users_code_is_asked_for(tmp_path):
+    bc.save(fitted("program"), path := tmp_path / "m")
+    with pytest.raises(ValueError, match=r"load\(path, program\)"):
+        bc.load(path)
+    assert bc.load(path, model=program).model is program
+    with pytest.warns(DataWarning, match="'program', not 'letters'"):
+        bc.load(path, letters)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    bc.save(fitted("coin"), tmp_path / "m")
+    before = (tmp_path / "m").read_bytes()
+
+    def full(*args, **kwargs):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(np.lib.format, "write_array", full)
+    with pytest.raises(OSError, match="No space"):
+        bc.save(fitted("svm"), tmp_path / "m")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+def rewritten(path, name, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for member, data in members.items():
+            archive.writestr(member, change(data) if member == name else data)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda p: p.write_bytes(p.read_bytes()[:-30]), "truncated"),
+        (lambda p: p.write_text("a,b\n1,2\n"), "not a bayesclf model"),
+        (
+            lambda p: rewritten(
+                p, "model.json", lambda d: d.replace(b'"version": 1', b'"version": 99')
+            ),
+            "newer",
+        ),
+        (
+            lambda p: rewritten(
+                p, "model.json", lambda d: d.replace(b"predictor.linear", b"os.system")
+            ),
+            "damaged",
+        ),
+        (lambda p: rewritten(p, "0.npy", lambda d: d + bytes(50_000_000)), "too large"),
+        (
+            lambda p: rewritten(
+                p, "0.npy", lambda d: d.replace(b",), }" + b" " * 10, b"0000000000,), }")
+            ),
+            "header",
+        ),
+    ],
+)
+def test_a_bad_file_is_refused(damage, cause, tmp_path):
+    bc.save(fitted("logistic"), tmp_path / "m")
+    damage(tmp_path / "m")
+    with pytest.raises(ValueError, match=cause):
+        bc.load(tmp_path / "m")
+
+
+def test_random_damage_is_refused_or_harmless(tmp_path):
+    bc.save(model := fitted("logistic_ml"), tmp_path / "m")
+    data, rng, refused = (tmp_path / "m").read_bytes(), np.random.default_rng(0), 0
+    for at in rng.integers(len(data), size=300):
+        (tmp_path / "m").write_bytes(
+            data[:at] + bytes([data[at] ^ 1 << rng.integers(8)]) + data[at + 1 :]
+        )
+        try:
+            loaded = bc.load(tmp_path / "m")
+        except ValueError:
+            refused += 1
+        else:
+            np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert refused > 150

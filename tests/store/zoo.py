@@ -1,0 +1,134 @@
+"""One small fitted model of every kind, and everything that can be asked of each.
+
+``python -m tests.store.zoo`` writes the fixtures of the current format. Those of a released format
+are never written again.
+"""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import bayesclf as bc
+from bayesclf import kernels as k
+from bayesclf._store.archive import FORMAT
+from bayesclf.inference import MCMC, VI, Laplace
+from bayesclf.priors import DoubleExponential, Normal, StudentT
+from bayesclf.structures import Chain
+
+i = np.arange(18)
+X = np.column_stack([np.sin(i), np.cos(3 * i)])
+WIDE = np.sin(np.outer(i + 1, np.arange(1, 111)) ** 2 / 7)
+TABLE = pd.DataFrame(
+    {
+        "age": np.where(i == 4, np.nan, 40 + 9 * X[:, 0]),
+        "town": list("abc") * 6,
+        "ill": i % 4 < 2,
+        "n": i % 3,
+        "u": i % 2,
+        "v": i % 5,
+    }
+)
+WORDS = ["abcde"[j % 5 :] + "xy"[j % 2] for j in i]
+y2, y3, TARGET = (
+    np.where(X[:, 0] + np.sin(5 * i) > 0, "yes", "no"),
+    (i + (X[:, 0] > 0)) % 3,
+    X @ [2, 1] + np.sin(7 * i),
+)
+FAMILIES = {"n": "poisson", "u": "multinomial", "v": "multinomial"}
+SHORT = MCMC(draws=8, chains=2)
+
+
+def program(X, y=None):
+    import numpyro
+    import numpyro.distributions as dist
+
+    numpyro.sample("y", dist.Bernoulli(logits=numpyro.sample("w", dist.Normal()) * X[:, 0]), obs=y)
+
+
+def letters(a, b):
+    return len(set(a) & set(b))
+
+
+class Root(bc.losses.MarginLoss):
+    def __init__(self, width=1.0):
+        self.width = width
+
+    def of_margin(self, margin, xp=np):
+        return xp.sqrt(self.width + margin**2) - margin
+
+
+# name: (estimator, X, y, the user's code)
+ZOO = {
+    "coin": (bc.BetaBinomial(2, 3), [1, 0, 1], None),
+    "coin_mcmc": (bc.BetaBinomial(inference=SHORT), [1, 0, 1], None),
+    "logistic": (bc.LogisticRegression({"town": Normal(0.5)}, missing="impute"), TABLE, y2),
+    "logistic_ml": (bc.LogisticRegression(inference="ml", link="cloglog"), X, y2),
+    "softmax_vi": (bc.LogisticRegression(inference=VI("diagonal")), X, y3),
+    "softmax_mcmc": (bc.LogisticRegression(inference=SHORT, intercept_prior=Normal(2.0)), X, y3),
+    "tempered": (
+        bc.LogisticRegression(inference=Laplace(True, temperature=0.3)),
+        sparse.csr_array(X),
+        y2,
+    ),
+    "wide": (bc.LogisticRegression(), WIDE, y2),
+    "student": (bc.LogisticRegression(StudentT(), inference="laplace"), X, y3),
+    "lasso": (bc.LogisticRegression(DoubleExponential()), X, y2),
+    "ovr": (bc.LogisticRegression(link="probit"), X, y3),
+    "svm": (bc.SVM(probability=True), X, y3),
+    "hard": (bc.SVM(np.inf), X, X[:, 0] > 0),
+    "ovo": (bc.SVM(multiclass="ovo", kernel=k.RBF(), probability=True), X, y3),
+    "dag": (bc.LossClassifier("squared", multiclass="dag"), X, y3),
+    "process": (bc.LogisticRegression(kernel=k.RBF().on([0]) + "auto" * k.Linear() ** 2), X, y2),
+    "precomputed": (bc.LogisticRegression(kernel=k.Precomputed()), k.RBF(1.0)(X), y2),
+    "naive_bayes": (bc.NaiveBayes(FAMILIES), TABLE, y3),
+    "naive_bayes_map": (
+        bc.NaiveBayes(FAMILIES, inference="map", class_prior={"no": 0.4, "yes": 0.6}),
+        TABLE,
+        y2,
+    ),
+    "regression": (bc.LinearRegression(), X, TARGET),
+    "regression_mcmc": (bc.LinearRegression(inference=SHORT, noise_scale=1.0), X, TARGET),
+    "perceptron": (bc.Perceptron(max_iter=5), X, y3),
+    "chain": (bc.StructuredSVM(Chain()), list(X.reshape(6, 3, 2)), y2.reshape(6, 3)),
+    "program": (bc.NumPyroClassifier(program, inference=SHORT), X, y2, program),
+    "strings": (bc.SVM(kernel=k.Pairwise(letters)), WORDS, y2, letters),
+    "own_loss": (bc.LossClassifier(Root(2.0)), X, y2, Root),
+}
+
+
+def fitted(name):
+    model, X, y, *_ = ZOO[name]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return model.set_params(random_state=0).fit(X, y)
+
+
+def answers(name, model):
+    rows = () if ZOO[name][2] is None else (ZOO[name][1][:3],)
+    methods = [
+        "predict",
+        "predict_proba",
+        "decision_function",
+        "predict_latent",
+        "predict_interval",
+    ]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        found = {m: np.asarray(getattr(model, m)(*rows)) for m in methods if hasattr(model, m)}
+        if hasattr(model, "summary"):
+            found["summary"] = model.summary().iloc[:6, :4].to_numpy()
+    return found
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / f"format{FORMAT}"
+    folder.mkdir()
+    expected = {}
+    for name in ZOO:
+        bc.save(model := fitted(name), folder / f"{name}.bclf", keep_data=name == "logistic")
+        expected[name] = {k: v.tolist() for k, v in answers(name, model).items()}
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
