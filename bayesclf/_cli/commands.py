@@ -98,8 +98,8 @@ def fit(args: Namespace) -> int:
             200,
             "display.width",
             200,
-            "display.precision",
-            4,
+            "display.float_format",
+            "{:.4g}".format,
         ):
             print(model.summary())
     print(model.diagnostics_, model.check().message, sep="\n")

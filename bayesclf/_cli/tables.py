@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesclf._base import Array
-from bayesclf._cli.cells import Column, find
+from bayesclf._cli.cells import Column, find, tidy
 from bayesclf._cli.files import Options, Sheet, Sparse, read_file
 from bayesclf.errors import _listing
 
@@ -120,6 +120,10 @@ def read_new_rows(
         )
     names = list(sheet.cells.columns)
     ids = sheet.cells[find(id_name, names, "column")] if id_name else None
+    if ids is not None and ids.dtype == object:  # a spreadsheet holds the ID 7 as 7.0
+        ids = pd.Series(
+            [v if isinstance(v, str) else tidy(v) for v in ids], dtype=object, name=ids.name
+        )
     given = [find(name, names, "column") for name in wanted] or [
         n for n in names if ids is None or n != ids.name
     ]

@@ -82,8 +82,9 @@ class NaiveBayes(Classifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to those seen so far. The result is that of one ``fit`` to them all.
 
-        The first call fixes the families, so name them if its rows are too few to tell. New
-        classes and categories may come at any time, so ``classes`` is optional. For a long stream, set ``keep_data=False``.
+        The first call fixes the families, so name them if its rows are too few to tell. New classes
+        and categories may come at any time, so ``classes`` is optional. For a long stream, set
+        ``keep_data=False``.
         """
         data = Labelled.read(X, y, sample_weight, least=1)
         earlier = self._predictor.model if self.__sklearn_is_fitted__() else None

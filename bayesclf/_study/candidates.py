@@ -91,7 +91,8 @@ def fit_describing(model: Any, X: Any, y: Any, positive: Any = None) -> Any:
         or own.get("link") == "cloglog"
     ):
         raise ValueError(
-            f"This model's arguments are written for class {classes.tolist()[1]!r}, so it cannot describe {positive!r}."
+            f"This model's arguments are written for class {classes.tolist()[1]!r}, "
+            f"so it cannot describe {positive!r}."
         )
     fitted = flipped.fit(X, 1 - codes)
     final_step(fitted).classes_ = classes[::-1].copy()

@@ -1,0 +1,56 @@
+"""The manual's code runs, and its tables are true."""
+
+import math
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import bayesclf as bc
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NAMES = (
+    vars(bc)
+    | vars(bc.priors)
+    | vars(bc.kernels)
+    | vars(bc.inference)
+    | {"inf": math.inf, "program": print}
+)
+
+
+def table(page, heading):
+    section = (ROOT / "docs" / page).read_text("utf-8").split(f"## {heading}")[1].split("\n## ")[0]
+    return [
+        [cell.strip(" `") for cell in row.split("|")[1:-1]]
+        for row in re.findall(r"^\| `.*", section, re.M)
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::bayesclf.errors.SeparationWarning")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_pages_code_runs_and_its_links_resolve(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text("utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {"__name__": "manual"})
+    plt.close("all")
+    assert [
+        link for link in re.findall(r"\]\(([^)#]+)", text) if not (page.parent / link).exists()
+    ] == []
+
+
+@pytest.mark.parametrize(("model", "engines", "automatic"), table("engines.md", "Which engine"))
+def test_the_table_of_engines(model, engines, automatic):
+    model = eval(model, NAMES)
+    assert ", ".join(bc.inference._supported(model._traits())) == engines
+    assert model._engine() == eval(automatic, NAMES)
+
+
+@pytest.mark.parametrize(("model", "lacks"), table("workflow.md", "Which estimator"))
+def test_the_table_of_members(model, lacks):
+    members = (
+        "check decide kkt log_evidence numpyro_model predict_interval predict_latent predict_proba "
+        "predict_proba_interval summary to_arviz uncertainty"
+    )
+    assert [m for m in members.split() if not hasattr(eval(model, NAMES), m)] == lacks.split("`, `")
