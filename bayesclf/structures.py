@@ -10,7 +10,8 @@ import numpy as np
 
 from bayesclf._base import Array, Configured, check_number
 from bayesclf._data.blocks import as_dense
-from bayesclf._data.items import read_items
+from bayesclf._data.items import Inputs
+from bayesclf._data.table import read_table
 from bayesclf.errors import _listing
 
 __all__ = ["Chain", "MultiLabel", "Multiclass", "Structure"]
@@ -68,11 +69,9 @@ class _Labelled(Structure):
         return x @ w[: len(self.labels_) * self.n_features_].reshape(-1, self.n_features_).T
 
     def inputs(self, X: Any) -> Any:
-        rows = as_dense(read_items(X))
-        if rows.ndim != 2 or rows.shape[1] != getattr(self, "n_features_", rows.shape[1]):
-            width = getattr(self, "n_features_", "some")
-            raise ValueError(f"X must be rows of {width} numbers; got shape {rows.shape}.")
-        return rows
+        if not hasattr(self, "inputs_"):
+            self.inputs_ = Inputs.learn(read_table(X))
+        return as_dense(self.inputs_.read(X))
 
 
 class Multiclass(_Labelled):
@@ -131,8 +130,14 @@ class MultiLabel(_Labelled):
     """
 
     def outputs(self, y: Any) -> list[set[Any]]:
-        if len(getattr(y, "shape", ())) == 2:
-            return [set(np.flatnonzero(row).tolist()) for row in np.asarray(as_dense(y))]
+        rows_repeat = isinstance(y, list) and any(
+            isinstance(row, list) and len(set(row)) < len(row) for row in y
+        )
+        if rows_repeat or len(getattr(y, "shape", ())) == 2:
+            matrix = np.asarray(as_dense(y))
+            if not np.isin(matrix, (0, 1)).all():
+                raise ValueError("As a matrix, y must hold only 0 and 1. Otherwise pass sets.")
+            return [set(np.flatnonzero(row).tolist()) for row in matrix]
         if any(isinstance(labels, str) or not hasattr(labels, "__iter__") for labels in y):
             raise ValueError("Each y of MultiLabel must be a set of labels, such as {'news'}.")
         return [set(labels) for labels in y]

@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
@@ -93,3 +94,16 @@ def test_a_users_structure():
 def test_a_sequence_with_too_few_labels_is_named():
     with pytest.raises(ValueError, match="Sequence 1 has 3 steps, but 2 labels"):
         bc.StructuredSVM(Chain()).fit([np.ones((2, 2)), np.ones((3, 2))], ["ab", "ab"])
+
+
+def test_frames_are_read_as_in_fit():
+    X, y = pd.DataFrame({"g": list("abc") * 10, "one": 1.0}), list("ABC") * 10
+    later = X[["one", "g"]][1:3]
+    assert bc.StructuredSVM(Multiclass(), C=10).fit(X, y).predict(later).tolist() == ["B", "C"]
+    features = bc.kernels.Features(bc.kernels.RBF()).fit(X)
+    np.testing.assert_allclose(features.transform(later), features.transform(X)[1:3], atol=1e-12)
+
+
+def test_nested_indicator_lists_are_a_matrix():
+    model = bc.StructuredSVM(MultiLabel(), C=10).fit(np.eye(3), np.eye(3, dtype=int).tolist())
+    assert model.predict(np.eye(3)) == [{0}, {1}, {2}]

@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from bayesclf._cli.arguments import parser
@@ -15,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_once, set())
             status = args.run(args)
         sys.stdout.flush()
         return status
@@ -34,5 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
 
 
-def _show_warning(message: Any, *args: Any, **kwargs: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+def _show_once(shown: set[str], message: Any, *args: Any, **kwargs: Any) -> None:
+    if str(message) not in shown:
+        shown.add(str(message))
+        print(f"warning: {message}", file=sys.stderr)

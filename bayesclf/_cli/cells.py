@@ -93,15 +93,11 @@ def number(cell: Any, mark: str) -> float:
     )
 
 
-def _without_unit(values: pd.Series, gaps: Any) -> pd.Series:
-    """Drop a unit, as in "12.5 kg", if every cell ends with the same one."""
+def _shared_unit(values: pd.Series) -> str:
+    """The unit, as in "12.5 kg", if every cell ends with the same one."""
     unit = re.compile(r"(?<=\d) ?(?!st$|nd$|rd$|th$)[^\W\d][^\d]{0,9}$")
-    endings = {
-        found[0].strip() if (found := unit.search(str(v))) else None for v in values[~gaps][:1000]
-    }
-    if len(endings) != 1 or (ending := endings.pop()) is None:
-        return values
-    return values.map(lambda value: str(value).removesuffix(ending).strip())
+    endings = {found[0].strip() if (found := unit.search(str(v))) else "" for v in values[:1000]}
+    return endings.pop() if len(endings) == 1 else ""
 
 
 class Column:
@@ -119,7 +115,12 @@ class Column:
         self.gaps, self.number_gaps = (
             keys.isin(s).to_numpy() for s in (_GAPS, _GAPS | _GAPS_AMONG_NUMBERS)
         )
-        bare = _without_unit(self.values, self.number_gaps)
+        self.unit = _shared_unit(self.values[~self.number_gaps])
+        bare = (
+            [str(v).removesuffix(self.unit).strip() for v in self.values]
+            if self.unit
+            else self.values
+        )
         self.readings = {mark: np.array([number(v, mark) for v in bare]) for mark in ".,"}
 
     @property
@@ -157,6 +158,10 @@ class Column:
         for value in totals.sort_values(ascending=False, kind="stable").index:
             chosen.setdefault(key(value), value)
         exact = {str(level): level for level in spellings}
+        by_number = {number(key(level), "."): level for level in spellings}
+        for value, reading in zip(self.values, self.readings["."], strict=True):
+            if reading in by_number:  # 2.0 is the level 2
+                exact.setdefault(str(value), by_number[reading])
         levels = [
             exact.get(str(value), None if gap else chosen[key(value)])
             for value, gap in zip(self.values, self.gaps, strict=True)

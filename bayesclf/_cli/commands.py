@@ -81,6 +81,7 @@ def fit(args: Namespace) -> int:
     data = _dataset(args, None)
     model = MODELS[args.model](inference=args.inference, random_state=args.seed)
     model = fit_describing(model, data.X, data.y, _positive(args, data))
+    model._conventions = data.conventions  # so that predict reads numbers as fit did
     save(model, args.out)
     if hasattr(model, "kernel_") or (args.model == "svm" and model.inference_._is_point):
         print(f"Classes: {', '.join(map(str, model.classes_))}", *model._notes(), sep="\n")

@@ -10,10 +10,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.datasets import load_svmlight_file
 
-from bayesclf._cli.cells import key, tidy
+from bayesclf._cli.cells import key, number, tidy
 from bayesclf.errors import _listing
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
@@ -30,6 +31,7 @@ class Options:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    skips_totals: bool = True
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,9 @@ def read_file(path: str, options: Options, wanted: Sequence[str]) -> Sheet | Spa
                 frame.set_axis(_names(list(frame.columns)), axis=1).set_axis(frame.index + 1)
             )
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            return _workbook(data, options.sheet, keys)
-        return _text(data, options.encoding, keys)
+            return _without_totals(_workbook(data, options.sheet, keys), options)
+        found = _text(data, options.encoding, keys)
+        return _without_totals(found, options) if isinstance(found, Sheet) else found
     except MemoryError:
         raise
     except Exception as error:  # each reader has its own kinds of error for a damaged file
@@ -150,8 +153,12 @@ def _sheet(rows: Rows, keys: set[str], notes: list[str], delimiter: str | None) 
     width = len(header)
     while width > 2 and len(body) > 1 and len(body[-1][1]) == 1:
         notes.append(f"Skipped row {body.pop()[0]}, a line of text below the table.")
-    if len(body) > 2 and _is_total(body[-1][1], [row for _, row in body[:-1]]):
-        notes.append(f"Skipped row {body.pop()[0]}, a row of totals.")
+    if all(not np.isnan(number(tidy(name), ".")) for name in header) and not keys & set(
+        map(key, header)
+    ):
+        raise ValueError("its first row holds only numbers, and it needs a header of column names.")
+    if empty := body[-1][0] - body[0][0] + 1 - len(body):
+        notes.append(f"Skipped {empty:,} line(s) that are empty or continue a cell.")
     for line, row in body:
         if len(row) < width or any(tidy(cell) != "" for cell in row[width:]):
             if len(row) < width and not any(tidy(name) != "" for name in header[len(row) :]):
@@ -165,10 +172,14 @@ def _sheet(rows: Rows, keys: set[str], notes: list[str], delimiter: str | None) 
     return Sheet(frame.loc[:, used], notes, delimiter)
 
 
-def _is_total(last: list[Any], others: list[list[Any]]) -> bool:
-    words = ("total", "totals", "grand total", "sum", "average", "mean")
-    marked = [j for j, cell in enumerate(last) if key(cell).rstrip(":") in words]
-    return any(all(key(row[j]) != key(last[j]) for row in others if j < len(row)) for j in marked)
+def _without_totals(sheet: Sheet, options: Options) -> Sheet:
+    words, cells = ("total", "totals", "grand total", "sum", "average", "mean"), sheet.cells
+    marked = [name for name, cell in cells.iloc[-1].items() if key(cell).rstrip(":") in words]
+    alone = any(cells[name].map(key).eq(key(cells[name].iloc[-1])).sum() == 1 for name in marked)
+    if not (options.skips_totals and alone and len(cells) > 2):
+        return sheet
+    note = f"Skipped row {cells.index[-1]}, a row of totals."
+    return Sheet(cells[:-1], [*sheet.notes, note], sheet.delimiter)
 
 
 def _names(header: list[Any]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Dataset:
     y: Array
     groups: Array | None
     notes: list[str]
+    conventions: dict[str, Any] = field(default_factory=dict)  # the decimal mark and units read
 
 
 def read_training(
@@ -93,7 +94,9 @@ def read_training(
     if texts := [c.name for c in columns if c not in numeric]:
         notes.append(f"Treated as categories, with an indicator per level: {_listing(texts, 20)}.")
     grouping = Column(cells[groups]).text()[0].fillna("").to_numpy() if groups else None
-    return Dataset(X, labels, grouping, notes + _gap_notes(X))
+    units = {c.name: c.unit for c in numeric if c.unit}
+    notes += [f"Read {name!r} as numbers in {unit!r}." for name, unit in units.items()]
+    return Dataset(X, labels, grouping, notes + _gap_notes(X), {"decimal": mark, "units": units})
 
 
 def read_new_rows(
@@ -101,7 +104,8 @@ def read_new_rows(
 ) -> tuple[Any, pd.Series | None, list[str]]:
     """The model's columns in its own terms, the ID column as it stands, and notes."""
     wanted = list(getattr(model, "feature_names_in_", []))
-    sheet = read_file(path, options, wanted)
+    sheet = read_file(path, replace(options, skips_totals=False), wanted)
+    fitted = vars(model).get("_conventions", {})
     if isinstance(sheet, Sparse):
         if id_name or not all(name.isdigit() for name in wanted):
             raise ValueError(
@@ -131,12 +135,20 @@ def read_new_rows(
         [Column(sheet.cells[name]) for name in given],
         getattr(model._encoder, "levels", {}),
     )
-    mark = _usual_mark([c for j, c in enumerate(columns) if j not in levels], sheet, options)
+    mark = _usual_mark(
+        [c for j, c in enumerate(columns) if j not in levels], sheet, options, fitted.get("decimal")
+    )
     flags = {"true": 1.0, "false": 0.0}
 
     def read(j: int, column: Column) -> pd.Series:
         if j in levels:
             return column.text(levels[j])[0]
+        unit = fitted.get("units", {}).get(wanted[j] if wanted else None, "")
+        if column.unit and column.number_share > 0.5 and column.unit != unit:
+            raise ValueError(
+                f"Column {column.name!r} is in {column.unit!r}, but the model was fitted on "
+                f"{repr(unit) if unit else 'plain numbers'}. Convert it."
+            )
         words = column.text()[0].str.lower()  # a model fitted in Python may have Boolean columns
         return words.map(flags) if words.dropna().isin(flags).all() else column.numbers(mark)
 
@@ -162,12 +174,14 @@ def _labels(y: pd.Series) -> Array:
     return y.to_numpy(dtype=int if y.dtype.kind == "f" else object)
 
 
-def _usual_mark(columns: list[Column], sheet: Sheet, options: Options) -> str | None:
+def _usual_mark(
+    columns: list[Column], sheet: Sheet, options: Options, fitted: str | None = None
+) -> str | None:
     marks = {column.evident_mark for column in columns} - {None}
     if options.decimal or len(marks) == 1:
         return options.decimal or marks.pop()
     has_commas = any("," in str(value) for c in columns if not c.evident_mark for value in c.values)
-    return None if has_commas or sheet.delimiter == ";" else "."
+    return None if has_commas or sheet.delimiter == ";" or fitted == "," else "."
 
 
 def _unusable(column: Column) -> str | None:

@@ -31,10 +31,27 @@ def holds_items(table: Table) -> bool:
 
 def read_items(X: Any) -> Matrix:
     """A finite matrix, or a vector of objects."""
-    table = item_table(X)
-    if holds_items(table):
-        return table.values[:, 0]
-    return Encoder.learn(table, np.ones(table.shape[0]), None, "error").transform(table)
+    return Inputs.learn(table := item_table(X)).read(table)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Reads later rows as it read the first: the same columns, in the same order and coding."""
+
+    encoder: Encoder | None  # None for objects
+    labels: tuple[Any, ...] | None
+
+    @classmethod
+    def learn(cls, X: Any) -> "Inputs":
+        if holds_items(table := item_table(X)):
+            return cls(None, None)
+        return cls(Encoder.learn(table, np.ones(table.shape[0]), None, "error"), table.labels)
+
+    def read(self, X: Any) -> Matrix:
+        if self.encoder is None:
+            return X.values[:, 0] if isinstance(X, Table) else Items().read(X)
+        table = read_table(X).aligned(self.labels, len(self.encoder.columns), "the model")
+        return self.encoder.transform(table)
 
 
 @dataclass(frozen=True)
@@ -42,8 +59,10 @@ class Items:
     """An encoder that leaves objects as they are."""
 
     def read(self, X: Any) -> Array:
-        if isinstance(X, str):
-            raise ValueError("X must be a sequence of items, not one string.")
+        if isinstance(X, str) or hasattr(X, "columns"):
+            raise ValueError(
+                "X must be a sequence of items, as in fit: not one string, or a frame."
+            )
         return np.fromiter(X, dtype=object, count=len(X))
 
 
@@ -75,7 +94,7 @@ class GramRows:
         if gram.shape[1] == n and self.diagonal is None and self.needs_diagonal:
             raise ValueError(
                 "A posterior's prediction needs each new row's k(x, x). Append it to X as a last "
-                "column, or pass Precomputed(diagonal=...)."
+                "column, or pass Precomputed(diagonal=...). bayesclf.compare appends it for you."
             )
         own = gram[:, n] if gram.shape[1] > n else np.full(len(gram), self.diagonal or 0.0)
         return np.column_stack([np.full(len(gram), -1), own, gram[:, :n]])

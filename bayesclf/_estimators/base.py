@@ -94,8 +94,8 @@ class Estimator(Fitted):
         check_is_fitted(self)
         if self._training is None:
             raise ValueError(
-                f"{purpose} needs the training rows, which this model does not hold. Fit it with "
-                "keep_data=True."
+                f"{purpose} needs the training rows, which this model does not hold. Fit it, and "
+                "save it, with keep_data=True."
             )
         return self._training
 

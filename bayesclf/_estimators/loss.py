@@ -1,6 +1,5 @@
 """A loss and a prior on a linear score. Logistic regression and the SVM are presets of it."""
 
-import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -210,7 +209,7 @@ class LossClassifier(LinearEstimator, Classifier):
         common = self._loss(), columns, engine, self.inference == "auto", rng
         if self.kernel is None:
             return LinearFitter(*common)
-        return KernelFitter(*common, copy.deepcopy(as_kernel(self.kernel)), self.rank)
+        return KernelFitter(*common, as_kernel(self.kernel)._copy(), self.rank)
 
     def _prior_predictive(self, X: Any, n_classes: int, draws: int, rng: Generator) -> Any:
         if reason := self._no_likelihood():
@@ -268,10 +267,10 @@ class LossClassifier(LinearEstimator, Classifier):
         return coords | ({"classifier": names} if names else {})
 
     def _notes(self) -> list[str]:
-        notes = []
+        notes, subject = [], "coefficients describe" if self.kernel is None else "score describes"
         if len(self.classes_) == 2:
             first, second = self.classes_.tolist()
-            notes.append(f"The coefficients describe class {second!r}, against {first!r}.")
+            notes.append(f"The {subject} class {second!r}, against {first!r}.")
         elif not self._tasks and self._centred:
             notes.append("Each coefficient compares a class with the average over all classes.")
         return notes + super()._notes()

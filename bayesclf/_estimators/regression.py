@@ -1,6 +1,5 @@
 """Linear regression."""
 
-import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -138,7 +137,7 @@ class LinearRegression(RegressorMixin, LinearEstimator):
             spec.rest.scale if spec.rest else None,
         )
         kernel = learn_kernel(
-            copy.deepcopy(as_kernel(self.kernel)),
+            as_kernel(self.kernel)._copy(),
             X,
             weights,
             lambda rows: [target_evidence(y[rows], weights[rows], self.noise_scale is None)],

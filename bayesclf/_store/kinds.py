@@ -61,6 +61,7 @@ RECORDS: dict[str, Any] = {
     "encoder": encoding.Encoder,
     "encoder.factor": encoding.Factor,
     "encoder.items": items.Items,
+    "encoder.inputs": items.Inputs,
     "encoder.gram": items.GramRows,
     "encoder.families": Columns,
     "design": Design,
@@ -117,4 +118,5 @@ PARTS = {
     "binary tasks": "_tasks",
     "conditions": "_conditions",
     "training": "_training",
+    "file conventions": "_conventions",
 }

@@ -96,13 +96,9 @@ class Writer:
         return {name: self.write(value) for name, value in values.items()}
 
     def _user(self, code: Any) -> int:
-        # Copying leaves functions and classes as they are, but duplicates other callables.
-        key = (
-            id(code)
-            if (inspect.isroutine(code) and not inspect.ismethod(code)) or inspect.isclass(code)
-            else name_of(code)
+        return self._index(
+            id(code), self.user_code, {"argument": self.argument, "name": name_of(code)}
         )
-        return self._index(key, self.user_code, {"argument": self.argument, "name": name_of(code)})
 
     def _index(self, key: Any, collection: list[Any], item: Any) -> int:
         if key not in self._seen:

@@ -16,8 +16,10 @@ from sklearn.utils import _safe_indexing, get_tags
 from tqdm import tqdm
 
 from bayesclf._base import Array, check_option, generator
+from bayesclf._data.blocks import as_dense
 from bayesclf._data.labels import find_classes, read_labels
 from bayesclf._data.table import codes_of
+from bayesclf._estimators.loss import LossClassifier
 from bayesclf._study.candidates import candidates
 from bayesclf._study.report import Inputs
 from bayesclf._study.scoring import measures, paired_se, row_losses
@@ -120,6 +122,8 @@ def _attempt(model: Any, X: Any, labels: Array, classes: Array, split: Split) ->
             train, test = _safe_indexing(X, split.train), _safe_indexing(X, split.test)
             if get_tags(model).input_tags.pairwise:
                 train, test = (_safe_indexing(rows, split.train, axis=1) for rows in (train, test))
+                if isinstance(model, LossClassifier):  # its posterior needs each row's k(x, x)
+                    test = np.column_stack([as_dense(test), np.diag(as_dense(X))[split.test]])
             start = time.perf_counter()
             model = clone(model).fit(train, labels[split.train])
             seconds = time.perf_counter() - start

@@ -1,5 +1,6 @@
 """The base of all kernels, and the operations that keep a kernel valid."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -9,7 +10,7 @@ import numpy as np
 
 from bayesclf._base import Array, Configured, Matrix, check_number
 from bayesclf._data.blocks import check_size, map_rows
-from bayesclf._data.items import read_items
+from bayesclf._data.items import Inputs
 
 AUTO = "auto"
 
@@ -43,8 +44,9 @@ class Kernel(Configured):
     def __call__(self, X: Any, Z: Any = None) -> Array:
         """Any "auto" is set by its rule, from ``Z``."""
         self._validate()
-        X = read_items(X)
-        Z = X if Z is None else read_items(Z)
+        inputs = Inputs.learn(X if Z is None else Z)
+        X = inputs.read(X)
+        Z = X if Z is None else inputs.read(Z)
         return self._plan(Z, np.ones(Z.shape[0])).by_rule._blocked(X, Z)
 
     def _blocked(self, X: Matrix, Z: Matrix) -> Array:
@@ -72,6 +74,16 @@ class Kernel(Configured):
     def _validate(self) -> None:
         for child in self._children:
             child._validate()
+
+    def _copy(self) -> "Kernel":
+        """A copy that shares the user's functions, which a model file knows by their identity."""
+        parts = [self]
+        shared: dict[int, Any] = {}
+        for part in parts:
+            parts += part._children
+            values = part.get_params(deep=False).values()
+            shared |= {id(v): v for v in values if callable(v) and not isinstance(v, Kernel)}
+        return copy.deepcopy(self, shared)
 
     def _compact(self, Z: Matrix) -> Matrix:
         """As much of training rows as ``gram`` needs of its second argument."""

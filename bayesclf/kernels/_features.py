@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesclf._base import Array, Matrix, check_number
 from bayesclf._data.blocks import map_rows
-from bayesclf._data.items import read_items
+from bayesclf._data.items import Inputs
 from bayesclf.errors import InferenceWarning, _warn
 from bayesclf.kernels._algebra import Kernel
 from bayesclf.kernels._given import as_kernel
@@ -72,6 +72,12 @@ class KernelFeatures:
             raise ValueError(
                 f"{kernel!r} has no positive part on these rows, so it cannot fit them."
             )
+        if len(real) < len(values) and mercer.ok and values[-1] > 1e12:
+            notes.append(
+                f"The Gram matrix's eigenvalues reach {values[-1]:.0e}, so rounding error may hide "
+                "the columns of smaller scale. Standardise the columns."
+            )
+            _warn(notes[-1], InferenceWarning)
         mix = vectors[:, real] / np.sqrt(values[real])
         return cls(kernel, kernel._compact(X), mix, " ".join(notes) or None)
 
@@ -109,7 +115,9 @@ class Features(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_number("rank", self.rank, at_least=1, whole=True)
-        rows = read_items(np.vstack(X) if _are_sequences(X) else X)
+        given = np.vstack(X) if _are_sequences(X) else X
+        self._inputs = Inputs.learn(given)
+        rows = self._inputs.read(given)
         weights = np.ones(rows.shape[0])
         self.kernel_ = as_kernel(self.kernel)._plan(rows, weights).by_rule
         self._features = KernelFeatures.of(self.kernel_, rows, weights, self.rank)
@@ -118,9 +126,10 @@ class Features(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
         if not _are_sequences(X):
-            return self._features.mapped(read_items(X))
+            return self._features.mapped(self._inputs.read(X))
         return np.split(
-            self._features.mapped(read_items(np.vstack(X))), np.cumsum([len(x) for x in X])[:-1]
+            self._features.mapped(self._inputs.read(np.vstack(X))),
+            np.cumsum([len(x) for x in X])[:-1],
         )
 
 

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -94,3 +95,16 @@ def test_a_mistake_gets_a_message(line, cause, run):
     status, out, err = run(line)
     assert (status, out) == (2, "")
     assert cause in err
+
+
+@pytest.mark.parametrize(
+    ("row", "outcome"),
+    [("8.500\t70 kg\t2", "--decimal"), ("8500\t154 lb\t2", "'lb'.*'kg'"), ("8500\t70\t2.0", None)],
+)
+def test_predict_reads_numbers_as_fit_did(row, outcome, run, tmp_path):
+    rows = [f"{i}.500\t{60 + i % 7},5 kg\t{i % 3}\t{i % 2}" for i in range(1, 20)]
+    (tmp_path / "a").write_text("\n".join(["pay\tmass\tward\ty", *rows]))
+    (tmp_path / "b").write_text(f"pay\tmass\tward\n{row}")
+    assert run("fit a --target y --categorical ward --out m")[0] == 0
+    status, _, err = run("predict m b")
+    assert (status, err) == (0, "") if outcome is None else re.search(outcome, err)

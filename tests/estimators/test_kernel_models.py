@@ -120,6 +120,7 @@ def test_a_hard_margin():
 
 
 @pytest.mark.parametrize("rows", [slice(50, None), slice(None)])
+@pytest.mark.filterwarnings("ignore:The Gram matrix")
 def test_a_hopeless_polynomial_ends_and_says_so(rows):
     X, y = load_iris(return_X_y=True)
     with pytest.warns(ConvergenceWarning, match="duality gap"):
@@ -221,3 +222,18 @@ def test_a_hundred_thousand_rows_fit_in_4_gb():
         tracemalloc.stop()
     assert model.diagnostics_.converged
     assert peak < 4e9
+
+
+def test_columns_lost_to_rounding_are_reported():
+    X, y = simulated()
+    with pytest.warns(InferenceWarning, match="Standardise"):
+        bc.LogisticRegression(Normal(1.0), kernel=Linear()).fit(X * [1e7, 1, 1], y)
+
+
+def test_compare_supplies_a_precomputed_diagonal():
+    X, y = simulated()
+    given, plain = (
+        bc.compare({"gp": bc.LogisticRegression(kernel=kernel)}, data, y).table.log_loss["gp"]
+        for kernel, data in ((Precomputed(), X @ X.T), (Linear(), X))
+    )
+    assert given == pytest.approx(plain)

@@ -2,11 +2,13 @@ import json
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics.pairwise import rbf_kernel
 
 import bayesclf as bc
 from bayesclf._store.kinds import PARTS
@@ -46,7 +48,7 @@ def test_a_new_process_predicts_without_jax():
 import sys, bayesclf as bc
 from tests.store.zoo import ZOO, answers
 for name in set(ZOO) - {"program"}:
-    answers(name, bc.load(f"tests/store/format1/{name}.bclf", *ZOO[name][3:]))
+    answers(name, bc.load(f"tests/store/format1/{name}.bclf", *ZOO[name][3:]), summary=False)
 print("jax" in sys.modules)
 """
     root = Path(__file__).parents[2]
@@ -152,3 +154,11 @@ def test_random_damage_is_refused_or_harmless(tmp_path):
         else:
             np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert refused > 150
+
+
+def test_two_functions_of_one_name_stay_two(tmp_path):
+    wide, narrow = (partial(rbf_kernel, gamma=gamma) for gamma in (0.01, 3))
+    model = bc.SVM(kernel=bc.kernels.Function(wide) + bc.kernels.Function(narrow)).fit(X, y2)
+    bc.save(model, tmp_path / "m")
+    loaded = bc.load(tmp_path / "m", wide, narrow)
+    np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))

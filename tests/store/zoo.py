@@ -17,7 +17,7 @@ from bayesclf import kernels as k
 from bayesclf._store.archive import FORMAT
 from bayesclf.inference import MCMC, VI, Laplace
 from bayesclf.priors import DoubleExponential, Normal, StudentT
-from bayesclf.structures import Chain
+from bayesclf.structures import Chain, Multiclass
 
 i = np.arange(18)
 X = np.column_stack([np.sin(i), np.cos(3 * i)])
@@ -94,6 +94,7 @@ ZOO = {
     "regression_mcmc": (bc.LinearRegression(inference=SHORT, noise_scale=1.0), X, TARGET),
     "perceptron": (bc.Perceptron(max_iter=5), X, y3),
     "chain": (bc.StructuredSVM(Chain()), list(X.reshape(6, 3, 2)), y2.reshape(6, 3)),
+    "multiclass": (bc.StructuredSVM(Multiclass()), TABLE[["town", "n"]], y3),
     "program": (bc.NumPyroClassifier(program, inference=SHORT), X, y2, program),
     "strings": (bc.SVM(kernel=k.Pairwise(letters)), WORDS, y2, letters),
     "own_loss": (bc.LossClassifier(Root(2.0)), X, y2, Root),
@@ -107,7 +108,7 @@ def fitted(name):
         return model.set_params(random_state=0).fit(X, y)
 
 
-def answers(name, model):
+def answers(name, model, summary=True):
     rows = () if ZOO[name][2] is None else (ZOO[name][1][:3],)
     methods = [
         "predict",
@@ -119,7 +120,7 @@ def answers(name, model):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         found = {m: np.asarray(getattr(model, m)(*rows)) for m in methods if hasattr(model, m)}
-        if hasattr(model, "summary"):
+        if summary and hasattr(model, "summary"):
             found["summary"] = model.summary().iloc[:6, :4].to_numpy()
     return found
 
