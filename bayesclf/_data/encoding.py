@@ -1,7 +1,7 @@
 """A table as a numeric matrix: indicators for categories, and imputation for gaps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import sparse
 
 from bayesclf._base import Array, Matrix, check_option
 from bayesclf._data.blocks import check_size
-from bayesclf._data.table import Table, as_numbers, codes_of, is_numeric, levels_of
+from bayesclf._data.table import Table, as_numbers, codes_of, is_numeric, joined_levels, levels_of
 from bayesclf.errors import DataWarning, _listing, _warn
 
 _MOST_DENSE_INDICATORS = 4_000_000
@@ -89,6 +89,21 @@ class Encoder:
     @property
     def levels(self) -> dict[int, tuple[Any, ...]]:
         return {j: factor.levels for j, factor in self.factors.items()}
+
+    def merged(self, other: "Encoder", share: float, orders: dict[int, list[Any]]) -> "Encoder":
+        """With the levels of other rows, which hold ``share`` of the weight. No gap is imputed."""
+        if self.factors.keys() != other.factors.keys():
+            odd = [self.columns[j] for j in self.factors.keys() ^ other.factors.keys()]
+            raise ValueError(f"{_listing(odd)} holds text in some partitions and not in others.")
+        factors = {}
+        for j, factor in self.factors.items():
+            levels = joined_levels(factor.levels, other.factors[j].levels, orders.get(j))
+            shares = dict.fromkeys(levels, 0.0)
+            for part, weight in ((factor, 1 - share), (other.factors[j], share)):
+                for level, own in zip(part.levels, part.shares, strict=False):
+                    shares[level] += weight * own
+            factors[j] = Factor(levels, np.array(list(shares.values())))
+        return replace(self, factors=factors)
 
     def outputs(self) -> list[list[str]]:
         """For each input column, the names of the matrix columns that come from it."""

@@ -9,12 +9,18 @@ from scipy import sparse
 from bayesclf._base import Array, Matrix
 from bayesclf._data.blocks import as_dense
 from bayesclf._data.encoding import Encoder
+from bayesclf._data.partitions import is_dask
 from bayesclf._data.table import Table, read_table
 
 
 def item_table(X: Any) -> Table:
     """A table, or where ``X`` is a sequence of other things, one column that holds them."""
-    if isinstance(X, Table) or sparse.issparse(X) or len(getattr(X, "shape", ())) == 2:
+    if (
+        isinstance(X, Table)
+        or is_dask(X)
+        or sparse.issparse(X)
+        or len(getattr(X, "shape", ())) == 2
+    ):
         return read_table(X)
     try:
         numbers = np.asarray(X).dtype.kind in "biufc" and np.ndim(X) <= 2

@@ -15,7 +15,24 @@ class Moments:
 
     mean: Array
     sd: Array
-    spread: Array  # the range of a two-valued column, else sd
+    low: Array
+    high: Array
+    between: Array  # whether any value lies strictly between those two
+    total: float
+
+    @property
+    def spread(self) -> Array:
+        """The range of a two-valued column, else sd."""
+        return np.where(self.between, self.sd, self.high - self.low)
+
+    def merged(self, other: "Moments") -> "Moments":
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        ends = np.array([self.low, self.high, other.low, other.high])
+        between = self.between | other.between | np.any((ends > low) & (ends < high), axis=0)
+        share, gap = other.total / (self.total + other.total), other.mean - self.mean
+        within = np.hypot(np.sqrt(1 - share) * self.sd, np.sqrt(share) * other.sd)
+        sd = np.hypot(within, np.sqrt(share * (1 - share)) * gap)
+        return Moments(self.mean + share * gap, sd, low, high, between, self.total + other.total)
 
     @classmethod
     def of(cls, X: Matrix, weights: Array) -> "Moments":
@@ -30,7 +47,7 @@ class Moments:
         sums = _sparse_sums if sparse.issparse(X) else _dense_sums
         variance, between = sums(X, share, mean, unit, low, high)
         sd = extent * np.sqrt(variance)
-        return cls(mean, sd, np.where(between, sd, extent))
+        return cls(mean, sd, low, high, between, float(weights.sum()))
 
 
 def _dense_sums(

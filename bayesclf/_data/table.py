@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from bayesclf._base import Array
+from bayesclf._data.partitions import is_dask, refuse
 from bayesclf.errors import _listing
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
@@ -33,6 +34,12 @@ class Table:
     @property
     def names(self) -> tuple[str, ...]:
         return self.given_names or tuple(f"x{j}" for j in range(self.shape[1]))
+
+    @property
+    def orders(self) -> dict[int, list[Any]]:
+        """The declared categories of each categorical column."""
+        dtypes = enumerate(self.values.dtypes if self.is_frame else ())
+        return {j: t.categories.tolist() for j, t in dtypes if isinstance(t, pd.CategoricalDtype)}
 
     def take(self, rows: Array) -> "Table":
         values = self.values.iloc[rows] if self.is_frame else self.values[rows]
@@ -82,6 +89,8 @@ def read_table(X: Any) -> Table:
     """Read an array, a sparse matrix or a frame, without copying where that is possible."""
     if isinstance(X, Table):
         return X
+    if is_dask(X):
+        raise refuse("This")
     if not isinstance(X, pd.DataFrame) and nw.dependencies.is_into_dataframe(X):
         X = pd.DataFrame({s.name: _to_pandas(s) for s in nw.from_native(X).iter_columns()})
     if isinstance(X, pd.DataFrame):
@@ -148,6 +157,13 @@ def levels_of(column: pd.Series) -> list[Any]:
         return column.cat.remove_unused_categories().cat.categories.tolist()
     found = pd.Index(column.dropna().unique()).tolist()
     return sorted(found, key=lambda level: (isinstance(level, str), level))
+
+
+def joined_levels(first: Any, second: Any, order: list[Any] | None) -> tuple[Any, ...]:
+    """The levels of two parts of a column, in the order that the whole would give."""
+    place = {level: at for at, level in enumerate(order or ())}
+    found = sorted({*first, *second}, key=lambda level: (isinstance(level, str), level))
+    return tuple(sorted(found, key=lambda level: place.get(level, len(place))))
 
 
 def codes_of(column: pd.Series, levels: Any) -> Array:

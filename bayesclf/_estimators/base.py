@@ -95,7 +95,7 @@ class Estimator(Fitted):
         if self._training is None:
             raise ValueError(
                 f"{purpose} needs the training rows, which this model does not hold. Fit it, and "
-                "save it, with keep_data=True."
+                "save it, with keep_data=True, on rows in memory."
             )
         return self._training
 

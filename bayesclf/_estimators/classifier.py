@@ -1,5 +1,6 @@
 """What every classifier of rows offers."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from bayesclf._analysis import decisions, uncertainty
 from bayesclf._base import Array
 from bayesclf._data.labels import class_weights, find_classes, read_labels, read_weights
+from bayesclf._data.partitions import is_dask, lazily, refuse
 from bayesclf._data.table import Table, read_table
 from bayesclf._estimators.absent import absent_if
 from bayesclf._estimators.base import Estimator, column_attributes
@@ -59,8 +61,19 @@ class Classifier(ClassifierMixin, Estimator):
     def _coords(self) -> dict[str, Any]:
         return super()._coords() | {"class": self.classes_.tolist()}
 
+    def _lazily(self, method: str, X: Any) -> Any:
+        """A Dask array. Each task gets the model without its training rows."""
+        self._fitted()
+        light, k = copy.copy(self), len(self.classes_)
+        light._training = None
+        labels = method == "predict"
+        columns = () if labels or (method == "decision_function" and k == 2) else (k,)
+        return lazily(getattr(light, method), X, columns, self.classes_.dtype if labels else float)
+
     def predict(self, X: Any) -> Array:
         """The likeliest label of each row, or where there are no probabilities, the best scored."""
+        if is_dask(X):
+            return self._lazily("predict", X)
         scores = self.decision_function(X)
         return best_labels(scores, self.classes_)
 
@@ -69,11 +82,15 @@ class Classifier(ClassifierMixin, Estimator):
 
         Where the loss is no likelihood it is the score.
         """
+        if is_dask(X):
+            return self._lazily("decision_function", X)
         return self._fitted().decision(self._matrix(X))
 
     @absent_if("_no_probabilities")
     def predict_log_proba(self, X: Any) -> Array:
         """The log of ``predict_proba``, computed without underflow."""
+        if is_dask(X):
+            return self._lazily("predict_log_proba", X)
         return self._fitted().log_proba(self._matrix(X))
 
     @absent_if("_no_probabilities")
@@ -125,6 +142,8 @@ class Classifier(ClassifierMixin, Estimator):
         abstain_cost : the cost of not deciding. Where that is cheaper, ``abstain`` is true and it
             is the expected cost; ``decision`` still holds the best label.
         """
+        if is_dask(X):
+            raise refuse("decide")
         proba = self.predict_proba(X)
         if costs is not None and getattr(self, "class_weight", None) is not None:
             _warn(

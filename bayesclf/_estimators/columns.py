@@ -68,19 +68,19 @@ class LinearEstimator(Estimator):
         if holds_items(table):
             return Items(), table.values[:, 0], {"spec": spec}
         encoder = Encoder.learn(table, weights, self.categorical, self.missing)
-        matrix, outputs = encoder.transform(table), encoder.outputs()
+        return (
+            encoder,
+            encoder.transform(table),
+            self._described(encoder, engine, sparse.issparse(table.values)),
+        )
+
+    def _described(self, encoder: Encoder, engine: Engine, is_sparse: bool) -> dict[str, Any]:
+        spec, outputs = self._spec(), encoder.outputs()
         which = assign(spec, encoder.columns, outputs)
         if not engine._uses_prior:
             spec, which = spec.without_priors(), np.zeros_like(which)
-        names, shared = (
-            tuple(name for group in outputs for name in group),
-            sparse.issparse(table.values),
-        )
-        return (
-            encoder,
-            matrix,
-            {"spec": spec, "which": which, "names": names, "shared_scale": shared},
-        )
+        names = tuple(name for group in outputs for name in group)
+        return {"spec": spec, "which": which, "names": names, "shared_scale": is_sparse}
 
     def _linear_attributes(
         self, encoder: Any, model: Any, coef: Callable[[], Array]

@@ -13,10 +13,13 @@ from bayesclf._analysis.duals import dual_attributes
 from bayesclf._analysis.simulation import simulate_prior
 from bayesclf._base import Array, Matrix, check_option, generator
 from bayesclf._data.blocks import as_dense
+from bayesclf._data.partitions import is_dask
 from bayesclf._estimators.absent import absent_if
 from bayesclf._estimators.classifier import Classifier, Labelled
 from bayesclf._estimators.columns import LinearEstimator
+from bayesclf._estimators.distributed import Spread, fit_linear
 from bayesclf._fitting.calibration import calibrate
+from bayesclf._fitting.fit import Training
 from bayesclf._fitting.kernel import KernelFitter
 from bayesclf._fitting.linear import LinearFitter
 from bayesclf._fitting.multiclass import REDUCTIONS, Fitter, fit_reduction
@@ -168,6 +171,11 @@ class LossClassifier(LinearEstimator, Classifier):
         """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
         check_option("probability", self.probability, (True, False))
         engine, rng = self._engine(), generator(self.random_state)
+        if is_dask(X):
+            spread = Spread.read(X, y, sample_weight, self.class_weight)
+            return self._keep(
+                *fit_linear(self, spread, engine), spread.attributes, [], complete=False
+            )
         data = Labelled.read(self._table(X), y, sample_weight, self.class_weight)
         encoder, matrix, columns = self._columns(data.table, data.weights, data.source, engine)
         reduction = self._reduction() if len(data.classes) > 2 else None
@@ -182,28 +190,42 @@ class LossClassifier(LinearEstimator, Classifier):
             predictor = calibrate(predictor, fitter, matrix, data.y, data.weights, rng)
 
         tasks = [] if reduction is None else reduction.tasks(len(data.classes))
+        fitted = data.attributes() | dual_attributes(training, tasks, data.source)
+        return self._keep(encoder, predictor, training, fitted, tasks)
+
+    def _keep(
+        self,
+        encoder: Any,
+        predictor: Any,
+        training: Training,
+        fitted: dict[str, Any],
+        tasks: list[Any],
+        complete: bool = True,
+    ) -> Self:
         models: list[Any] = [part.model for part in training.parts or (training,)]
         estimate, outputs = predictor.estimate(), len(tasks) or models[0].response.basis.shape[1]
-        fitted = data.attributes() | self._linear_attributes(
-            encoder,
-            models[0],
-            lambda: np.ascontiguousarray(estimate["coef"].T).reshape(outputs, -1),
+        fitted = (
+            {"_conditions": None, "_tasks": tasks}
+            | fitted
+            | self._linear_attributes(
+                encoder,
+                models[0],
+                lambda: np.ascontiguousarray(estimate["coef"].T).reshape(outputs, -1),
+            )
         )
-        fitted |= {"_conditions": None, "_tasks": tasks} | dual_attributes(
-            training, tasks, data.source
-        )
-        fitted["_centred"] = models[0].response.n_scores < len(data.classes)
+
+        fitted["_centred"] = models[0].response.n_scores < len(fitted["classes_"])
         if tasks and models[0].learns_scale:
             fitted["prior_"] = [model.reported_prior for model in models]
         fitted["intercept_"] = np.reshape(estimate.get("intercept", np.zeros(outputs)), outputs)
         found, unit = (
             predictor.posterior.diagnostics,
-            self._objective_unit() if engine._is_point else 1,
+            self._objective_unit() if training.engine._is_point else 1,
         )
         fitted["diagnostics_"] = replace(
             found, objective=unit * found.objective, history=unit * found.history
         )
-        return self._adopt(predictor, training, **fitted)
+        return self._adopt(predictor, training, complete, **fitted)
 
     def _fitter(self, columns: dict[str, Any], engine: Engine, rng: Generator) -> LinearFitter:
         common = self._loss(), columns, engine, self.inference == "auto", rng

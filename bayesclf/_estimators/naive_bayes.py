@@ -13,10 +13,12 @@ from bayesclf._analysis.simulation import prior_groups
 from bayesclf._base import Array, Matrix, check_number, generator
 from bayesclf._data.blocks import as_dense
 from bayesclf._data.labels import find_classes, read_labels
+from bayesclf._data.partitions import is_dask
 from bayesclf._data.table import Table, codes_of, read_table
 from bayesclf._estimators.base import aligned_table
 from bayesclf._estimators.classifier import Classifier, Labelled, like_rows
-from bayesclf._fitting.fit import fit
+from bayesclf._estimators.distributed import Spread, fit_naive_bayes
+from bayesclf._fitting.fit import Training, fit
 from bayesclf._models.naive_bayes.columns import Columns, select
 from bayesclf._models.naive_bayes.model import TRAITS, NaiveBayesModel
 from bayesclf._problems.problem import Traits
@@ -77,7 +79,10 @@ class NaiveBayes(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
-        return self._fit(Labelled.read(X, y, sample_weight), None)
+        if not is_dask(X):
+            return self._fit(Labelled.read(X, y, sample_weight), None)
+        engine, spread = self._engine(), Spread.read(X, y, sample_weight)
+        return self._keep(*fit_naive_bayes(self, spread, engine), spread.attributes, complete=False)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to those seen so far. The result is that of one ``fit`` to them all.
@@ -118,14 +123,25 @@ class NaiveBayes(Classifier):
                 matrix = _stacked(columns.recoded(kept.X, earlier.columns), matrix)
                 y, weights = np.append(places[kept.y], y), np.append(kept.weights, weights)
         predictor, training = fit(model, engine, matrix, y, weights, rng)
-        complete = earlier is None or self._training is not None
+        return self._keep(
+            columns, predictor, training, attributes, earlier is None or self._training is not None
+        )
+
+    def _keep(
+        self,
+        columns: Columns,
+        predictor: Any,
+        training: Training,
+        attributes: dict[str, Any],
+        complete: bool,
+    ) -> Self:
         return self._adopt(
             predictor,
             training,
             complete,
             **attributes,
             families_=dict(zip(columns.names, columns.families, strict=True)),
-            class_count_=model.counts,
+            class_count_=predictor.model.counts,
             _encoder=columns,
         )
 

@@ -41,7 +41,13 @@ class LinearFitter:
         return model, model.rows(X, y, weights)
 
     def __call__(self, X: Matrix, y: Array, weights: Array) -> tuple[Any, Training]:
-        (model, rows), engine = self.bound(X, y, weights, int(y.max()) + 1), self.engine
+        return self.finish(*self.bound(X, y, weights, int(y.max()) + 1), X, y, weights)
+
+    def finish(
+        self, model: LinearModel, rows: Rows, X: Matrix, y: Array, weights: Array
+    ) -> tuple[Any, Training]:
+        """Settle the scale, and run the engine."""
+        engine = self.engine
         if model.learns_scale:
             path = ScalePath(model, rows)
             log_score_sd = path.best()

@@ -16,6 +16,7 @@ from bayesclf._problems.linear import Linear
 from bayesclf._problems.response import score_roots
 from bayesclf._solvers.minimize import Minimum
 from bayesclf._solvers.peak import find_peak
+from bayesclf.errors import InferenceWarning, _warn
 from bayesclf.inference._expected import Expected
 
 _TEMPERATURES = (0.3, 0.1, 0.0)
@@ -25,6 +26,22 @@ _LEAST_GAIN = 4.0  # nats in all, beyond which a difference in elpd is usually t
 
 def choose_temperature(path: ScalePath, log_score_sd: float) -> tuple[float, float]:
     """The log score sd and the temperature: as given and 1, unless cooling is clearly better."""
+    linear, _, curvature = path.laplace(log_score_sd)
+    if curvature is None:
+        return log_score_sd, 1.0
+    covariance = curvature.covariance
+    spread = path.rows.total(
+        lambda rows: np.einsum("n,naa->", rows.weights, covariance.of_scores(rows.design))
+    )
+    if not spread > 0.25 * path.rows.total_weight:
+        return log_score_sd, 1.0  # the scores are known too well for their spread to matter
+    if not linear.is_local:
+        _warn(
+            "On rows in memory the default would test whether to temper these predictions, and here "
+            "it cannot. Pass inference=Laplace(correct_mean=True) to accept them untempered.",
+            InferenceWarning,
+        )
+        return log_score_sd, 1.0
     weights = path.rows.weights
 
     @cache
@@ -34,8 +51,6 @@ def choose_temperature(path: ScalePath, log_score_sd: float) -> tuple[float, flo
     def plug_in_fit(u: float) -> float:
         return float(log_hyperprior(u, log_sd=3.0) - weights @ left_out(u).losses(0.0))
 
-    if not left_out(log_score_sd).mean_variance > 0.25:
-        return log_score_sd, 1.0  # the scores are known too well for their spread to matter
     bayesian = np.minimum(left_out(log_score_sd).losses(1.0), _MOST_LOSS)
     cool = find_peak(plug_in_fit, log_score_sd, STEP)
     if not weights @ (bayesian - np.minimum(left_out(cool).losses(0.0), _MOST_LOSS)) > 0:
@@ -55,11 +70,10 @@ class _LeftOut:
     def __init__(self, linear: Linear, mode: Minimum, curvature: Curvature | None) -> None:
         rows, m = linear.rows, linear.shape[1]
         self.linear, self.mode, self.unit = linear, mode.x, np.minimum(rows.weights, 1.0)
-        self.mean_variance = np.nan
+        self.usable = curvature is not None
         if curvature is None:
             return
         self.covariance = covariance = curvature.row_covariance
-        self.mean_variance = np.average(np.einsum("naa->n", covariance), weights=rows.weights)
         removed = self.unit[:, None, None] * linear.response.curvature(
             rows.y, linear.scores(mode.x)
         )
@@ -68,7 +82,7 @@ class _LeftOut:
 
     def losses(self, temperature: float) -> Array:
         linear, response, y = self.linear, self.linear.response, self.linear.rows.y
-        if np.isnan(self.mean_variance):
+        if not self.usable:
             return np.full(len(y), np.inf)
         scores = linear.scores(self.mode)
         if temperature == 0:

@@ -7,7 +7,8 @@ from scipy import sparse
 
 from bayesclf._base import Array
 from bayesclf._data.design import Design
-from bayesclf._problems.linear import MOST_DENSE, Linear
+from bayesclf._data.partitions import refuse
+from bayesclf._problems.linear import MOST_DENSE, Linear, Rows
 from bayesclf._problems.response import Binary, Softmax
 from bayesclf._solvers.linalg import flat_directions
 from bayesclf._solvers.separation import separated_rows, sparsest_direction
@@ -35,11 +36,13 @@ def find_defects(linear: Linear, mode: Array | None = None) -> Defects:
     if len(flat) <= (linear.anchor is not None and linear.precision[-1] == 0):
         return Defects()  # two classes always pin down an intercept
     if len(flat) < len(linear.precision):
+        if not linear.is_local:
+            raise refuse("Checking a flat prior on only some columns")
         linear, mode = _flat_part(linear, flat), None
     names, rows = np.array(linear.names()), linear.rows
     dependence = separation = None
     null = np.empty((len(names), 0))
-    if len(names) > len(rows.y):
+    if linear.is_local and len(names) > len(rows.y):
         dependence = f"There are more coefficients ({len(names):,}) than rows ({len(rows.y):,})"
     if len(names) <= MOST_DENSE:
         null = flat_directions(rows.total(lambda block: block.design.gram(block.weights)))
@@ -82,19 +85,28 @@ def _flat_part(linear: Linear, flat: Array) -> Linear:
 def _separating_columns(linear: Linear, mode: Array, n_dependent: int) -> Array | None:
     """Indices of the columns whose coefficients run away, or None if the maximum is finite."""
     (q, m), rows = linear.shape, linear.rows
-    leads = linear.response.leads(rows.y)
-    complete = bool(np.all(np.einsum("nrm,mn->nr", leads, linear.scores(mode)) > 0))
+
+    def mistakes(block: Rows) -> Array:
+        leads = linear.response.leads(block.y)
+        return np.sum(np.einsum("nrm,mn->nr", leads, linear.scores(mode, block)) <= 0)
+
+    complete = not rows.total(mistakes)
+    least_weight = min(1.0, rows.weights.mean() if linear.is_local else rows.total_weight)
     suspects = np.abs(mode) * complete
     if linear.size > MOST_DENSE:
         suspects = suspects if complete else np.repeat(_one_class_columns(linear), m)
     elif not complete:
         # Along a separating direction the curvature vanishes with the gradient.
-        values, vectors = np.linalg.eigh(linear.hessian(mode) / min(1.0, rows.weights.mean()))
+        values, vectors = np.linalg.eigh(linear.hessian(mode) / least_weight)
         if np.sum(values < 1e-5) <= n_dependent * m:
             return None
         if np.sum(values < 1e-8) > n_dependent * m:
             suspects = np.abs(vectors[:, values < 1e-8] @ (mode @ vectors[:, values < 1e-8]))
-    if leads.size * q <= _MOST_PROGRAM_CELLS:
+    if (
+        linear.is_local
+        and len(rows.y) * (linear.response.n_classes - 1) * m * q <= _MOST_PROGRAM_CELLS
+    ):
+        leads = linear.response.leads(rows.y)
         margins = np.einsum("nj,nrm->nrjm", rows.design.dense(), leads).reshape(-1, linear.size)
         suspects = _by_program(sparse.csr_array(margins), linear, suspects, complete)
     strength = suspects.reshape(q, m).max(axis=1)

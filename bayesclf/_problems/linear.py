@@ -9,8 +9,10 @@ import numpy as np
 from bayesclf._base import Array, Sites
 from bayesclf._data.blocks import row_blocks
 from bayesclf._data.design import Design
+from bayesclf._data.partitions import Partitions
 from bayesclf._problems.response import Response
 from bayesclf._solvers.minimize import Minimum, lbfgs, newton
+from bayesclf.losses import MarginLoss
 
 MOST_DENSE = 3000  # parameters up to which a full Hessian is formed
 
@@ -26,6 +28,10 @@ class Rows:
     def __getitem__(self, rows: slice) -> "Rows":
         return Rows(self.design[rows], self.y[rows], self.weights[rows])
 
+    @property
+    def total_weight(self) -> float:
+        return float(self.weights.sum())
+
     @cached_property
     def _blocks(self) -> list["Rows"]:
         n, q = self.design.shape
@@ -37,6 +43,17 @@ class Rows:
         """The sum of ``function`` over blocks of rows small enough to stay in cache."""
         first, *rest = self._blocks
         return sum(map(function, rest), function(first))
+
+
+@dataclass(frozen=True)
+class PartitionedRows:
+    """Stands in for ``Rows`` wherever only sums over them are needed."""
+
+    parts: Partitions
+    total_weight: float
+
+    def total(self, function: Callable[[Rows], Array]) -> Array:
+        return self.parts.map(lambda rows: rows.total(function)).fold(np.add)
 
 
 @dataclass(frozen=True)
@@ -62,9 +79,14 @@ class Linear:
     def size(self) -> int:
         return len(self.precision) * self.response.n_scores
 
+    @property
+    def is_local(self) -> bool:
+        """Whether the rows are here, and not in partitions."""
+        return isinstance(self.rows, Rows)
+
     @cached_property
     def unit(self) -> float:
-        return float(np.sqrt(self.rows.weights.sum() / 4))
+        return float(np.sqrt(self.rows.total_weight / 4))
 
     def start(self, rng: np.random.Generator | None = None) -> Array:
         return np.zeros(self.size)
@@ -154,6 +176,31 @@ class Linear:
             lambda rows: self.pull(self.response.slope(rows.y, self.scores(xs, rows)), rows)
         )
 
+    def whitened_gradient(self, center: Array, root: Array) -> Callable[[Array], Array]:
+        """The gradient in u at center + root u. A margin loss on dense rows gets it in float32."""
+        rows, loss = self.rows, self.response.loss
+        if self.shape[1] > 1 or rows.design.shift is not None or not isinstance(loss, MarginLoss):
+            return lambda us: self.gradients(center + us @ root.T) @ root
+        signed = (2.0 * rows.y - 1)[:, None] * rows.design.matrix
+        at_center, to_margins = (
+            (signed @ center).astype(np.float32),
+            (signed @ root).T.astype(np.float32, order="C"),
+        )
+        back = np.ascontiguousarray(to_margins.T * rows.weights[:, None], dtype=np.float32)
+        pull, stiffness = (
+            self.penalty(center)[1] @ root,
+            root.T @ self.add_prior(np.zeros_like(root)) @ root,
+        )
+
+        def gradient(us: Array) -> Array:
+            margins = us.astype(np.float32) @ to_margins
+            margins += at_center
+            return loss.margin_slope(margins).astype(np.float32, copy=False) @ back + (
+                us @ stiffness + pull
+            )
+
+        return gradient
+
     def sites(self, xs: Array) -> Sites:
         theta = xs.reshape(len(xs), *self.shape)
         outputs = theta[..., 0] if self.response.n_scores == 1 else theta @ self.response.basis
@@ -168,6 +215,8 @@ class Linear:
     @property
     def suits_newton(self) -> bool:
         """Whether a Hessian costs no more than the L-BFGS steps that it saves."""
+        if not self.is_local:
+            return True  # a pass over partitions costs far more than the algebra in it
         dense = self.rows.design.shift is None
         return self.size <= (1200 if dense else 400)
 

@@ -21,7 +21,7 @@ class Chains:
 
 def whitened_hmc(
     energies: Callable[[Array], Array],
-    gradients: Callable[[Array], Array],
+    forces: Callable[[Array], Array],
     center: Array,
     root: Array,
     shape: tuple[int, int, int],
@@ -33,12 +33,13 @@ def whitened_hmc(
 
     There the target is near a standard normal, whose orbits decorrelate in a quarter turn. So a
     path lasts about π/2, jittered against resonance, and only the step size is tuned. ``shape``
-    is (chains, warmup, draws); both callables take (chains, size).
+    is (chains, warmup, draws); ``energies`` takes x and ``forces`` gives the gradient in u, both for
+    (chains, size). The force may be rough: the exact energy decides what is accepted.
     """
     n_chains, warmup, draws = shape
     size = len(center)
     u = rng.standard_normal((n_chains, size))
-    energy, force = energies(center + u @ root.T), gradients(center + u @ root.T) @ root
+    energy, force = energies(center + u @ root.T), forces(u)
     tuner = _StepSize(min(1.0, 1.2 * size**-0.25), target_accept)
     kept = np.empty((draws, n_chains, size))
     names = ("lp", "energy", "acceptance_rate", "diverging", "step_size", "n_steps")
@@ -55,10 +56,9 @@ def whitened_hmc(
             for leap in range(n_steps):
                 momentum -= (step if leap else step / 2) * new_force
                 new_u = new_u + step * momentum
-                x = center + new_u @ root.T
-                new_force = gradients(x) @ root
+                new_force = forces(new_u)
             momentum -= step / 2 * new_force
-            new_energy = energies(x)
+            new_energy = energies(center + new_u @ root.T)
             after = new_energy + 0.5 * np.sum(momentum**2, axis=1)
             error = np.where(np.isfinite(after), after - before, np.inf)
         chance = np.exp(-np.maximum(error, 0.0))

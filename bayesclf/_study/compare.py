@@ -18,6 +18,7 @@ from tqdm import tqdm
 from bayesclf._base import Array, check_option, generator
 from bayesclf._data.blocks import as_dense
 from bayesclf._data.labels import find_classes, read_labels
+from bayesclf._data.partitions import is_dask, refuse
 from bayesclf._data.table import codes_of
 from bayesclf._estimators.loss import LossClassifier
 from bayesclf._study.candidates import candidates
@@ -67,6 +68,8 @@ def compare(
     (2, 9)
     """
     check_option("progress", progress, ("auto", True, False))
+    if is_dask(X):
+        raise refuse("compare")
     drawn = int(generator(random_state).integers(2**31))
     seed = int(random_state) if isinstance(random_state, int | np.integer) else drawn
     X = X.tocsr() if sparse.issparse(X) else X

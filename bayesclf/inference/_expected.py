@@ -7,7 +7,7 @@ import numpy as np
 from bayesclf._base import Array
 from bayesclf._posterior.gaussian import Blocks, Full, Gaussian
 from bayesclf._problems.curvature import Curvature
-from bayesclf._problems.linear import Linear
+from bayesclf._problems.linear import Linear, Rows
 from bayesclf._problems.response import Terms, score_roots
 from bayesclf._solvers.linalg import cholesky, inverse_root
 from bayesclf._solvers.minimize import Minimum, lbfgs, newton
@@ -50,13 +50,60 @@ class Expected:
         return lbfgs(self.energy, x, tol, 2000, self.linear.unit)
 
 
+@dataclass
+class _ExpectedByBlock:
+    """The same with nothing kept per row: one pass gives the value, gradient and Hessian."""
+
+    linear: Linear
+    mode: Array
+    covariance: Full | Blocks
+    temperature: float
+    _hessian: Array = field(init=False)
+
+    def energy(self, x: Array) -> tuple[float, Array]:
+        linear, mode, covariance, temperature = (
+            self.linear,
+            self.mode,
+            self.covariance,
+            self.temperature,
+        )
+
+        def of(rows: Rows) -> Array:
+            roots = score_roots(
+                temperature * covariance.of_scores(rows.design), linear.scores(mode, rows)
+            )
+            losses, slopes, bends = linear.response.expected(
+                rows.y, linear.scores(x, rows), roots, Expected.draws
+            )
+            return np.concatenate(
+                [
+                    [losses @ rows.weights],
+                    linear.pull(slopes, rows),
+                    linear.gram(bends, rows).ravel(),
+                ]
+            )
+
+        loss, slope, bend = np.split(linear.rows.total(of), [1, 1 + linear.size])
+        self._hessian = linear.add_prior(bend.reshape(linear.size, -1).copy())
+        value, gradient = linear.penalty(x)
+        return float(value + loss[0]), gradient + slope
+
+    def minimum(self, x: Array, tol: float) -> Minimum:
+        # Newton's method asks for the Hessian only at the point that it last evaluated.
+        return newton(self.energy, lambda _: self._hessian, x, tol, 200)
+
+
 def corrected_mean(
     linear: Linear, mode: Minimum, curvature: Curvature, temperature: float
 ) -> Minimum | None:
     """None where a loss that grows exponentially makes the Gaussian's far tail all that counts."""
-    roots = score_roots(temperature * curvature.row_covariance, linear.scores(mode.x))
-    expected = Expected(linear, roots)
-    if not expected.energy(mode.x)[0] < 1e4 * (abs(mode.value) + linear.rows.weights.sum()):
+    expected: Expected | _ExpectedByBlock
+    if linear.is_local:
+        roots = score_roots(temperature * curvature.row_covariance, linear.scores(mode.x))
+        expected = Expected(linear, roots)
+    else:
+        expected = _ExpectedByBlock(linear, mode.x, curvature.covariance, temperature)
+    if not expected.energy(mode.x)[0] < 1e4 * (abs(mode.value) + linear.rows.total_weight):
         return None
     return expected.minimum(mode.x, 1e-4)
 

@@ -191,5 +191,12 @@ def _hmc(
     _, gaussian = variational_gaussian(linear, linear.start(), True, tol=0.05, max_iter=10)
     root = gaussian.covariance.color(np.eye(linear.size)).T
     return whitened_hmc(
-        linear.values, linear.gradients, gaussian.mean, root, shape, target_accept, rng, advance
+        linear.values,
+        linear.whitened_gradient(gaussian.mean, root),
+        gaussian.mean,
+        root,
+        shape,
+        target_accept,
+        rng,
+        advance,
     )

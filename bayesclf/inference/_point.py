@@ -94,7 +94,11 @@ class _Mode(Engine):
         )
         if problem.traits.smooth:
             found = optimizer.run(density, density.start(rng), tol, budget)
-            return smooth_dual(linear, found) if linear and self._uses_prior else Solution(found)
+            return (
+                smooth_dual(linear, found)
+                if linear and linear.is_local and self._uses_prior
+                else Solution(found)
+            )
         if self.optimizer != "auto":
             raise UnsupportedError(
                 f"optimizer={self.optimizer!r} needs a smooth energy, and this one has kinks. Use "

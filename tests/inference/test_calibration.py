@@ -51,7 +51,7 @@ def test_nuts_is_calibrated():
 
 
 def test_a_sampler_of_the_squared_density_is_caught(monkeypatch):
-    values, gradients = Linear.values, Linear.gradients
+    values, force = Linear.values, Linear.whitened_gradient
     monkeypatch.setattr(Linear, "values", lambda self, xs: 2 * values(self, xs))
-    monkeypatch.setattr(Linear, "gradients", lambda self, xs: 2 * gradients(self, xs))
+    monkeypatch.setattr(Linear, "whitened_gradient", lambda *args: lambda us: 2 * force(*args)(us))
     assert least_p_value("auto", "hmc") < LEVEL

@@ -100,7 +100,7 @@ def test_short_chains_warn():
 
 
 def test_a_stuck_fast_sampler_falls_back_to_nuts(monkeypatch):
-    monkeypatch.setattr(Linear, "gradients", lambda self, xs: np.full_like(xs, 1e4))
+    monkeypatch.setattr(Linear, "whitened_gradient", lambda *args: lambda us: np.full_like(us, 1e4))
     with pytest.warns(InferenceWarning, match="NUTS was run instead"):
         model = bc.LogisticRegression(Normal(1.0), inference="mcmc", random_state=0).fit(*TAB)
     assert (model.diagnostics_.solver, model.diagnostics_.converged) == ("nuts", True)

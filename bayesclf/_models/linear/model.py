@@ -83,11 +83,13 @@ class LinearModel:
         shared_scale: bool,
         most_span: int = MOST_DENSE,
         breadth: float | None = None,
+        moments: Moments | None = None,
     ) -> Self:
         """``which`` gives each column's family. Up to ``most_span`` parameters, wide data are
-        fitted in the span of their rows. A given ``breadth`` leaves a learned scale unstandardised."""
+        fitted in the span of their rows. ``moments`` stand in for an ``X`` that is not at hand.
+        A given ``breadth`` leaves a learned scale unstandardised."""
         intercept = spec.intercept is not None
-        moments = Moments.of(X, weights)
+        moments = moments or Moments.of(X, weights)
         spread = spreads(moments, intercept, shared_scale)
         share = np.divide(moments.sd, spread, out=np.zeros(len(spread)), where=spread > 0)
         standardize, breadth = (
@@ -108,7 +110,7 @@ class LinearModel:
 
         centered = spec.intercept is not None and spec.intercept.standardize
         anchor, lift, inner = moments.mean * centered, None, prior
-        if _is_wide(X, weights, prior, moments, response.n_scores, most_span):
+        if most_span and _is_wide(X, weights, prior, moments, response.n_scores, most_span):
             lift, inner = _row_space(X, prior, ignored, moments.mean * intercept, anchor)
             moments = Moments.of(lift.features(X)[0], weights)
             ignored = np.append(np.zeros(lift.mix.shape[1], dtype=bool), ignored[lift.kept])

@@ -13,7 +13,7 @@ from bayesclf._base import Array, Matrix, check_option
 from bayesclf._data.blocks import as_dense, check_size
 from bayesclf._data.cells import class_totals
 from bayesclf._data.encoding import first_cell, numbers_of, reject_infinity, warn_if_numbers
-from bayesclf._data.table import Table, as_numbers, codes_of, is_numeric, levels_of
+from bayesclf._data.table import Table, as_numbers, codes_of, is_numeric, joined_levels, levels_of
 from bayesclf._models.naive_bayes.continuous import Gaussian
 from bayesclf._models.naive_bayes.discrete import Bernoulli, Categorical, Multinomial, Poisson
 from bayesclf._models.naive_bayes.family import Family
@@ -35,6 +35,13 @@ class Columns:
 
     @classmethod
     def choose(cls, table: Table, y: Array, weights: Array, families: Any) -> Self:
+        return cls.settled(*cls.survey(table, y, weights, int(y.max()) + 1, families))
+
+    @classmethod
+    def survey(
+        cls, table: Table, y: Array, weights: Array, n_classes: int, families: Any
+    ) -> tuple[Self, dict[int, "Profile"]]:
+        """The families that are given, and a profile of each column that is left on "auto"."""
         given = dict(families) if isinstance(families, Mapping) else {"*": families}
         rest = given.pop("*", "auto")
         for name in (rest, *given.values()):
@@ -46,23 +53,34 @@ class Columns:
         for column, name in given.items():
             chosen[table.position(column, "families")] = name
         names = table.names
-        for j in [j for j, name in enumerate(chosen) if name == "auto"]:
-            chosen[j] = _guess(table.column(j), names[j], y, weights).name
-        levels = {j: () for j, name in enumerate(chosen) if name == Categorical.name}
+        profiles = {
+            j: Profile.of(table.column(j), names[j], y, weights, n_classes)
+            for j, name in enumerate(chosen)
+            if name == "auto"
+        }
         container = "frame" if table.is_frame else "sparse" if is_sparse else "array"
-        return cls(names, tuple(chosen), dict(levels), container)
+        return cls(names, tuple(chosen), {}, container), profiles
+
+    def settled(self, profiles: dict[int, "Profile"]) -> Self:
+        chosen = tuple(
+            profiles[j].family.name if j in profiles else name
+            for j, name in enumerate(self.families)
+        )
+        levels: dict[int, tuple[Any, ...]] = {
+            j: () for j, name in enumerate(chosen) if name == Categorical.name
+        }
+        return replace(self, families=chosen, levels=levels)
 
     def extended(self, table: Table) -> Self:
         """With the levels of more rows, in the order that one table of them all would give."""
-        levels = {}
-        for j, known in self.levels.items():
-            column = table.column(j)
-            found = levels_of(pd.Series([*known, *levels_of(column)], dtype=object))
-            if isinstance(column.dtype, pd.CategoricalDtype):
-                order = {level: at for at, level in enumerate(column.cat.categories)}
-                found.sort(key=lambda level, order=order: order.get(level, len(order)))  # type: ignore[misc]
-            levels[j] = tuple(found)
-        return replace(self, levels=levels)
+        found = {j: tuple(levels_of(table.column(j))) for j in self.levels}
+        return self.merged(replace(self, levels=found), table.orders)
+
+    def merged(self, other: Self, orders: dict[int, list[Any]]) -> Self:
+        pairs = self.levels.items()
+        return replace(
+            self, levels={j: joined_levels(own, other.levels[j], orders.get(j)) for j, own in pairs}
+        )
 
     @cached_property
     def groups(self) -> list[tuple[type[Family], Array]]:
@@ -156,23 +174,43 @@ def select(matrix: Matrix, index: Array) -> Matrix:
     return matrix if len(index) == matrix.shape[1] else matrix[:, index]
 
 
-def _guess(column: pd.Series, name: str, y: Array, weights: Array) -> type[Family]:
-    """A family narrower than the Gaussian is chosen only where the values clearly ask for it."""
-    if not is_numeric(column, name) or (column.dtype.kind == "O" and column.isna().all()):
-        warn_if_numbers(column, name)
-        return Categorical
-    if pd.api.types.infer_dtype(column, skipna=True) == "boolean":
-        return Bernoulli
-    x = as_numbers(column, name)
-    seen = np.isfinite(x)
-    x, y, weights = x[seen], y[seen], weights[seen]
-    if not len(x) or x.min() < 0 or np.any(x != np.round(x)):
-        return Gaussian
-    if (x.min(), x.max()) == (0, 1):
-        return Bernoulli
-    mean = np.average(x, weights=weights)
-    if weights.sum() < 20 or not 0 < mean < 10:
-        return Gaussian
-    by_class = np.bincount(y, weights * x)[y] / np.bincount(y, weights)[y]
-    dispersion = np.average((x - by_class) ** 2, weights=weights) / mean
-    return Poisson if 0.5 <= dispersion <= 2 else Gaussian
+@dataclass(frozen=True)
+class Profile:
+    """What the choice of a column's family rests on. Profiles of different rows add."""
+
+    kinds: frozenset[str]  # of its cells: "text", "boolean", "count" or "number"
+    low: float = np.inf
+    high: float = -np.inf
+    sums: Any = 0.0  # of the weights, and of the counts and their squares, (3, classes)
+
+    @classmethod
+    def of(
+        cls, column: pd.Series, name: str, y: Array, weights: Array, n_classes: int
+    ) -> "Profile":
+        if not is_numeric(column, name) or (column.dtype.kind == "O" and column.isna().all()):
+            warn_if_numbers(column, name)
+            return cls(frozenset({"text"}))
+        if pd.api.types.infer_dtype(column, skipna=True) == "boolean":
+            return cls(frozenset({"boolean"}))
+        x = as_numbers(column, name)
+        x, y, weights = (values[np.isfinite(x)] for values in (x, y, weights))
+        if np.any((x < 0) | (x > 1e15) | (x != np.round(x))):
+            return cls(frozenset({"number"}))
+        sums = np.array([np.bincount(y, weights * x**power, n_classes) for power in range(3)])
+        return cls(frozenset({"count"}), x.min(initial=np.inf), x.max(initial=-np.inf), sums)
+
+    def __add__(self, other: "Profile") -> "Profile":
+        ends = min(self.low, other.low), max(self.high, other.high)
+        return Profile(self.kinds | other.kinds, *ends, self.sums + other.sums)
+
+    @property
+    def family(self) -> type[Family]:
+        """One narrower than the Gaussian is chosen only where the values clearly ask for it."""
+        if "text" in self.kinds or "number" in self.kinds:
+            return Categorical if "text" in self.kinds else Gaussian
+        if "boolean" in self.kinds or (self.low, self.high) == (0, 1):
+            return Bernoulli
+        n, total, squares = self.sums[:, self.sums[0] > 0]
+        if n.sum() < 20 or not 0 < total.sum() < 10 * n.sum():
+            return Gaussian
+        return Poisson if 0.5 <= np.sum(squares - total**2 / n) / total.sum() <= 2 else Gaussian

@@ -1,0 +1,69 @@
+"""Time and memory at ten times the size, and beyond the memory of a Dask cluster."""
+
+import tempfile
+import tracemalloc
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from measure import timed
+
+import bayesclf as bc
+
+MODELS = {
+    "default": bc.LogisticRegression(),
+    "MAP": bc.LogisticRegression(bc.priors.Normal(1.0), inference="map"),
+    "SVM": bc.SVM(),
+    "naive Bayes": bc.NaiveBayes(),
+}
+
+
+def data(rows: int, columns: int, classes: int, seed: int = 0) -> tuple[Any, Any]:
+    truth, rng = (
+        np.random.default_rng(0).normal(size=(columns, classes)),
+        np.random.default_rng(seed + 1),
+    )
+    X = rng.normal(size=(rows, columns))
+    return X, np.argmax(X @ truth / np.sqrt(columns) + rng.gumbel(size=(rows, classes)), axis=1)
+
+
+def tenfold(repeats: int) -> Iterator[dict[str, Any]]:
+    """From 5,000 rows, 10 columns and 2 classes."""
+    sizes = {
+        "usual": (5000, 10, 2),
+        "rows": (50_000, 10, 2),
+        "columns": (5000, 100, 2),
+        "classes": (5000, 10, 20),
+    }
+    for name, model in MODELS.items():
+        row: dict[str, Any] = {"data": name}
+        for label, size in sizes.items():
+            fit = partial(model.fit, *data(*size))
+            row[f"{label} s"] = timed(fit, repeats)[0]
+            tracemalloc.start()
+            fit()
+            row[f"{label} MB"] = tracemalloc.get_traced_memory()[1] / 1e6
+            tracemalloc.stop()
+        yield row
+
+
+def cluster(repeats: int) -> Iterator[dict[str, Any]]:
+    """1.6 GB of Parquet files, on two workers that may each use 700 MB."""
+    import dask.dataframe as dd
+    from distributed import Client
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "700MB", "silence_logs": 50}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Client(host="127.0.0.1", dashboard_address=None, **options),
+    ):
+        for part in range(40):
+            X, y = data(100_000, 50, 2, part)
+            frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+            frame.to_parquet(f"{folder}/{part}.parquet", compression=None, use_dictionary=False)
+        table = dd.read_parquet(folder)
+        X, y = table.drop(columns="y"), table["y"]
+        for name in ("naive Bayes", "MAP"):
+            yield {"data": name, "seconds": timed(partial(MODELS[name].fit, X, y), repeats)[0]}

@@ -1,0 +1,38 @@
+"""Timing two things side by side."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+
+def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
+    """The median seconds of some runs, and the last result."""
+    seconds = []
+    for _ in range(repeats):
+        time.sleep(0.1)  # lets the other side's BLAS threads stop spinning
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            start = time.perf_counter()
+            result = work()
+        seconds.append(time.perf_counter() - start)
+    return float(np.median(seconds)), result
+
+
+def report(title: str, rows: Iterable[dict[str, Any]]) -> None:
+    """Each row has a ``data`` name, and columns whose names end in "ratio"."""
+    table = pd.DataFrame(rows).set_index("data")
+    means = {
+        name: round(float(stats.gmean(table[name])), 2) for name in table if name.endswith("ratio")
+    }
+    print(
+        title,
+        table.to_string(float_format="{:.3g}".format),
+        f"geometric means: {means}\n",
+        sep="\n",
+        flush=True,
+    )
