@@ -45,3 +45,9 @@ def as_dense(matrix: Matrix) -> Array:
     what = "The dense matrix that a NumPyro program gets"
     check_size(matrix.shape[0] * matrix.shape[1], what, "Use fewer columns.", most=1e8)
     return matrix.toarray()
+
+
+def all_finite(cells: Array) -> bool:
+    """By one sum where that is finite, which needs no array of flags."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.isfinite(cells.sum()) or np.isfinite(cells).all())

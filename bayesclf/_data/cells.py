@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix
-from bayesclf._data.blocks import map_rows, row_blocks
+from bayesclf._data.blocks import all_finite, map_rows, row_blocks
 
 CellFunction = Callable[..., Array]
 
@@ -31,7 +31,9 @@ def class_totals(X: Matrix, members: Matrix, function: CellFunction, *parameters
         block, y, weights = X[rows], members.indices[rows], members.data[rows]
         if not is_sparse:
             values = function(block, *(p[y] for p in parameters))
-            total += members[rows].T @ np.where(np.isnan(block), 0.0, values)
+            total += members[rows].T @ (
+                values if all_finite(block) else np.where(np.isnan(block), 0.0, values)
+            )
             continue
         lengths = np.diff(block.indptr)
         cell = np.repeat(y.astype(np.int64) * d, lengths) + block.indices

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix, check_option
-from bayesclf._data.blocks import check_size
+from bayesclf._data.blocks import all_finite, check_size
 from bayesclf._data.table import Table, as_numbers, codes_of, is_numeric, joined_levels, levels_of
 from bayesclf.errors import DataWarning, _listing, _warn
 
@@ -140,7 +140,7 @@ class Encoder:
 
     def _filled(self, values: Matrix, numeric: list[int]) -> Matrix:
         cells = values.data if sparse.issparse(values) else values
-        if np.isfinite(cells).all():
+        if all_finite(cells):
             return values
         reject_infinity(values, [self.columns[j] for j in numeric])
         if self.medians is None:
@@ -203,7 +203,8 @@ def first_cell(values: Matrix, bad: Array) -> tuple[int, int]:
 
 
 def reject_infinity(values: Matrix, names: Sequence[str]) -> None:
-    if (infinite := np.isinf(values.data if sparse.issparse(values) else values)).any():
+    cells = values.data if sparse.issparse(values) else values
+    if not all_finite(cells) and (infinite := np.isinf(cells)).any():
         row, j = first_cell(values, infinite)
         raise ValueError(f"Column {names[j]!r} contains infinity, first at row {row}.")
 

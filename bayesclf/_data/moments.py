@@ -37,9 +37,7 @@ class Moments:
     @classmethod
     def of(cls, X: Matrix, weights: Array) -> "Moments":
         share = weights / weights.sum()
-        low, high = X.min(axis=0), X.max(axis=0)
-        if sparse.issparse(X):
-            low, high = low.toarray().ravel(), high.toarray().ravel()
+        low, high = _sparse_ends(X) if sparse.issparse(X) else (X.min(axis=0), X.max(axis=0))
         # Working in units of the range keeps squares of huge or tiny values finite.
         extent = high - low
         unit = np.where(extent > 0, extent, 1.0)
@@ -60,14 +58,29 @@ def _dense_sums(
     return variance, between
 
 
+def _sparse_ends(X: Matrix) -> tuple[Array, Array]:
+    """SciPy's own would copy the matrix by columns, twice."""
+    count = np.zeros(X.shape[1])
+    low, high = count + np.inf, count - np.inf
+    for cells in row_blocks(X.nnz, 1, cells=500_000):
+        j = X.indices[cells].astype(np.intp)
+        np.minimum.at(low, j, X.data[cells])
+        np.maximum.at(high, j, X.data[cells])
+        count += np.bincount(j, minlength=len(count))
+    has_zeros = count < X.shape[0]
+    return np.where(has_zeros, np.minimum(low, 0), low), np.where(
+        has_zeros, np.maximum(high, 0), high
+    )
+
+
 def _sparse_sums(
     X: Matrix, share: Array, mean: Array, unit: Array, low: Array, high: Array
 ) -> tuple[Array, Array]:
     d = len(mean)
     variance, stored, count, between = np.zeros((4, d))
-    for rows in row_blocks(X.shape[0], X.nnz // X.shape[0] + 1):
+    for rows in row_blocks(X.shape[0], X.nnz // X.shape[0] + 1, cells=max(200_000, 4 * d)):
         block = X[rows]
-        j, mass = block.indices, np.repeat(share[rows], np.diff(block.indptr))
+        j, mass = block.indices.astype(np.intp), np.repeat(share[rows], np.diff(block.indptr))
         variance += np.bincount(j, mass * ((block.data - mean[j]) / unit[j]) ** 2, d)
         stored += np.bincount(j, mass, d)
         count += np.bincount(j, minlength=d)

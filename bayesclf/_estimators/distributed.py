@@ -36,7 +36,9 @@ class Spread:
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any, class_weight: Any = None) -> "Spread":
-        parts = Partitions.of(X, y, sample_weight).map(lambda part: Labelled.read(part[0], part[1], part[2], least=1))
+        parts = Partitions.of(X, y, sample_weight).map(
+            lambda part: Labelled.read(part[0], part[1], part[2], least=1)
+        )
 
         def survey(data: Labelled) -> list[Any]:
             return [

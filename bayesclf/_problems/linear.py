@@ -12,7 +12,6 @@ from bayesclf._data.design import Design
 from bayesclf._data.partitions import Partitions
 from bayesclf._problems.response import Response
 from bayesclf._solvers.minimize import Minimum, lbfgs, newton
-from bayesclf.losses import MarginLoss
 
 MOST_DENSE = 3000  # parameters up to which a full Hessian is formed
 
@@ -176,31 +175,6 @@ class Linear:
             lambda rows: self.pull(self.response.slope(rows.y, self.scores(xs, rows)), rows)
         )
 
-    def whitened_gradient(self, center: Array, root: Array) -> Callable[[Array], Array]:
-        """The gradient in u at center + root u. A margin loss on dense rows gets it in float32."""
-        rows, loss = self.rows, self.response.loss
-        if self.shape[1] > 1 or rows.design.shift is not None or not isinstance(loss, MarginLoss):
-            return lambda us: self.gradients(center + us @ root.T) @ root
-        signed = (2.0 * rows.y - 1)[:, None] * rows.design.matrix
-        at_center, to_margins = (
-            (signed @ center).astype(np.float32),
-            (signed @ root).T.astype(np.float32, order="C"),
-        )
-        back = np.ascontiguousarray(to_margins.T * rows.weights[:, None], dtype=np.float32)
-        pull, stiffness = (
-            self.penalty(center)[1] @ root,
-            root.T @ self.add_prior(np.zeros_like(root)) @ root,
-        )
-
-        def gradient(us: Array) -> Array:
-            margins = us.astype(np.float32) @ to_margins
-            margins += at_center
-            return loss.margin_slope(margins).astype(np.float32, copy=False) @ back + (
-                us @ stiffness + pull
-            )
-
-        return gradient
-
     def sites(self, xs: Array) -> Sites:
         theta = xs.reshape(len(xs), *self.shape)
         outputs = theta[..., 0] if self.response.n_scores == 1 else theta @ self.response.basis
@@ -218,7 +192,9 @@ class Linear:
         if not self.is_local:
             return True  # a pass over partitions costs far more than the algebra in it
         dense = self.rows.design.shift is None
-        return self.size <= (1200 if dense else 400)
+        # One score under a proper prior is well enough conditioned for L-BFGS to win sooner.
+        easy = self.shape[1] == 1 and self.precision[:-1].all()
+        return self.size <= (400 if not dense else 600 if easy else 1200)
 
     def minimum(self, start: Array | None = None, tol: float = 1e-6) -> Minimum:
         """The mode, by the optimiser that suits the size."""

@@ -33,13 +33,13 @@ def whitened_hmc(
 
     There the target is near a standard normal, whose orbits decorrelate in a quarter turn. So a
     path lasts about π/2, jittered against resonance, and only the step size is tuned. ``shape``
-    is (chains, warmup, draws); ``energies`` takes x and ``forces`` gives the gradient in u, both for
+    is (chains, warmup, draws); ``energies`` and its gradient ``forces`` take u as
     (chains, size). The force may be rough: the exact energy decides what is accepted.
     """
     n_chains, warmup, draws = shape
     size = len(center)
     u = rng.standard_normal((n_chains, size))
-    energy, force = energies(center + u @ root.T), forces(u)
+    energy, force = energies(u), forces(u)
     tuner = _StepSize(min(1.0, 1.2 * size**-0.25), target_accept)
     kept = np.empty((draws, n_chains, size))
     names = ("lp", "energy", "acceptance_rate", "diverging", "step_size", "n_steps")
@@ -50,7 +50,7 @@ def whitened_hmc(
         n_steps = int(min(max(1, round(duration / tuner.step)), _MOST_STEPS))
         step = tuner.step * rng.uniform(0.85, 1.1)
         momentum = rng.standard_normal(u.shape)
-        before = energy + 0.5 * np.sum(momentum**2, axis=1)
+        before = energy + 0.5 * (momentum * momentum).sum(axis=1)
         new_u, new_force = u, force
         with np.errstate(all="ignore"):  # a diverging path is rejected below
             for leap in range(n_steps):
@@ -58,8 +58,8 @@ def whitened_hmc(
                 new_u = new_u + step * momentum
                 new_force = forces(new_u)
             momentum -= step / 2 * new_force
-            new_energy = energies(center + new_u @ root.T)
-            after = new_energy + 0.5 * np.sum(momentum**2, axis=1)
+            new_energy = energies(new_u)
+            after = new_energy + 0.5 * (momentum * momentum).sum(axis=1)
             error = np.where(np.isfinite(after), after - before, np.inf)
         chance = np.exp(-np.maximum(error, 0.0))
         moves = rng.random(n_chains) < chance

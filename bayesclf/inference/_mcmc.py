@@ -14,6 +14,7 @@ from bayesclf._posterior.posterior import Posterior
 from bayesclf._posterior.results import Check, Diagnostics, Evidence
 from bayesclf._problems.linear import MOST_DENSE, Linear
 from bayesclf._problems.problem import Density, Problem
+from bayesclf._problems.whitened import whitened
 from bayesclf._solvers.bridge import bridge_sampling
 from bayesclf._solvers.hmc import Chains, whitened_hmc
 from bayesclf._solvers.mixing import r_hat_and_ess
@@ -190,13 +191,5 @@ def _hmc(
     # A few variational steps whiten a skewed posterior better than the curvature at its mode.
     _, gaussian = variational_gaussian(linear, linear.start(), True, tol=0.05, max_iter=10)
     root = gaussian.covariance.color(np.eye(linear.size)).T
-    return whitened_hmc(
-        linear.values,
-        linear.whitened_gradient(gaussian.mean, root),
-        gaussian.mean,
-        root,
-        shape,
-        target_accept,
-        rng,
-        advance,
-    )
+    energy, force = whitened(linear, gaussian.mean, root)
+    return whitened_hmc(energy, force, gaussian.mean, root, shape, target_accept, rng, advance)

@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import bayesclf as bc
-from bayesclf._problems.linear import Linear
+from bayesclf._problems.whitened import whitened
 from bayesclf.inference import MCMC
 from bayesclf.priors import Normal
 
@@ -51,7 +51,9 @@ def test_nuts_is_calibrated():
 
 
 def test_a_sampler_of_the_squared_density_is_caught(monkeypatch):
-    values, force = Linear.values, Linear.whitened_gradient
-    monkeypatch.setattr(Linear, "values", lambda self, xs: 2 * values(self, xs))
-    monkeypatch.setattr(Linear, "whitened_gradient", lambda *args: lambda us: 2 * force(*args)(us))
+    def squared(*args):
+        energy, force = whitened(*args)
+        return lambda us: 2 * energy(us), lambda us: 2 * force(us)
+
+    monkeypatch.setattr("bayesclf.inference._mcmc.whitened", squared)
     assert least_p_value("auto", "hmc") < LEVEL

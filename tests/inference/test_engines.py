@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import bayesclf as bc
 from bayesclf._problems.compiled import Compiled
-from bayesclf._problems.linear import Linear
+from bayesclf._problems.whitened import whitened
 from bayesclf.errors import InferenceWarning, UnsupportedError
 from bayesclf.inference import MAP, MCMC, ML, VI, Laplace
 from bayesclf.priors import Flat, Normal
@@ -93,6 +93,17 @@ def test_an_improper_posterior_is_an_error_with_its_cause(inference, data, cause
         bc.LogisticRegression(Flat(), inference=inference).fit(*data)
 
 
+@pytest.mark.parametrize("weights", [None, 0.5])
+def test_the_samplers_fused_density_is_the_problems(weights):
+    model = bc.LogisticRegression(Normal(0.7), intercept_prior=Normal(2.0), inference="map")
+    X, y = simulated(2500)
+    linear, rng = model.fit(X + 1, y, weights)._training.problem().linear, np.random.default_rng(0)
+    center, root, us = rng.normal(size=4), rng.normal(size=(4, 4)), rng.normal(size=(3, 4))
+    energy, force = whitened(linear, center, root)
+    np.testing.assert_allclose(energy(us), linear.values(center + us @ root.T), rtol=1e-12)
+    np.testing.assert_allclose(force(us), linear.gradients(center + us @ root.T) @ root, rtol=1e-4)
+
+
 def test_short_chains_warn():
     with pytest.warns(InferenceWarning, match="effective sample size"):
         model = bc.LogisticRegression(inference=MCMC(40), random_state=0).fit(*TAB)
@@ -100,7 +111,10 @@ def test_short_chains_warn():
 
 
 def test_a_stuck_fast_sampler_falls_back_to_nuts(monkeypatch):
-    monkeypatch.setattr(Linear, "whitened_gradient", lambda *args: lambda us: np.full_like(us, 1e4))
+    def astray(*args):
+        return whitened(*args)[0], lambda us: np.full_like(us, 1e4)
+
+    monkeypatch.setattr("bayesclf.inference._mcmc.whitened", astray)
     with pytest.warns(InferenceWarning, match="NUTS was run instead"):
         model = bc.LogisticRegression(Normal(1.0), inference="mcmc", random_state=0).fit(*TAB)
     assert (model.diagnostics_.solver, model.diagnostics_.converged) == ("nuts", True)

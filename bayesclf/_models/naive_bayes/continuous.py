@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from bayesclf._base import Array, Matrix, Sites
+from bayesclf._data.blocks import all_finite, as_dense
 from bayesclf._data.cells import class_totals
 from bayesclf._models.naive_bayes.family import Family, Terms
 from bayesclf._posterior.laws import NormalInverseGamma
@@ -27,10 +28,15 @@ class Gaussian(Family):
 
     @classmethod
     def count(cls, X: Matrix, members: Matrix) -> tuple[Array, ...]:
-        n = class_totals(X, members, np.ones_like)
+        whole = all_finite(X.data if sparse.issparse(X) else X)
+        n = (
+            np.outer(members.sum(axis=0), np.ones(X.shape[1]))
+            if whole
+            else class_totals(X, members, np.ones_like)
+        )
         n[n < 1e-12 * members.sum()] = 0.0
         share = np.divide(1, n, out=np.zeros_like(n), where=n > 0)
-        mean = class_totals(X, members, lambda x: x) * share
+        mean = (as_dense(members.T @ X) if whole else class_totals(X, members, lambda x: x)) * share
         mean += class_totals(X, members, np.subtract, mean) * share
         with np.errstate(over="ignore", invalid="ignore"):
             squares = class_totals(X, members, lambda x, mean: (x - mean) ** 2, mean)
@@ -87,7 +93,9 @@ class Gaussian(Family):
 
     def terms(self, sites: Sites) -> Terms:
         def normal(x: Array, mean: Array, slope: Array, peak: Array) -> Array:
-            return peak - np.clip((x - mean) * slope, -1e100, 1e100) ** 2
+            z = (x - mean) * slope
+            np.square(np.clip(z, -1e100, 1e100, out=z), out=z)
+            return np.subtract(peak, z, out=z)
 
         (mean, variance), varies = (sites[name] for name in _SITES), self._pooled[2]
         return normal, (

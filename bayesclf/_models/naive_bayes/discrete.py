@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from bayesclf._base import Array, Matrix, Sites
-from bayesclf._data.blocks import as_dense, map_rows
+from bayesclf._data.blocks import all_finite, as_dense, map_rows
 from bayesclf._data.cells import class_totals, row_totals, width_of
 from bayesclf._models.naive_bayes.family import Family, Terms, floored_log
 from bayesclf._models.predictor import draw_labels
@@ -225,7 +225,9 @@ class Multinomial(_Proportions):
     @classmethod
     def count(cls, X: Matrix, members: Matrix) -> tuple[Array, ...]:
         X = _without_gaps(X)
-        return as_dense(members.T.tocsr() @ X), members.sum(axis=0), members.T @ _log_ways(X)
+        few = members.shape[1] <= 8  # then a dense product beats a sparse one
+        totals = (X.T @ members.toarray()).T if few else as_dense(members.T.tocsr() @ X)
+        return totals, members.sum(axis=0), members.T @ _log_ways(X)
 
     def observed(self, X: Array) -> tuple[Array, Array]:
         return np.nan_to_num(X), np.ones(len(X))
@@ -293,7 +295,7 @@ class Multinomial(_Proportions):
 
 
 def _without_gaps(X: Matrix) -> Matrix:
-    if not np.isnan(X.data if sparse.issparse(X) else X).any():
+    if all_finite(X.data if sparse.issparse(X) else X):
         return X
     if not sparse.issparse(X):
         return np.nan_to_num(X)
