@@ -192,9 +192,7 @@ class Linear:
         if not self.is_local:
             return True  # a pass over partitions costs far more than the algebra in it
         dense = self.rows.design.shift is None
-        # One score under a proper prior is well enough conditioned for L-BFGS to win sooner.
-        easy = self.shape[1] == 1 and self.precision[:-1].all()
-        return self.size <= (400 if not dense else 600 if easy else 1200)
+        return self.size <= (1200 if dense else 400)
 
     def minimum(self, start: Array | None = None, tol: float = 1e-6) -> Minimum:
         """The mode, by the optimiser that suits the size."""
