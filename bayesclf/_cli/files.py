@@ -94,8 +94,9 @@ def _text(data: bytes, encoding: str | None, keys: set[str]) -> Sheet | Sparse:
         encoding = guess.encoding
         notes = ["Read as Windows-1252; see --encoding."] * (encoding == "cp1252")
     text = data.decode(encoding).lstrip("\ufeff").rstrip("\x1a")
-    if _LIBSVM.search(text[:1_000_000]):
-        return Sparse(*load_svmlight_file(io.BytesIO(text.encode()), zero_based=True))
+    if _LIBSVM.search(text[:1_000_000].replace("\r", "\n")):
+        lines = io.BytesIO(text.replace("\r", "\n").encode())
+        return Sparse(*load_svmlight_file(lines, zero_based=True))
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
 
     def rows(delimiter: str, strict: bool) -> Iterator[tuple[int, list[Any]]]:

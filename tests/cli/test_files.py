@@ -71,11 +71,12 @@ def test_excel_and_parquet(tmp_path):
     assert_clean(read(tmp_path / "t.parquet"))
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r"])
 @pytest.mark.parametrize("zero_based", [True, False])
-def test_libsvm(zero_based, tmp_path):
+def test_libsvm(zero_based, ending, tmp_path):
     X = np.array([[1.5, 0], [0, -2], [3, 1]])
     dump_svmlight_file(X, [-1, 1, 1], str(tmp_path / "t"), zero_based=zero_based)
-    data = read(tmp_path / "t")
+    data = read(tmp_path / "t", (tmp_path / "t").read_text().replace("\n", ending))
     assert (data.X.to_numpy().tolist(), data.y.tolist()) == (X.tolist(), [-1, 1, 1])
 
 
