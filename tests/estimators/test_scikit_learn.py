@@ -25,6 +25,9 @@ def logistic_program(X, y=None):
 class BinaryProgram(bc.NumPyroClassifier):
     """Tells the checks what only the program knows."""
 
+    def __repr__(self):
+        return "BinaryProgram()"  # a function's address would give each worker other test names
+
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
