@@ -23,7 +23,8 @@ def item_table(X: Any) -> Table:
     ):
         return read_table(X)
     try:
-        numbers = np.asarray(X).dtype.kind in "biufc" and np.ndim(X) <= 2
+        array = np.asarray(X)
+        numbers = array.dtype.kind in "biufc" and array.ndim <= 2
     except ValueError:  # ragged
         numbers = False
     if numbers or isinstance(X, str) or not len(X):
