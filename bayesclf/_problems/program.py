@@ -40,9 +40,12 @@ class Compiler:
         import jax
 
         lowered = jax.jit(computation).lower(*args)
-        self._key: Hashable = hashlib.sha256(lowered.as_text().encode()).digest(), lowered.out_tree
-        if getattr(jax.config, "jax_use_simplified_jaxpr_constants", False):
-            self._key = object()  # the lowered code then leaves out constant arrays
+        digest = hashlib.sha256(lowered.as_text().encode())
+        # Newer JAX keeps large constants out of the code, and has no public way to list them.
+        constants = getattr(getattr(lowered, "_lowering", None), "const_args", None)
+        for constant in constants or ():
+            digest.update(np.asarray(constant).tobytes())
+        self._key: Hashable = object() if constants is None else (digest.digest(), lowered.out_tree)
 
     def call(self, name: Hashable, function: Callable[..., Any], *args: Any) -> Any:
         """``function(*args)`` in float64, as NumPy arrays. ``name`` must identify the function."""

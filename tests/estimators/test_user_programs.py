@@ -67,6 +67,24 @@ def test_a_changed_global_is_not_served_from_compiled_code(scales):
         SCALE[0] = 1.0
 
 
+def test_a_large_constant_is_part_of_the_compiled_codes_identity():
+    """Newer JAX passes arrays of over a kilobyte beside the code, and not within it."""
+    X, y = simulated(d=200)
+
+    def fitted(scales):
+        def program(X, y=None):
+            slopes = numpyro.sample("slopes", dist.Normal(0, scales).to_event(1))
+            numpyro.sample("y", dist.Bernoulli(logits=X @ slopes), obs=y)
+
+        return bc.NumPyroClassifier(program, inference="map").fit(X, y)
+
+    first = np.linspace(0.1, 0.2, 200)
+    for scales in (first, first[::-1].copy()):
+        peer = bc.LogisticRegression(Normal(1.0), fit_intercept=False, inference="map")
+        expected = peer.fit(X * scales, y).predict_proba(X * scales)
+        np.testing.assert_allclose(fitted(scales).predict_proba(X), expected, atol=1e-7)
+
+
 def test_a_program_may_use_numpy_on_its_data():
     def by_numpy(X, y=None):
         slope = numpyro.sample("slope", dist.Normal(0, 1))

@@ -129,9 +129,6 @@ def test_progress_goes_to_standard_error(capsys):
 
 @pytest.mark.parametrize("engine", [MAP(backend="numpyro"), MCMC(300, 200, backend="numpyro")])
 @pytest.mark.filterwarnings("ignore::bayesclf.errors.InferenceWarning")
-@pytest.mark.xfail(
-    jax.__version_info__ >= (0, 11), reason="known fault: this fails on newer JAX", strict=False
-)
 def test_a_search_on_the_generic_path_compiles_once(engine):
     X, y = simulated(n=103)
     model = bc.LogisticRegression(Normal(0.3), inference=engine, random_state=0)
