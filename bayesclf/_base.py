@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Callable, Collection, Mapping
+from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -19,6 +20,12 @@ T = TypeVar("T")
 
 class Configured(BaseEstimator):
     """A prior, loss, kernel or engine: ``get_params``, ``clone``, ``repr`` and equality."""
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """Inspecting a signature again and again would be a tenth of a small fit."""
+        return super()._get_param_names()
 
     def _validate(self) -> None:
         """Raise ValueError for a bad argument. Called at ``fit``, as ``set_params`` skips init."""

@@ -103,11 +103,6 @@ class MarginLoss(Loss):
         """The second derivative in the margin."""
         return _differentiate(self.of_margin, margin, order=2)
 
-    def _total(self, margins: Array, weights: Array | None) -> Array:
-        """The sum over the last axis, weighted unless ``weights`` is None."""
-        losses = self.of_margin(margins)
-        return losses.sum(axis=-1) if weights is None else losses @ weights
-
     def value(self, y: Any, score: Any, xp: Any = np) -> Any:
         return self.of_margin(y * score, xp)
 
@@ -127,17 +122,6 @@ class Logistic(MarginLoss):
         if xp is np:  # several times faster than np.logaddexp
             return np.log1p(np.exp(-np.abs(margin))) - np.minimum(margin, 0.0)
         return xp.logaddexp(0.0, -margin)
-
-    def _total(self, margins: Array, weights: Array | None) -> Array:
-        if weights is not None or type(self) is not Logistic:
-            return super()._total(margins, weights)
-        # One logarithm serves a product of 1,000 factors, each between 1 and 2.
-        sizes = np.abs(margins)
-        wrong = (sizes.sum(axis=-1) - margins.sum(axis=-1)) / 2
-        factors = np.exp(np.negative(sizes, out=sizes), out=sizes)
-        factors += 1
-        products = np.multiply.reduceat(factors, np.arange(0, factors.shape[-1], 1000), axis=-1)
-        return wrong + np.log(products).sum(axis=-1)
 
     def margin_slope(self, margin: Array) -> Array:
         with np.errstate(over="ignore"):

@@ -42,22 +42,27 @@ def dual_attributes(training: Training, tasks: list[Any], source: Array) -> dict
         dual, scale = part.posterior.dual, getattr(part.model, "dual_scale", None)
         if dual is None or scale is None:
             return {}
-        rows = rows_of(tasks[k], training.y) if tasks else np.arange(len(source))
+        rows = rows_of(tasks[k], training.y) if tasks else slice(None)
         coefs.append(np.zeros((len(dual.coef), len(source))))
         coefs[-1][:, rows] = scale**2 * dual.coef
         margins.append(2 / (scale * dual.norm) if dual.norm else np.inf)
         alpha = scale**2 * dual.alpha
-        conditions.append((source[rows], np.full(len(rows), k), alpha, dual.margins))
-    coef = np.vstack(coefs)
+        conditions.append((source[rows], np.full(len(alpha), k), alpha, dual.margins))
+    coef = _joined(coefs)
     support = np.flatnonzero(coef.any(axis=0))
-    support = support[np.argsort(training.y[support], kind="stable")]
+    codes = training.y.astype(np.min_scalar_type(training.y.max()))  # which sorts by radix
+    support = support[np.argsort(codes[support], kind="stable")]
     gap = max(
         part.posterior.diagnostics.duality_gap or 0.0 for part in training.parts or (training,)
     )
-    rows, classifier, alpha, leads = map(np.concatenate, zip(*conditions, strict=True))
+    rows, classifier, alpha, leads = map(_joined, zip(*conditions, strict=True))
     return {
         "support_": source[support],
-        "dual_coef_": coef[:, support],
+        "dual_coef_": coef.take(support, axis=1),
         "margin_": np.array(margins) if tasks else margins[0],
         "_conditions": Conditions(rows, classifier, alpha, leads, max(1e-6, gap**0.5)),
     }
+
+
+def _joined(parts: Any) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

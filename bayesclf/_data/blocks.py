@@ -1,21 +1,79 @@
 """Row blocks, which bound the memory of every pass over the data."""
 
-from collections.abc import Callable, Iterator
+import copy
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import ThreadpoolController
 
-from bayesclf._base import Array, Matrix
+from bayesclf._base import Array, Matrix, T
 from bayesclf.errors import UnsupportedError
 
 BLOCK_CELLS = 2_000_000
+CACHED_CELLS = 100_000  # what stays in a core's own cache
 MOST_CELLS = 500_000_000  # 4 GB of float64
+_ONE_POOL = threading.Lock()  # so that two calls cannot each restore the other's limit
 
 
 def row_blocks(n_rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
     """Slices of rows such that a block by ``width`` has at most about ``cells`` entries."""
     step = max(1, cells // max(1, width))
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def threaded(function: Callable[[slice], T], blocks: Iterable[slice]) -> list[T]:
+    """``function`` of each block, on BLAS's share of the cores: so on one in a parallel search.
+
+    It is for work that NumPy and SciPy do on one core. BLAS keeps to one thread meanwhile.
+    """
+    blocks = list(blocks)
+    if len(blocks) < 4 or not _ONE_POOL.acquire(blocking=False):
+        return [function(block) for block in blocks]
+    try:
+        n_threads = min((library.num_threads for library in _blas().lib_controllers), default=1)
+        if n_threads == 1:
+            return [function(block) for block in blocks]
+        context = copy_context()  # which holds np.errstate
+        with _blas().limit(limits=1), ThreadPoolExecutor(n_threads) as pool:
+            return list(pool.map(lambda block: context.copy().run(function, block), blocks))
+    finally:
+        _ONE_POOL.release()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def sparse_blocks(X: Matrix) -> list[slice]:
+    """Blocks large enough that a result per column costs little beside one."""
+    n, d = X.shape
+    return list(row_blocks(n, X.nnz // n + 1, cells=max(BLOCK_CELLS // 2, 10 * d)))
+
+
+def row_view(X: Matrix, rows: slice) -> Matrix:
+    """``X[rows]``, without the copy that SciPy would make."""
+    if not sparse.issparse(X):
+        return X[rows]
+    if (rows.start, rows.stop) == (0, X.shape[0]):
+        return X
+    ends = X.indptr[rows.start : rows.stop + 1]
+    view = sparse.csr_array((len(ends) - 1, X.shape[1]))
+    cells = slice(ends[0], ends[-1])
+    view.data, view.indices, view.indptr = X.data[cells], X.indices[cells], ends - ends[0]
+    return view
+
+
+def with_data(X: Matrix, data: Array) -> Matrix:
+    """A sparse matrix with other values in the same cells."""
+    other = copy.copy(X)
+    other.data = data
+    return other
 
 
 def map_rows(function: Callable[[Matrix], Array], X: Matrix, width: int, axis: int = 0) -> Array:

@@ -7,6 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix
+from bayesclf._data.blocks import (
+    CACHED_CELLS,
+    row_blocks,
+    threaded,
+)
 
 _SMALL = 1_000_000  # cells below which a sparse matrix is faster dense
 
@@ -24,13 +29,21 @@ class Design:
         n, d = X.shape
         extra = [] if constant is None else [constant]
         if sparse.issparse(X) and n * d > max(_SMALL, 4 * X.nnz):
-            data = multiplier[X.indices]
-            data *= X.data
+            data = np.empty(X.nnz)
+
+            def scale(cells: slice) -> None:
+                np.multiply(multiplier.take(X.indices[cells]), X.data[cells], out=data[cells])
+
+            threaded(scale, row_blocks(X.nnz, 1, cells=4 * CACHED_CELLS))
             matrix = sparse.csr_array((data, X.indices, X.indptr), shape=(n, d + len(extra)))
             return cls(matrix, np.append(-center * multiplier, extra))
-        Z = np.empty((n, d + len(extra)))
-        np.subtract(X.toarray() if sparse.issparse(X) else X, center, out=Z[:, :d])
-        Z[:, :d] *= multiplier
+        # A tall design is stored by columns, so that every loop over it runs the long way.
+        Z = np.empty((n, d + len(extra)), order="F" if n > 10 * d else "C")
+        for rows in row_blocks(n, d, cells=CACHED_CELLS):
+            block = Z[rows, :d]
+            block[:] = X[rows].toarray() if sparse.issparse(X) else X[rows]
+            block -= center
+            block *= multiplier
         Z[:, d:] = extra
         return cls(Z)
 

@@ -1,12 +1,21 @@
 """Weighted means and spreads of the columns of a matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix
-from bayesclf._data.blocks import row_blocks
+from bayesclf._data.blocks import (
+    CACHED_CELLS,
+    row_blocks,
+    row_view,
+    sparse_blocks,
+    threaded,
+    with_data,
+)
 
 
 @dataclass(frozen=True)
@@ -36,26 +45,67 @@ class Moments:
 
     @classmethod
     def of(cls, X: Matrix, weights: Array) -> "Moments":
-        share = weights / weights.sum()
-        low, high = _sparse_ends(X) if sparse.issparse(X) else (X.min(axis=0), X.max(axis=0))
+        if sparse.issparse(X):
+            return cls._of_block(X, weights, *_sparse_ends(X), _sparse_sums)
+
+        def of(rows: slice) -> Moments:
+            block = np.asfortranarray(X[rows]) if X.shape[1] < 30 else X[rows]
+            return cls._of_block(
+                block, weights[rows], block.min(axis=0), block.max(axis=0), _dense_sums
+            )
+
+        cells = max(2 * CACHED_CELLS, 100 * X.shape[1])
+        return reduce(cls.merged, map(of, row_blocks(len(X), X.shape[1], cells)))
+
+    @classmethod
+    def without_ends(cls, X: Matrix, weights: Array) -> "Moments":
+        """Of a sparse matrix, several times faster. Every column counts as many-valued."""
+        share, d = weights / weights.sum(), X.shape[1]
+
+        def sums(rows: slice) -> Array:
+            block = row_view(X, rows)
+            return np.array([share[rows] @ block, share[rows] @ with_data(block, block.data**2)])
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean, squares = reduce(np.add, threaded(sums, sparse_blocks(X)))
+            variance = squares - mean**2
+        # Digits are lost where a column is nearly constant, or its squares are out of range.
+        safe = (variance > 1e-3 * squares) & (squares > 1e-290) & (squares < 1e290)
+        sd = np.sqrt(np.where(safe, variance, 0.0))
+        if len(unsafe := np.flatnonzero(~safe & ((mean != 0) | (squares != 0)))):
+            exact = cls.of(X[:, unsafe], weights)
+            mean[unsafe], sd[unsafe] = exact.mean, exact.sd
+        return cls(
+            mean,
+            sd,
+            np.full(d, -np.inf),
+            np.full(d, np.inf),
+            np.full(d, True),
+            float(weights.sum()),
+        )
+
+    @classmethod
+    def _of_block(
+        cls,
+        X: Matrix,
+        weights: Array,
+        low: Array,
+        high: Array,
+        sums: Callable[..., tuple[Array, Array]],
+    ) -> "Moments":
         # Working in units of the range keeps squares of huge or tiny values finite.
-        extent = high - low
-        unit = np.where(extent > 0, extent, 1.0)
+        share, extent = weights / weights.sum(), high - low
         mean = np.clip(share @ X, low, high)
-        sums = _sparse_sums if sparse.issparse(X) else _dense_sums
-        variance, between = sums(X, share, mean, unit, low, high)
-        sd = extent * np.sqrt(variance)
-        return cls(mean, sd, low, high, between, float(weights.sum()))
+        variance, between = sums(X, share, mean, np.where(extent > 0, extent, 1.0), low, high)
+        return cls(mean, extent * np.sqrt(variance), low, high, between, float(weights.sum()))
 
 
 def _dense_sums(
     X: Array, share: Array, mean: Array, unit: Array, low: Array, high: Array
 ) -> tuple[Array, Array]:
-    variance, between = np.zeros(len(mean)), np.zeros(len(mean), dtype=bool)
-    for rows in row_blocks(len(X), len(mean), cells=200_000):
-        variance += share[rows] @ ((X[rows] - mean) / unit) ** 2
-        between |= np.any((X[rows] > low) & (X[rows] < high), axis=0)
-    return variance, between
+    deviations = X - mean
+    deviations /= unit
+    return share @ np.square(deviations, out=deviations), np.any((low < X) & (high > X), axis=0)
 
 
 def _sparse_ends(X: Matrix) -> tuple[Array, Array]:

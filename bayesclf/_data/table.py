@@ -1,6 +1,7 @@
 """Whatever a user passes as X, as a table of named columns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -31,7 +32,7 @@ class Table:
     def is_frame(self) -> bool:
         return isinstance(self.values, pd.DataFrame)
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return self.given_names or tuple(f"x{j}" for j in range(self.shape[1]))
 
@@ -89,6 +90,9 @@ def read_table(X: Any) -> Table:
     """Read an array, a sparse matrix or a frame, without copying where that is possible."""
     if isinstance(X, Table):
         return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64:
+        _check_shape(X.shape)
+        return Table(X, None)
     if is_dask(X):
         raise refuse("This")
     if not isinstance(X, pd.DataFrame) and nw.dependencies.is_into_dataframe(X):

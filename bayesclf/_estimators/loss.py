@@ -28,8 +28,8 @@ from bayesclf._models.linear.combined import Calibrated, OneVsOne, OneVsRest, Re
 from bayesclf._models.linear.model import traits_of
 from bayesclf._models.linear.prior import PriorSpec
 from bayesclf._models.linear.scores import site_dims
+from bayesclf._problems.joint import JOINT_FORMS
 from bayesclf._problems.problem import Traits
-from bayesclf._problems.response import JOINT_FORMS
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference import MAP, Engine
 from bayesclf.kernels._given import as_kernel

@@ -45,7 +45,7 @@ def _over_scales(training: Training, model: LinearModel) -> Evidence:
     Laplace's evidence gives the integrand's shape. The engine's own is then found at five scales
     across the bulk of it, and the difference between the two is interpolated.
     """
-    path = ScalePath(model, model.rows(training.X, training.y, training.weights))
+    path = ScalePath(model, model.rows(training.X, training.y, training.weights), tol=1e-4)
     start, step = np.log(model.scale * model.breadth), 0.3
     heights: dict[float, float] = {}
     for steps in (range(60), range(-1, -60, -1)):

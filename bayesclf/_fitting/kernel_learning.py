@@ -7,9 +7,11 @@ problems. The prior's scale is learned alongside where it is open, and settled l
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 from scipy import optimize
+from scipy.sparse.linalg import LinearOperator, cg
 
 from bayesclf._base import Array, Matrix
 from bayesclf._solvers.linalg import cholesky_solve, inverse_root
@@ -43,10 +45,9 @@ def learn_kernel(
     def objective(offsets: Array) -> tuple[float, Array]:
         concrete = plan.build(offsets[:-1])
         gram, variance = concrete._blocked(X, X), (scale or 2 * np.exp(offsets[-1]) / size) ** 2
-        values, slopes = zip(
-            *(term(variance * gram + intercept_variance) for term in terms), strict=True
-        )
-        slope = variance * np.sum(slopes, axis=0)
+        covariance = variance * gram + intercept_variance
+        values, slopes = zip(*(term(covariance) for term in terms), strict=True)
+        slope = variance * reduce(np.add, slopes)
         by_scale = 0.0 if scale else 2 * np.vdot(slope, gram)
         gradient = np.append(concrete._gradient(plan, offsets[:-1], X, gram, slope), by_scale)
         return np.sum((offsets / widths) ** 2) / 2 - sum(values), offsets / widths**2 - gradient
@@ -71,8 +72,26 @@ class LabelEvidence:
     sign: Array
     weights: Array
     _coef: Array | None = field(default=None, init=False)
+    _inverse: Array | None = field(default=None, init=False)  # the last B⁻¹, B = I + √W K √W
 
     def __call__(self, covariance: Array) -> tuple[float, Array]:
+        loss, sign = self.loss, self.sign
+        coef, value = self._mode(covariance)
+        scores = covariance @ coef
+        bend = loss.curvature(sign, scores)
+        root = np.sqrt(self.weights * bend)
+        self._inverse, log_root = _inverse_of(root, covariance)
+        # The mode moves with K, and the curvature with the mode. Σ_ii W_i is 1 - B⁻¹_ii.
+        change = (loss.curvature(sign, scores + 1e-4) - loss.curvature(sign, scores - 1e-4)) / 2e-4
+        by_mode = (self._inverse.diagonal() - 1) * change / np.maximum(2 * bend, 1e-300)
+        slope = self._inverse * root
+        slope *= -root[:, None] / 2  # -½ (K + W⁻¹)⁻¹
+        implicit = by_mode + 2 * slope @ (covariance @ by_mode)
+        slope += np.column_stack([coef + implicit, coef]) @ np.array([coef, implicit]) / 2
+        return -value - log_root, slope
+
+    def _mode(self, covariance: Array) -> tuple[Array, float]:
+        """K⁻¹f at the mode, and the energy there."""
         loss, sign, weights = self.loss, self.sign, self.weights
 
         def energy(coef: Array) -> float:
@@ -80,33 +99,44 @@ class LabelEvidence:
             return float(coef @ scores / 2 + weights @ loss.value(sign, scores))
 
         coef = min([0 * sign] + ([] if self._coef is None else [self._coef]), key=energy)
-        value, gain = energy(coef), np.inf
+        value = energy(coef)
         for _ in range(100):
             scores = covariance @ coef
             root = np.sqrt(weights * loss.curvature(sign, scores))
-            lower = np.linalg.cholesky(np.eye(len(sign)) + root[:, None] * covariance * root)
-            if gain < 1e-4:
-                break
-            target = root**2 * scores - weights * loss.slope(sign, scores)
-            step = target - root * cholesky_solve(lower, root * (covariance @ target)) - coef
+            descent = -coef - weights * loss.slope(sign, scores)
+            step = descent - root * self._solve(root, covariance, root * (covariance @ descent))
             trials = (coef + step / 2**halvings for halvings in range(30))
             coef = next((trial for trial in trials if energy(trial) <= value + 1e-9), coef)
-            gain, value = value - energy(coef), energy(coef)
+            before, value = value, energy(coef)
+            if before - value < 1e-4:
+                break
         self._coef = coef
+        return coef, value
 
-        half = root[:, None] * inverse_root(lower)
-        inverse = half @ half.T  # (K + W⁻¹)⁻¹
-        reach = covariance @ half
-        variances = np.diag(covariance) - np.einsum("ij,ij->i", reach, reach)
-        third = (
-            weights
-            * (loss.curvature(sign, scores + 1e-4) - loss.curvature(sign, scores - 1e-4))
-            / 2e-4
-        )
-        by_mode = -variances * third / 2
-        implicit = np.outer(by_mode - inverse @ (covariance @ by_mode), coef)
-        slope = (np.outer(coef, coef) - inverse + implicit + implicit.T) / 2
-        return float(-value - np.log(np.diag(lower)).sum()), slope
+    def _solve(self, root: Array, covariance: Array, right: Array) -> Array:
+        """B⁻¹ right. On many rows conjugate gradients are quicker, guided by an earlier inverse."""
+        if len(root) > 300:
+            B = LinearOperator(
+                covariance.shape, lambda v: v + root * (covariance @ (root * v)), dtype=float
+            )
+            found, failed = cg(B, right, rtol=1e-6, maxiter=80, M=self._inverse)
+            if not failed:
+                return found
+        return cholesky_solve(_factor(root, covariance), right)
+
+
+def _factor(root: Array, covariance: Array) -> Array:
+    """The Cholesky factor of B = I + diag(root) K diag(root)."""
+    B = covariance * root
+    B *= root[:, None]
+    B.flat[:: len(B) + 1] += 1
+    return np.linalg.cholesky(B.T)
+
+
+def _inverse_of(root: Array, covariance: Array) -> tuple[Array, float]:
+    """B⁻¹, and half the log determinant of B."""
+    half = inverse_root(lower := _factor(root, covariance))
+    return half @ half.T, float(np.log(lower.diagonal()).sum())
 
 
 def target_evidence(y: Array, weights: Array, infers_noise: bool) -> Evidence:
@@ -114,16 +144,13 @@ def target_evidence(y: Array, weights: Array, infers_noise: bool) -> Evidence:
     root = np.sqrt(weights)
 
     def evidence(covariance: Array) -> tuple[float, Array]:
-        lower = np.linalg.cholesky(np.eye(len(y)) + root[:, None] * covariance * root)
-        half = root[:, None] * inverse_root(lower)
-        inverse = half @ half.T
+        inverse, log_root = _inverse_of(root, covariance)
+        inverse *= np.outer(root, root)
         coef = inverse @ y
         squares, total = y @ coef + 1e-20, weights.sum()
         misfit, precision = (
             (total * np.log(squares), total / squares) if infers_noise else (squares, 1)
         )
-        return float(-misfit / 2 - np.log(np.diag(lower)).sum()), (
-            precision * np.outer(coef, coef) - inverse
-        ) / 2
+        return float(-misfit / 2 - log_root), (precision * np.outer(coef, coef) - inverse) / 2
 
     return evidence

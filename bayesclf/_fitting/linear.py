@@ -1,6 +1,6 @@
 """Fitting one linear classifier, with its automatic scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -47,12 +47,13 @@ class LinearFitter:
         self, model: LinearModel, rows: Rows, X: Matrix, y: Array, weights: Array
     ) -> tuple[Any, Training]:
         """Settle the scale, and run the engine."""
-        engine = self.engine
+        engine, near = self.engine, None
         if model.learns_scale:
             path = ScalePath(model, rows)
             log_score_sd = path.best()
             if self.may_temper and engine == Laplace(correct_mean=True) and model.is_gaussian:
                 log_score_sd, temperature = choose_temperature(path, log_score_sd)
                 engine = Laplace(correct_mean=True, temperature=temperature)
-            model = path.at(log_score_sd)
-        return fit(model, engine, X, y, weights, self.rng, model.bind_rows(rows))
+            model, near = path.at(log_score_sd), path.guess(log_score_sd)
+        problem = replace(model.bind_rows(rows), near=near)
+        return fit(model, engine, X, y, weights, self.rng, problem)

@@ -1,7 +1,7 @@
 """Choosing the scale of ``prior="auto"`` by the evidence."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from bayesclf._solvers.peak import find_peak
 # one hyperprior suits any number of columns.
 _MEDIAN = 2.0
 STEP = 0.6
+_MOST_FACTORS = 4  # Hessians to keep, each of up to 72 MB
 
 
 def log_hyperprior(log_score_sd: float, log_sd: float = LinearModel.hyperprior_width) -> float:
@@ -36,19 +37,33 @@ class ScalePath:
 
     model: LinearModel
     rows: Rows
+    tol: float = 0.05  # on each mode, in standard errors
     _modes: dict[float, Minimum] = field(default_factory=dict)
 
     def at(self, log_score_sd: float) -> LinearModel:
         return self.model.with_scale(float(np.exp(log_score_sd)) / self.model.breadth)
 
+    def nearest(self, log_score_sd: float) -> list[float]:
+        """The points that have been solved, nearest first."""
+        return sorted(self._modes, key=lambda seen: abs(seen - log_score_sd))
+
+    def guess(self, log_score_sd: float) -> Minimum | None:
+        """The nearest mode, moved along the line through the next nearest."""
+        if len(seen := self.nearest(log_score_sd)) < 2:
+            return self._modes[seen[0]] if seen else None
+        first, second = (self._modes[u] for u in seen[:2])
+        share = max((log_score_sd - seen[0]) / (seen[1] - seen[0]), -1.0)
+        return replace(first, x=first.x + share * (second.x - first.x))
+
     def laplace(self, log_score_sd: float) -> tuple[Linear, Minimum, Curvature | None]:
         linear = self.at(log_score_sd).as_gaussian(self.rows)
         if log_score_sd not in self._modes:
-            nearest = min(self._modes, key=lambda seen: abs(seen - log_score_sd), default=None)
-            start = None if nearest is None else self._modes[nearest].x
-            self._modes[log_score_sd] = linear.minimum(start, 1e-2 if linear.suits_newton else 1e-5)
+            tol = self.tol if linear.suits_newton else 1e-5
+            self._modes[log_score_sd] = linear.minimum(self.guess(log_score_sd), tol)
+            for far in self.nearest(log_score_sd)[_MOST_FACTORS:]:
+                self._modes[far] = replace(self._modes[far], lower=None)
         mode = self._modes[log_score_sd]
-        return linear, mode, curvature_at(linear, mode.x)
+        return linear, mode, curvature_at(linear, mode)
 
     def log_evidence(self, log_score_sd: float) -> float:
         """Laplace's, up to a constant."""

@@ -5,7 +5,7 @@ posterior predictive is then too timid at every scale, exact or not, and a tuned
 it. Approximate leave-one-out can see this, and averaging over a cooler posterior mends it.
 """
 
-from functools import cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -26,7 +26,8 @@ _LEAST_GAIN = 4.0  # nats in all, beyond which a difference in elpd is usually t
 
 def choose_temperature(path: ScalePath, log_score_sd: float) -> tuple[float, float]:
     """The log score sd and the temperature: as given and 1, unless cooling is clearly better."""
-    linear, _, curvature = path.laplace(log_score_sd)
+    on_grid = path.nearest(log_score_sd)[0]
+    linear, _, curvature = path.laplace(on_grid)
     if curvature is None:
         return log_score_sd, 1.0
     covariance = curvature.covariance
@@ -42,23 +43,46 @@ def choose_temperature(path: ScalePath, log_score_sd: float) -> tuple[float, flo
             InferenceWarning,
         )
         return log_score_sd, 1.0
-    weights = path.rows.weights
+    y, weights = path.rows.y, path.rows.weights
 
-    @cache
-    def left_out(u: float) -> _LeftOut:
-        return _LeftOut(*path.laplace(u))
+    def losses(logs: Array) -> Array:
+        return np.minimum(-logs[y, np.arange(len(y))], _MOST_LOSS)
+
+    @lru_cache(maxsize=1)
+    def left_out(u: float) -> _LeftOut | None:
+        linear, mode, curvature = path.laplace(u)
+        return None if curvature is None else _LeftOut(linear, mode, curvature)
 
     def plug_in_fit(u: float) -> float:
-        return float(log_hyperprior(u, log_sd=3.0) - weights @ left_out(u).losses(0.0))
+        if (rows := left_out(u)) is None:
+            return -np.inf
+        return float(log_hyperprior(u, log_sd=3.0) + weights @ rows.logs(0.0)[y, np.arange(len(y))])
 
-    bayesian = np.minimum(left_out(log_score_sd).losses(1.0), _MOST_LOSS)
-    cool = find_peak(plug_in_fit, log_score_sd, STEP)
-    if not weights @ (bayesian - np.minimum(left_out(cool).losses(0.0), _MOST_LOSS)) > 0:
+    if (warm := left_out(log_score_sd)) is None:
         return log_score_sd, 1.0
-    gains = {t: bayesian - np.minimum(left_out(cool).losses(t), _MOST_LOSS) for t in _TEMPERATURES}
+    logs = warm.logs(1.0)
+    # Cooling does little more than sharpen two classes' probabilities. It also reorders many.
+    if len(logs) == 2 and _gain_by_sharpening(logs, y, weights) < _LEAST_GAIN / 4:
+        return log_score_sd, 1.0
+    bayesian, cool = losses(logs), find_peak(plug_in_fit, on_grid, STEP)
+    if (cooled := left_out(cool)) is None or not weights @ (
+        bayesian - losses(cooled.logs(0.0))
+    ) > 0:
+        return log_score_sd, 1.0
+    gains = {t: bayesian - losses(cooled.logs(t)) for t in _TEMPERATURES}
     best = max(gains, key=lambda t: weights @ gains[t])
     se = np.sqrt(weights @ (gains[best] - np.average(gains[best], weights=weights)) ** 2)
     return (cool, best) if weights @ gains[best] > max(se, _LEAST_GAIN) else (log_score_sd, 1.0)
+
+
+def _gain_by_sharpening(logs: Array, y: Array, weights: Array) -> float:
+    """The nats that the best power above 1 would gain these probabilities, to second order."""
+    logs = np.maximum(logs, -_MOST_LOSS)
+    proba = np.exp(logs)
+    typical = np.sum(proba * logs, axis=0)
+    slope = weights @ (logs[y, np.arange(len(y))] - typical)
+    bend = weights @ np.sum(proba * (logs - typical) ** 2, axis=0)
+    return float(slope**2 / (2 * bend)) if slope > 0 and bend > 0 else 0.0
 
 
 class _LeftOut:
@@ -67,32 +91,31 @@ class _LeftOut:
     Leaving out a unit, and not the row, makes a weight of k the same as k repeats.
     """
 
-    def __init__(self, linear: Linear, mode: Minimum, curvature: Curvature | None) -> None:
+    def __init__(self, linear: Linear, mode: Minimum, curvature: Curvature) -> None:
         rows, m = linear.rows, linear.shape[1]
-        self.linear, self.mode, self.unit = linear, mode.x, np.minimum(rows.weights, 1.0)
-        self.usable = curvature is not None
-        if curvature is None:
-            return
-        self.covariance = covariance = curvature.row_covariance
-        removed = self.unit[:, None, None] * linear.response.curvature(
-            rows.y, linear.scores(mode.x)
-        )
-        kept = (1 + 1e-12) * np.eye(m) - covariance @ removed
-        self.cavity = covariance / kept if m == 1 else np.linalg.solve(kept, covariance)
+        self.linear, self.mode, self.scores = linear, mode, linear.scores(mode.x)
+        self.unit, self.covariance = np.minimum(rows.weights, 1.0), curvature.row_covariance
+        removed = self.unit[:, None, None] * linear.response.curvature(rows.y, self.scores)
+        kept = (1 + 1e-12) * np.eye(m) - self.covariance @ removed
+        self.cavity = self.covariance / kept if m == 1 else np.linalg.solve(kept, self.covariance)
 
-    def losses(self, temperature: float) -> Array:
-        linear, response, y = self.linear, self.linear.response, self.linear.rows.y
-        if not self.usable:
-            return np.full(len(y), np.inf)
-        scores = linear.scores(self.mode)
+    @cached_property
+    def _roots(self) -> tuple[Array, Array]:
+        return score_roots(self.covariance, self.scores), score_roots(self.cavity, self.scores)
+
+    def logs(self, temperature: float) -> Array:
+        """Log probabilities (classes, rows)."""
+        linear, response = self.linear, self.linear.response
         if temperature == 0:
-            return response.value(y, self._moved(scores, response.slope(y, scores)))
-        roots = score_roots(temperature * self.covariance, scores)
-        center = Expected(linear, roots).minimum(self.mode, 0.5 if linear.suits_newton else 1e-3)
-        scores = linear.scores(center.x)
-        mean = self._moved(scores, response.expected(y, scores, roots, 128)[1])
-        logs = response.predictive(mean, score_roots(temperature * self.cavity, mean))
-        return -logs[y, np.arange(len(y))]
+            slope = response.slope(linear.rows.y, self.scores)
+            return response.log_proba(self._moved(self.scores, slope))
+        roots, cavity_roots = (np.sqrt(temperature) * root for root in self._roots)
+        expected = Expected(linear, roots)
+        center = expected.minimum(
+            self.mode.x, 0.5 if linear.suits_newton else 0.03, self.mode.lower
+        ).x
+        mean = self._moved(linear.scores(center), expected.slope(center))
+        return response.predictive(mean, cavity_roots, rough=True)
 
     def _moved(self, scores: Array, slope: Array) -> Array:
         return scores + np.einsum("nab,bn->an", self.cavity, slope) * self.unit

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from bayesclf._base import Array, Matrix
-from bayesclf._data.blocks import map_rows
 from bayesclf._models.linear.model import LinearModel
 from bayesclf._models.predictor import ClassPredictor, Sampler
 from bayesclf._posterior.posterior import Posterior
@@ -77,9 +76,7 @@ class SupportPredictor(ClassPredictor):
         return {"intercept": ("class",) * (self.n_classes > 2)}
 
     def score(self, X: Matrix) -> Array:
-        scores = map_rows(
-            lambda X: self.kernel._blocked(X, self.vectors) @ self.coef.T, X, len(self.coef.T)
-        )
+        scores = self.kernel._times(X, self.vectors, self.coef.T)
         return (scores[:, 0] if self.n_classes == 2 else scores) + self.estimate()["intercept"]
 
     def decision(self, X: Matrix) -> Array:

@@ -9,6 +9,7 @@ from bayesclf._base import Array
 from bayesclf._posterior.gaussian import Blocks, Full
 from bayesclf._problems.linear import MOST_DENSE, Linear
 from bayesclf._solvers.linalg import cholesky, inverse_root
+from bayesclf._solvers.minimize import Minimum
 
 BY_COLUMN_NOTE = (
     f"With over {MOST_DENSE:,} parameters and many rows, the covariance is approximated column by "
@@ -49,11 +50,11 @@ class ColumnCurvature:
 Curvature = FullCurvature | ColumnCurvature
 
 
-def curvature_at(linear: Linear, x: Array) -> Curvature | None:
+def curvature_at(linear: Linear, mode: Minimum) -> Curvature | None:
     """None where the Hessian is not positive definite."""
     if linear.size > MOST_DENSE:
-        return by_column(linear, linear.response.curvature(linear.rows.y, linear.scores(x)))
-    lower = cholesky(linear.hessian(x))
+        return by_column(linear, linear.response.curvature(linear.rows.y, linear.scores(mode.x)))
+    lower = cholesky(linear.hessian(mode.x)) if mode.lower is None else mode.lower
     return None if lower is None else FullCurvature(linear, lower)
 
 

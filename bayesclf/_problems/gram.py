@@ -1,11 +1,11 @@
 """The gram structure: a hinge loss on a score that is known only through a kernel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesclf._base import Array, Matrix
-from bayesclf._data.blocks import map_rows
 from bayesclf._problems.response import Response
 from bayesclf.kernels import Kernel
 
@@ -22,17 +22,29 @@ class Gram:
     response: Response
     intercept: bool
 
-    def block(self, rows: Array, columns: Array | None) -> Array:
-        gram = self.kernel._blocked(self.X[rows], self.X if columns is None else self.X[columns])
-        gram *= self.variance
-        return gram
+    def rows_maker(self, columns: Array | None, single: bool) -> Callable[[Array], Array]:
+        """A function from a few rows to K[rows, columns]. ``single`` allows float32."""
+        against = self.kernel._against(self.X if columns is None else self.X[columns], single)
 
-    def scores(self, coef: Array) -> Array:
-        """K c for c (outputs, rows), computed afresh."""
-        support = np.flatnonzero(coef.any(axis=0))
+        def rows_of(rows: Array) -> Array:
+            gram = against(self.X[rows])
+            return gram if self.variance == 1 else float(self.variance) * gram
+
+        return rows_of
+
+    def suits_single(self) -> bool:
+        """Whether the kernel has a float32 form, which is accurate on a sample of the rows."""
+        rows = np.linspace(0, len(self.y) - 1, 300).astype(int)
+        try:
+            with np.errstate(over="ignore"):
+                rough, exact = (self.rows_maker(rows, single)(rows) for single in (True, False))
+        except ValueError:  # out of float32's range
+            return False
+        return rough.dtype == np.float32 and np.abs(rough - exact).max() < 1e-5 * exact.max()
+
+    def scores(self, coef: Array, rows: Array | None = None) -> Array:
+        """K c for c (outputs, all rows), computed afresh."""
+        support, X = np.flatnonzero(coef.any(axis=0)), self.X if rows is None else self.X[rows]
         if not len(support):
-            return np.zeros_like(coef)
-        everyone = np.arange(len(self.y))
-        return map_rows(
-            lambda rows: self.block(rows, support) @ coef[:, support].T, everyone, len(support)
-        ).T
+            return np.zeros((len(coef), X.shape[0]))
+        return self.kernel._times(X, self.X[support], self.variance * coef[:, support].T).T

@@ -8,8 +8,9 @@ from scipy import sparse
 from bayesclf._base import Array
 from bayesclf._data.design import Design
 from bayesclf._data.partitions import refuse
+from bayesclf._problems.joint import Softmax
 from bayesclf._problems.linear import MOST_DENSE, Linear, Rows
-from bayesclf._problems.response import Binary, Softmax
+from bayesclf._problems.response import Binary
 from bayesclf._solvers.linalg import flat_directions
 from bayesclf._solvers.separation import separated_rows, sparsest_direction
 from bayesclf.errors import _listing

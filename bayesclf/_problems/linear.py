@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from bayesclf._base import Array, Sites
 from bayesclf._data.blocks import row_blocks
 from bayesclf._data.design import Design
 from bayesclf._data.partitions import Partitions
-from bayesclf._problems.response import Response
-from bayesclf._solvers.minimize import Minimum, lbfgs, newton
+from bayesclf._problems.response import Expansion, Response
+from bayesclf._solvers.minimize import Minimum, lbfgs
+from bayesclf._solvers.newton import in_one_pass, newton
+from bayesclf.losses import Logistic
 
 MOST_DENSE = 3000  # parameters up to which a full Hessian is formed
 
@@ -40,8 +43,7 @@ class Rows:
 
     def total(self, function: Callable[["Rows"], Array]) -> Array:
         """The sum of ``function`` over blocks of rows small enough to stay in cache."""
-        first, *rest = self._blocks
-        return sum(map(function, rest), function(first))
+        return reduce(np.add, map(function, self._blocks))
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class Linear:
     loc: Array
     anchor: Array | None  # None without an intercept
     names: Callable[[], list[str]]
+    width: int | None = None  # the user's columns, where the design only spans them
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -77,6 +80,10 @@ class Linear:
     @property
     def size(self) -> int:
         return len(self.precision) * self.response.n_scores
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.anchor is not None
 
     @property
     def is_local(self) -> bool:
@@ -105,6 +112,8 @@ class Linear:
     def gram(self, curvature: Array, rows: Rows | None = None) -> Array:
         """The chain rule: curvatures (rows, scores, scores) to a weighted Hessian."""
         rows, (q, m) = rows or self.rows, self.shape
+        if m == 1:
+            return rows.design.gram(rows.weights * curvature[:, 0, 0])
         hessian = np.empty((q, m, q, m))
         for a in range(m):
             for b in range(a + 1):
@@ -119,7 +128,7 @@ class Linear:
         if self._coupling is not None:
             gap[..., -1, :] += self._coupling @ theta
         gradient = self.precision[:, None] * gap
-        value = 0.5 * np.sum(gap * gradient, axis=(-2, -1))
+        value = 0.5 * (gap * gradient).sum(axis=(-2, -1))
         if self._coupling is not None:
             gradient = gradient + self._coupling[:, None] * gradient[..., -1:, :]
         return value, gradient.reshape(xs.shape)
@@ -142,18 +151,38 @@ class Linear:
         if self._coupling is not None and self.anchor is not None:
             hessian += precision[-1] * np.kron(np.outer(self.anchor, self.anchor), np.eye(m))
             precision = np.append(precision[:-1], 0.0)
-        hessian[np.diag_indices(self.size)] += np.repeat(precision, m)
+        hessian.flat[:: self.size + 1] += precision.repeat(m)
         return hessian
 
-    def energy(self, x: Array) -> tuple[float, Array]:
+    def summed(
+        self, x: Array, terms: Callable[[Rows, Array], Expansion], curved: bool
+    ) -> tuple[float, Array, Array]:
+        """The value, the gradient and, if ``curved``, the Hessian, in one pass over the rows.
+
+        ``terms`` stands for the response's ``expansion``, at a block of rows and their scores.
+        """
+
         def of(rows: Rows) -> Array:
-            scores = self.scores(x, rows)
-            value = self.response.value(rows.y, scores) @ rows.weights
-            return np.append(self.pull(self.response.slope(rows.y, scores), rows), value)
+            value, slope, curvature = terms(rows, self.scores(x, rows))
+            bend: Any = (
+                self.gram(curvature, rows).ravel() if curved and curvature is not None else []
+            )
+            return np.concatenate([[value], self.pull(slope, rows), bend])
 
         with np.errstate(over="ignore", invalid="ignore"):  # line searches reject such points
-            total, (value, gradient) = self.rows.total(of), self.penalty(x)
-        return float(total[-1] + value), total[:-1] + gradient
+            total, (value, gradient), size = self.rows.total(of), self.penalty(x), self.size
+            hessian = total[1 + size :]
+            hessian = self.add_prior(hessian.reshape(size, size).copy()) if curved else hessian
+            return float(total[0] + value), total[1 : 1 + size] + gradient, hessian
+
+    def _expansion(self, x: Array, curved: bool = True) -> tuple[float, Array, Array]:
+        def terms(rows: Rows, scores: Array) -> Expansion:
+            return self.response.expansion(rows.y, scores, rows.weights, curved)
+
+        return self.summed(x, terms, curved)
+
+    def energy(self, x: Array) -> tuple[float, Array]:
+        return self._expansion(x, curved=False)[:2]
 
     def hessian(self, x: Array) -> Array:
         def of(rows: Rows) -> Array:
@@ -188,18 +217,51 @@ class Linear:
 
     @property
     def suits_newton(self) -> bool:
-        """Whether a Hessian costs no more than the L-BFGS steps that it saves."""
+        """Whether its Hessians cost no more than the L-BFGS steps that they save."""
         if not self.is_local:
             return True  # a pass over partitions costs far more than the algebra in it
-        dense = self.rows.design.shift is None
-        return self.size <= (1200 if dense else 400)
+        if self.rows.design.shift is not None:
+            return self.size <= 400
+        return self.size <= (MOST_DENSE if self.reuse > 1 else 1200)
 
-    def minimum(self, start: Array | None = None, tol: float = 1e-6) -> Minimum:
-        """The mode, by the optimiser that suits the size."""
-        start = self.start() if start is None else start
-        if self.suits_newton:
-            return newton(self.energy, self.hessian, start, tol, 200)
-        return lbfgs(self.energy, start, tol, 5000, self.unit)
+    @cached_property
+    def reuse(self) -> int:
+        """For how many steps to keep a Hessian: about as many as cost the same as a new one.
+
+        Under a flat prior or a kinked loss, the curvature changes too fast to be kept. It
+        goes by the user's columns, so that the steps are the same in any coordinates.
+        """
+        loss, coefficients = (
+            self.response.loss,
+            self.precision[: -1 if self.has_intercept else None],
+        )
+        steady = loss.analytic and loss.convex and coefficients.all()
+        size = (self.width or len(coefficients)) * self.response.n_scores
+        return min(max(1, size // 10), 40) if steady else 1
+
+    def minimum(
+        self, near: Minimum | None = None, tol: float = 1e-6, max_iter: int = 5000
+    ) -> Minimum:
+        """The mode, by the optimiser that suits the size. ``near`` is that of a like problem."""
+        start, lower = (self._at_base_rates(), None) if near is None else (near.x, near.lower)
+        if not self.suits_newton:
+            return lbfgs(self.energy, start, tol, max_iter, self.unit)
+        pair = in_one_pass(self._expansion) if self.reuse == 1 else (self.energy, self.hessian)
+        budget = min(max_iter, 200 * self.reuse)
+        return newton(*pair, start, tol, budget, reuse=self.reuse, lower=lower)
+
+    def _at_base_rates(self) -> Array:
+        """Zero, but for an intercept that a logistic model would have with no columns."""
+        theta, response = np.zeros(self.shape), self.response
+        if self.has_intercept and type(response.loss) is Logistic:
+            totals = self.rows.total(
+                lambda rows: np.bincount(rows.y, rows.weights, response.n_classes)
+            )
+            logs = np.log(totals + 0.5)
+            theta[-1] = (
+                logs[1] - logs[0] if len(logs) == 2 else response.basis @ (logs - logs.mean())
+            )
+        return theta.ravel()
 
     def part(self, columns: Array) -> "Linear":
         """The problem on some columns. If there is an intercept, they must end with it."""

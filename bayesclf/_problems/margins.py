@@ -29,10 +29,20 @@ class LinearMargins:
         )
 
     def leads(self, x: Array) -> Array:
-        return np.einsum("rmn,mn->rn", self._maps, self.linear.scores(x))
+        scores = self.linear.scores(x)
+        return (
+            self._maps[0] * scores
+            if len(scores) == 1
+            else np.einsum("rmn,mn->rn", self._maps, scores)
+        )
+
+    def _slopes(self, multipliers: Array) -> Array:
+        if len(multipliers) == 1:
+            return self._maps[0] * multipliers
+        return np.einsum("rmn,rn->mn", self._maps, multipliers)
 
     def pull(self, multipliers: Array) -> Array:
-        return self.linear.pull(np.einsum("rmn,rn->mn", self._maps, multipliers), self._unweighted)
+        return self.linear.pull(self._slopes(multipliers), self._unweighted)
 
     def penalty_gradient(self, x: Array) -> Array:
         return self.linear.penalty(x)[1]
@@ -61,7 +71,7 @@ class LinearMargins:
 
     def dual(self, x: Array, alpha: Array) -> Dual:
         linear = self.linear
-        coef = linear.response.basis.T @ np.einsum("rmn,rn->mn", self._maps, alpha)
+        coef = linear.response.basis.T @ self._slopes(alpha)
         rows = slice(-1 if linear.anchor is not None else None)
         squares = linear.precision[rows] @ np.sum(x.reshape(linear.shape)[rows] ** 2, axis=1)
         return Dual(coef, alpha.sum(axis=0), self.leads(x).min(axis=0), float(np.sqrt(squares)))

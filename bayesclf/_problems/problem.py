@@ -11,6 +11,7 @@ from bayesclf._posterior.laws import Law
 from bayesclf._problems.gram import Gram
 from bayesclf._problems.linear import Linear
 from bayesclf._problems.program import Program
+from bayesclf._solvers.minimize import Minimum
 
 
 @dataclass(frozen=True)
@@ -95,3 +96,4 @@ class Problem:
     log_normaliser: float = 0.0
     lasso: Lasso | None = None
     gram: Gram | None = None
+    near: Minimum | None = None  # the mode of a problem much like ``linear``

@@ -1,23 +1,21 @@
-"""How a row's scores meet its label: one score under a binary loss, or several under a softmax.
+"""How a row's scores meet its target, and the responses that have one score.
 
 Scores are (..., scores, rows), so that the long axis is the contiguous one.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 
 from bayesclf._base import Array
-from bayesclf._data.blocks import row_blocks
-from bayesclf._solvers.quadrature import node_count, normal_nodes, normal_rules
-from bayesclf.losses import Hinge, Logistic, Loss, Squared, _HardMargin
+from bayesclf._problems import logistic
+from bayesclf._solvers.quadrature import normal_rules
+from bayesclf.losses import Logistic, Loss, Squared
 
 Terms = tuple[Array, Array, Array]
+Expansion = tuple[Any, Array, Array | None]
 
 
 class Response(ABC):
@@ -48,10 +46,16 @@ class Response(ABC):
     def curvature(self, y: Array, scores: Array) -> Array:
         """(rows, scores, scores)."""
 
-    def expected(self, y: Array, mean: Array, root: Array, draws: int) -> Terms:
+    def expansion(self, y: Array, scores: Array, weights: Array, curved: bool) -> Expansion:
+        """The weighted sum of ``value``, then ``slope``, and ``curvature`` at least if ``curved``."""
+        curvature = self.curvature(y, scores) if curved else None
+        return self.value(y, scores) @ weights, self.slope(y, scores), curvature
+
+    def expected(self, y: Array, mean: Array, root: Array, draws: int, rough: bool) -> Terms:
         """The means of ``value``, ``slope`` and ``curvature`` over Gaussian scores.
 
         One score is integrated by quadrature, and several over at least ``draws`` fixed draws.
+        ``rough`` allows single precision.
         """
         raise NotImplementedError
 
@@ -59,7 +63,7 @@ class Response(ABC):
         """(..., classes, rows)."""
         raise NotImplementedError
 
-    def predictive(self, mean: Array, root: Array) -> Array:
+    def predictive(self, mean: Array, root: Array, rough: bool = False) -> Array:
         """The log of the mean probability over Gaussian scores, (classes, rows)."""
         raise NotImplementedError
 
@@ -99,8 +103,18 @@ class Binary(Response):
     def curvature(self, y: Array, scores: Array) -> Array:
         return self.loss.curvature(2.0 * y - 1, scores[0])[:, None, None]
 
-    def expected(self, y: Array, mean: Array, root: Array, draws: int) -> Terms:
+    def expansion(self, y: Array, scores: Array, weights: Array, curved: bool) -> Expansion:
+        if type(self.loss) is not Logistic:
+            return super().expansion(y, scores, weights, curved)
+        sign = 2.0 * y - 1
+        total, slope, curvature = logistic.expansion(sign * scores[0], weights)
+        return total, (sign * slope)[None], curvature[:, None, None]
+
+    def expected(self, y: Array, mean: Array, root: Array, draws: int, rough: bool) -> Terms:
         sign, sd = 2.0 * y - 1, np.abs(root[:, 0, 0])
+        if rough and type(self.loss) is Logistic:
+            value, slope, curvature = logistic.rough_means(sign * mean[0], sd)
+            return value, (sign * slope)[None], curvature[:, None, None]
         value, slope, curvature = np.empty((3, len(y)))
         for rows, z, weights in normal_rules(mean[0], sd, self.loss.analytic):
             scores = mean[0, rows] + sd[rows] * z
@@ -117,8 +131,11 @@ class Binary(Response):
         signs = np.array([[-1.0], [1.0]])
         return -self.loss.value(signs, scores)
 
-    def predictive(self, mean: Array, root: Array) -> Array:
+    def predictive(self, mean: Array, root: Array, rough: bool = False) -> Array:
         center, sd = mean[0], np.abs(root[:, 0, 0])
+        if rough and type(self.loss) is Logistic:
+            other = -logistic.rough_means(np.abs(center), sd)[1]
+            return np.log(np.where(center > 0, [other, 1 - other], [1 - other, other]))
         # Integrate the less likely label, whose digits would be lost in 1 - p.
         plug_in = self.log_proba(mean)
         sign = np.where(plug_in[1] < plug_in[0], 1.0, -1.0)
@@ -178,130 +195,6 @@ class Binary(Response):
 
 
 @dataclass(frozen=True)
-class Joint(Response):
-    """One score per class, defined up to a shared constant.
-
-    With ``n_scores = n_classes - 1`` the scores are orthonormal contrasts, which sum to zero.
-    """
-
-    loss: Loss
-    n_classes: int
-    n_scores: int
-
-    @cached_property
-    def basis(self) -> Array:
-        k = self.n_classes
-        return np.eye(k) if self.n_scores == k else contrasts(k)
-
-    def leads(self, y: Array) -> Array:
-        return self.basis.T[y][:, None] - self.basis.T[self._rivals(y).T]
-
-    def _rivals(self, y: Array) -> Array:
-        return (y + np.arange(1, self.n_classes)[:, None]) % self.n_classes
-
-
-@dataclass(frozen=True)
-class Softmax(Joint):
-    def value(self, y: Array, scores: Array) -> Array:
-        return -self.log_proba(scores)[..., y, np.arange(len(y))]
-
-    def slope(self, y: Array, scores: Array) -> Array:
-        # From the other classes' probabilities, whose digits 1 - p would lose.
-        others = _softmax(self.basis.T @ scores)[0] * (y != np.arange(self.n_classes)[:, None])
-        return self.basis @ others - self.basis[:, y] * others.sum(axis=-2, keepdims=True)
-
-    def curvature(self, y: Array, scores: Array) -> Array:
-        p = _softmax(self.basis.T @ scores)[0].T
-        return self._curvature(p[:, :, None] * p[:, None])
-
-    def multipliers(self, y: Array, scores: Array) -> Array:
-        return np.exp(self.log_proba(scores))[self._rivals(y), np.arange(len(y))]
-
-    def _curvature(self, products: Array) -> Array:
-        """diag(p) - ppᵀ from ppᵀ alone, which keeps its digits as one p nears 1."""
-        k = np.arange(self.n_classes)
-        products[:, k, k] = 0.0
-        products[:, k, k] = -products.sum(axis=2)
-        return -self.basis @ products @ self.basis.T
-
-    def expected(self, y: Array, mean: Array, root: Array, draws: int) -> Terms:
-        n, k = len(y), self.n_classes
-        log_total, mean_p, products = np.empty(n), np.empty((n, k)), np.empty((n, k, k))
-        for rows, outputs in self._at_nodes(mean, root, draws):
-            p, log_sum = _softmax(outputs)
-            log_total[rows], mean_p[rows] = log_sum.mean(axis=(1, 2)), p.mean(axis=2)
-            products[rows] = p @ p.swapaxes(1, 2) / p.shape[2]
-        value = log_total - np.sum(self.basis[:, y] * mean, axis=0)
-        return value, self.basis @ mean_p.T - self.basis[:, y], self._curvature(products)
-
-    def log_proba(self, scores: Array) -> Array:
-        return special.log_softmax(self.basis.T @ scores, axis=-2)
-
-    def predictive(self, mean: Array, root: Array) -> Array:
-        result = np.empty((len(root), self.n_classes))
-        for rows, outputs in self._at_nodes(mean, root, 1024):
-            p, log_sum = _softmax(outputs)
-            average = p.mean(axis=2)
-            if average.min() > 1e-280:
-                result[rows] = np.log(average)
-            else:
-                result[rows] = special.logsumexp(outputs - log_sum, axis=2) - np.log(p.shape[2])
-        return result.T
-
-    def _at_nodes(self, mean: Array, root: Array, least: int) -> Iterator[tuple[slice, Array]]:
-        """Class scores (rows, classes, nodes) at fixed draws, block by block."""
-        z = normal_nodes(node_count(self.n_scores, least), self.n_scores)
-        for rows in row_blocks(len(root), len(z) * self.n_classes, cells=60_000):
-            spread = (self.basis.T @ root[rows]).reshape(-1, self.n_scores) @ z.T
-            outputs = spread.reshape(-1, self.n_classes, len(z))
-            outputs += (mean[:, rows].T @ self.basis)[:, :, None]
-            yield rows, outputs
-
-    def observe(self, outputs: Any, y: Any) -> None:
-        import numpyro
-        import numpyro.distributions as dist
-
-        numpyro.sample("y", dist.Categorical(logits=outputs), obs=y)
-
-    def information(self, outputs: Any) -> Any:
-        import jax
-
-        p = jax.nn.softmax(outputs)
-        by_class = p[:, :, None] * (np.eye(self.n_classes) - p[:, None])
-        return self.basis @ by_class @ self.basis.T
-
-
-@dataclass(frozen=True)
-class JointHinge(Joint):
-    """max over k of [k ≠ y] + f_k - f_y: one slack a row (Crammer and Singer 2001)."""
-
-    integrable = False
-
-    def _violations(self, y: Array, scores: Array) -> Array:
-        outputs = self.basis.T @ scores
-        own = outputs[..., y, np.arange(len(y))][..., None, :]
-        return outputs - own + (y != np.arange(self.n_classes)[:, None])
-
-    def value(self, y: Array, scores: Array) -> Array:
-        return self._violations(y, scores).max(axis=-2)
-
-    def slope(self, y: Array, scores: Array) -> Array:
-        worst = self._violations(y, scores).argmax(axis=-2)
-        return self.basis.T[worst].swapaxes(-1, -2) - self.basis[:, y]
-
-    def curvature(self, y: Array, scores: Array) -> Array:
-        return np.zeros((len(y), self.n_scores, self.n_scores))
-
-    def observe(self, outputs: Any, y: Any) -> None:
-        import jax
-        import numpyro
-
-        if y is not None:
-            own = jax.nn.one_hot(y, self.n_classes)
-            numpyro.factor("y", (outputs * own).sum(axis=1) - (outputs + 1 - own).max(axis=1))
-
-
-@dataclass(frozen=True)
 class Continuous(Response):
     """½ (y - f)²: a Normal ``y``. The NumPy methods take the noise to be 1."""
 
@@ -329,14 +222,6 @@ class Continuous(Response):
         numpyro.sample("y", dist.Normal(outputs, self.noise), obs=y)
 
 
-def contrasts(n_classes: int) -> Array:
-    """Orthonormal rows that sum to zero: the ones that NumPyro's ZeroSumTransform uses."""
-    root = np.sqrt(n_classes)
-    basis = np.eye(n_classes - 1, n_classes) - 1 / (root + n_classes)
-    basis[:, -1] = -1 / root
-    return basis
-
-
 def score_roots(covariance: Array, mean: Array | None = None) -> Array:
     """Roots of (rows, scores, scores) covariances.
 
@@ -351,19 +236,3 @@ def score_roots(covariance: Array, mean: Array | None = None) -> Array:
         return (vectors * scaled) @ vectors.swapaxes(1, 2)
     along = np.einsum("nij,in->nj", vectors, mean)[:, None]
     return (vectors * np.where(along < 0, -scaled, scaled))[:, :, ::-1]
-
-
-def _softmax(outputs: Array) -> tuple[Array, Array]:
-    """Probabilities over the second-last axis, and the log of their normaliser."""
-    top = outputs.max(axis=-2, keepdims=True)
-    p = np.exp(outputs - top)
-    total = p.sum(axis=-2, keepdims=True)
-    p /= total
-    return p, top + np.log(total)
-
-
-JOINT_FORMS: dict[type[Loss], Callable[[Loss, int, int], Joint]] = {
-    Logistic: Softmax,
-    Hinge: JointHinge,
-    _HardMargin: JointHinge,
-}

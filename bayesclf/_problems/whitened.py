@@ -1,45 +1,78 @@
-"""A linear problem in the coordinates u of a sampler: x = center + root u."""
+"""A linear problem in the coordinates u of a sampler, x = center + root u, less |u|² / 2."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._problems.linear import Linear
-from bayesclf.losses import MarginLoss
+from bayesclf.losses import Logistic
 
-Batched = Callable[[Array], Array]  # of (chains, size)
+_SINGLE = np.float32
 
 
-def whitened(linear: Linear, center: Array, root: Array) -> tuple[Batched, Batched]:
-    """The energy and its gradient.
+@dataclass
+class Whitened:
+    """A ``Remainder`` for any linear problem."""
 
-    For a margin loss on dense rows, the whitening and the labels' signs are folded into the design
-    once, and the gradient is in float32. The energy, which decides what is accepted, stays exact.
+    linear: Linear
+    center: Array
+    root: Array
+
+    def exact(self, us: Array) -> Array:
+        return self.linear.values(self.center + us @ self.root.T) - np.vecdot(us, us) / 2
+
+    def force(self, us: Array) -> Array:
+        return self.linear.gradients(self.center + us @ self.root.T) @ self.root - us
+
+    def rough(self, us: Array) -> tuple[Array, Array]:
+        return self.exact(us), self.force(us)
+
+
+class WhitenedLogistic(Whitened):
+    """The same in float32, where the exponential is several times faster.
+
+    With t = 1 + exp(-margin), a row's loss is log t and its slope is 1 / t - 1. The whitening, the
+    labels' signs and the weights are folded into the design once. An overflow gives an infinite
+    energy, which the sampler computes again exactly.
     """
-    rows, loss = linear.rows, linear.response.loss
-    if linear.shape[1] > 1 or rows.design.shift is not None or not isinstance(loss, MarginLoss):
-        return (
-            lambda us: linear.values(center + us @ root.T),
-            lambda us: linear.gradients(center + us @ root.T) @ root,
-        )
-    signed = (2.0 * rows.y - 1)[:, None] * rows.design.matrix
-    at_center, forth = signed @ center, np.ascontiguousarray((signed @ root).T)
-    rough_center, rough_forth = at_center.astype(np.float32), forth.astype(np.float32)
-    back = np.ascontiguousarray(forth.T * rows.weights[:, None], dtype=np.float32)
-    base, slope = linear.penalty(center)
-    pull, stiffness = slope @ root, root.T @ linear.add_prior(np.zeros_like(root)) @ root
-    weights = None if np.all(rows.weights == 1) else rows.weights
 
-    def energy(us: Array) -> Array:
-        margins = us @ forth
-        margins += at_center
-        return loss._total(margins, weights) + base + ((us @ stiffness / 2 + pull) * us).sum(axis=1)
+    def __init__(self, linear: Linear, center: Array, root: Array) -> None:
+        super().__init__(linear, center, root)
+        rows = linear.rows
+        against = rows.design.matrix.T * (1 - 2.0 * rows.y)
+        forth, at_center = root.T @ against, center @ against
+        self._forth = np.ascontiguousarray(np.vstack([forth, at_center]), _SINGLE)
+        self._back = np.ascontiguousarray((forth * rows.weights).T, _SINGLE)
+        self._weights = rows.weights.astype(_SINGLE)
+        # Sums of differences from the centre lose fewer digits.
+        self._losses = np.logaddexp(0.0, at_center).astype(_SINGLE)
+        base, slope = linear.penalty(center)
+        self._base, self._prior_pull = base + self._losses @ rows.weights, slope @ root
+        self._pull = self._prior_pull + forth @ rows.weights
+        self._stiffness = root.T @ linear.add_prior(np.zeros_like(root)) @ root - np.eye(len(root))
 
-    def gradient(us: Array) -> Array:
-        margins = us.astype(np.float32) @ rough_forth
-        margins += rough_center
-        slopes = loss.margin_slope(margins).astype(np.float32, copy=False)
-        return slopes @ back + (us @ stiffness + pull)
+    def _odds_plus_one(self, us: Array) -> Array:
+        points = np.empty((len(us), us.shape[1] + 1), _SINGLE)
+        points[:, :-1], points[:, -1] = us, 1.0
+        terms = points @ self._forth
+        np.exp(terms, out=terms)
+        terms += 1
+        return terms
 
-    return energy, gradient
+    def force(self, us: Array) -> Array:
+        terms = self._odds_plus_one(us)
+        return us @ self._stiffness + self._pull - np.reciprocal(terms, out=terms) @ self._back
+
+    def rough(self, us: Array) -> tuple[Array, Array]:
+        terms, spring = self._odds_plus_one(us), us @ self._stiffness
+        losses = np.log(terms)
+        losses -= self._losses
+        value = np.vecdot(spring / 2 + self._prior_pull, us) + self._base + losses @ self._weights
+        return value, spring + self._pull - np.reciprocal(terms, out=terms) @ self._back
+
+
+def whitened(linear: Linear, center: Array, root: Array) -> Whitened:
+    fused = type(linear.response.loss) is Logistic and linear.shape[1] == 1
+    kind = WhitenedLogistic if fused and linear.rows.design.shift is None else Whitened
+    return kind(linear, center, root)

@@ -12,8 +12,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesclf._base import Array, Matrix
-from bayesclf._data.blocks import map_rows
+from bayesclf._data.blocks import row_view, sparse_blocks, with_data
 from bayesclf._solvers.jit import compiled
+
+_AHEAD = 32
 
 
 def passes(
@@ -24,7 +26,8 @@ def passes(
     ``classes`` (classes, scores) turns scores into each class's own. ``variance`` is the prior's.
     """
     (n, d), rng = X.shape, np.random.default_rng(0)
-    lengths = map_rows(lambda block: block.power(2) @ variance, X, X.nnz // n + 1)
+    blocks = (row_view(X, rows) for rows in sparse_blocks(X))
+    lengths = np.concatenate([with_data(block, block.data**2) @ variance for block in blocks])
     stiffness = 0.1 * max(lengths.mean(), 1e-12) * intercept
     alpha = np.zeros((n, len(classes)))
     alpha[np.arange(n), y] = cost
@@ -66,12 +69,22 @@ def _visit(
     gain, change = np.empty(n_classes), np.empty(n_scores)
     distance = np.sum((classes[0] - classes[1]) ** 2)
     kept, worst = 0, 0.0
-    for i in rows:
+    for place, i in enumerate(rows):
+        if place % _AHEAD == 0:
+            # Rows come in random order. Touching several at once overlaps their waits for memory.
+            touched = 0.0
+            for later in rows[place : place + _AHEAD]:
+                touched += alpha[later, 0] + lengths[later] + y[later] + indptr[later]
+            for later in rows[place : place + _AHEAD]:
+                for at in range(indptr[later], indptr[later + 1], 8):
+                    touched += values[at] + indices[at]
+            worst += 0.0 * touched
+        first, last = np.uint64(indptr[i]), np.uint64(indptr[i + 1])
         gain[:] = 1.0
         gain[y[i]] = 0.0
         for s in range(n_scores):
             score = offset[s]
-            for at in range(indptr[i], indptr[i + 1]):
+            for at in range(first, last):
                 score += values[at] * weights[np.uint32(indices[at]), s]
             for k in range(n_classes):
                 gain[k] += classes[k, s] * score
@@ -102,7 +115,7 @@ def _visit(
             if change[s] != 0:
                 flow[s] += change[s]
                 offset[s] += stiffness * change[s]
-                for at in range(indptr[i], indptr[i + 1]):
+                for at in range(first, last):
                     j = np.uint32(indices[at])
                     weights[j, s] += change[s] * values[at] * variance[j]
         if not settled:

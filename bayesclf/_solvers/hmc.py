@@ -1,7 +1,9 @@
 """Hamiltonian Monte Carlo that advances all chains together, with no compile step."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from bayesclf._base import Array
 
 _DIVERGENCE = 1000.0
 _MOST_STEPS = 64
+_QUARTER_TURN = math.pi / 2
 
 
 @dataclass(frozen=True)
@@ -19,76 +22,116 @@ class Chains:
     stats: dict[str, Array]
 
 
-def whitened_hmc(
-    energies: Callable[[Array], Array],
-    forces: Callable[[Array], Array],
-    center: Array,
-    root: Array,
+class Remainder(Protocol):
+    """What an energy adds to |u|² / 2, at points u (chains, size)."""
+
+    def exact(self, us: Array) -> Array: ...
+
+    def force(self, us: Array) -> Array:
+        """The gradient, which may be rough."""
+
+    def rough(self, us: Array) -> tuple[Array, Array]:
+        """The value, perhaps with rounding errors of single precision, and ``force``."""
+
+
+def split_hmc(
+    remainder: Remainder,
+    size: int,
     shape: tuple[int, int, int],
     target_accept: float,
     rng: np.random.Generator,
     advance: Callable[[int], object],
 ) -> Chains:
-    """Sample exp(-energy) in coordinates u, with x = center + root u.
+    """Sample a density that is near a standard normal. ``shape`` is (chains, warmup, draws).
 
-    There the target is near a standard normal, whose orbits decorrelate in a quarter turn. So a
-    path lasts about π/2, jittered against resonance, and only the step size is tuned. ``shape``
-    is (chains, warmup, draws); ``energies`` and its gradient ``forces`` take u as
-    (chains, size). The force may be rough: the exact energy decides what is accepted.
+    The normal's orbits are circles, which are followed exactly; only the remainder is integrated,
+    by kicks (Shahbaba et al. 2014). A quarter turn forgets the start, so a path lasts about that
+    long, and only the number of kicks is tuned. Often one is enough.
+
+    Rough energies settle a path's fate only where their error could not change it.
     """
     n_chains, warmup, draws = shape
-    size = len(center)
-    u = rng.standard_normal((n_chains, size))
-    energy, force = energies(u), forces(u)
-    tuner = _StepSize(min(1.0, 1.2 * size**-0.25), target_accept)
-    kept = np.empty((draws, n_chains, size))
-    names = ("lp", "energy", "acceptance_rate", "diverging", "step_size", "n_steps")
-    stats = np.empty((len(names), draws, n_chains))
+    state = np.empty((3, n_chains, size))  # position, momentum and force
+    state[0] = rng.standard_normal((n_chains, size))
+    tuner = _StepSize(_QUARTER_TURN, target_accept)
+    kept, potentials = np.empty((draws, n_chains, size)), np.empty((draws, n_chains))
+    energies, errors = np.empty((2, draws, n_chains))
+    steps = np.empty((draws, 2))
+    allowances = rng.standard_exponential((warmup + draws, n_chains))
+    durations = (_QUARTER_TURN * rng.uniform(0.8, 1.25, warmup + draws)).tolist()
+    jitters = rng.uniform(0.7, 1.3, warmup + draws).tolist()
+    with np.errstate(all="ignore"):  # a diverging path is rejected
+        slack = _slack(remainder, rng.standard_normal((16, size)))
+        potential, state[2] = remainder.exact(state[0]), remainder.force(state[0])
+        for iteration, allowance in enumerate(allowances):
+            n_steps = math.ceil(durations[iteration] / (tuner.step * jitters[iteration]))
+            step, n_steps = durations[iteration] / n_steps, min(n_steps, _MOST_STEPS)
+            rng.standard_normal(out=state[1])
+            end, new_potential = _path(remainder, state, step, n_steps)
+            before = _orbital(state)
+            change = _orbital(end) - before
+            error = change + (new_potential - potential)
+            if not all(slack < abs(room) < math.inf for room in (allowance - error).tolist()):
+                potential, new_potential = remainder.exact(state[0]), remainder.exact(end[0])
+                error = change + (new_potential - potential)
+                error[~np.isfinite(error + end[2].sum(axis=1))] = np.inf
+            energy, moves = before + potential, error < allowance
+            np.copyto(state, end, where=moves[:, None])
+            np.copyto(potential, new_potential, where=moves)
+            if (at := iteration - warmup) < 0:
+                tuner.update(error, last=at == -1)
+            else:
+                kept[at], potentials[at], energies[at] = state[0], potential, energy
+                errors[at], steps[at] = error, (step, n_steps)
+            advance(n_chains)
+    stats = {
+        "lp": -potentials - np.vecdot(kept, kept) / 2,
+        "energy": energies + np.where(errors < allowances[warmup:], errors, 0.0),
+        "acceptance_rate": np.exp(-np.maximum(errors, 0.0)),
+        "diverging": errors > _DIVERGENCE,
+        "step_size": np.repeat(steps[:, :1], n_chains, axis=1),
+        "n_steps": np.repeat(steps[:, 1:].astype(int), n_chains, axis=1),
+    }
+    return Chains(kept.swapaxes(0, 1), {name: values.T for name, values in stats.items()})
 
-    for iteration in range(-warmup, draws):
-        duration = np.pi / 2 * rng.uniform(0.6, 1.5)
-        n_steps = int(min(max(1, round(duration / tuner.step)), _MOST_STEPS))
-        step = tuner.step * rng.uniform(0.85, 1.1)
-        momentum = rng.standard_normal(u.shape)
-        before = energy + 0.5 * (momentum * momentum).sum(axis=1)
-        new_u, new_force = u, force
-        with np.errstate(all="ignore"):  # a diverging path is rejected below
-            for leap in range(n_steps):
-                momentum -= (step if leap else step / 2) * new_force
-                new_u = new_u + step * momentum
-                new_force = forces(new_u)
-            momentum -= step / 2 * new_force
-            new_energy = energies(new_u)
-            after = new_energy + 0.5 * (momentum * momentum).sum(axis=1)
-            error = np.where(np.isfinite(after), after - before, np.inf)
-        chance = np.exp(-np.maximum(error, 0.0))
-        moves = rng.random(n_chains) < chance
-        u, force = np.where(moves[:, None], new_u, u), np.where(moves[:, None], new_force, force)
-        energy = np.where(moves, new_energy, energy)
-        if iteration < 0:
-            # The harmonic mean lets one struggling chain shorten the step for all.
-            tuner.update(1 / np.mean(1 / np.maximum(chance, 0.05)), last=iteration == -1)
-        else:
-            kept[iteration] = u
-            row = (-energy, np.where(moves, after, before), chance, error > _DIVERGENCE)
-            stats[:4, iteration], stats[4, iteration], stats[5, iteration] = row, step, n_steps
-        advance(n_chains)
 
-    by_name = {name: values.T for name, values in zip(names, stats, strict=True)}
-    by_name["diverging"] = by_name["diverging"].astype(bool)
-    by_name["n_steps"] = by_name["n_steps"].astype(int)
-    return Chains(center + kept.swapaxes(0, 1) @ root.T, by_name)
+def _path(remainder: Remainder, state: Array, step: float, n_steps: int) -> tuple[Array, Array]:
+    """The state after half a kick, turns with whole kicks between, and half a kick."""
+    cos, sin = math.cos(step), math.sin(step)
+    for turn in range(n_steps):
+        push = step if turn else step / 2
+        linear_map = np.array([[cos, sin, -push * sin], [-sin, cos, -push * cos], [0, 0, 0]])
+        state = (linear_map @ state.reshape(3, -1)).reshape(state.shape)
+        if turn < n_steps - 1:
+            state[2] = remainder.force(state[0])
+    potential, state[2] = remainder.rough(state[0])
+    state[1] -= step / 2 * state[2]
+    return state, potential
+
+
+def _orbital(state: Array) -> Array:
+    """The part of the Hamiltonian that a turn conserves."""
+    squares = np.vecdot(state, state)
+    return (squares[0] + squares[1]) / 2
+
+
+def _slack(remainder: Remainder, us: Array) -> float:
+    """Many times the error that rough energies show at some typical points."""
+    errors = np.abs(remainder.rough(us)[0] - remainder.exact(us))
+    return 30 * float(errors.max()) if np.isfinite(errors).all() else math.inf
 
 
 class _StepSize:
-    """Robbins-Monro on the log step, finished by an average of its later values."""
+    """Robbins-Monro on the log of the longest step, finished by an average of its later values."""
 
     def __init__(self, step: float, target: float) -> None:
         self.step, self._target = step, target
         self._log_steps: list[float] = []
 
-    def update(self, acceptance: float, last: bool) -> None:
+    def update(self, errors: Array, last: bool) -> None:
+        # The harmonic mean lets one struggling chain shorten the step for all.
+        acceptance = len(errors) / sum(math.exp(min(max(e, 0.0), 3.0)) for e in errors.tolist())
         gain = 2.0 / (len(self._log_steps) + 4) ** 0.5
-        self._log_steps.append(np.log(self.step) + gain * (acceptance - self._target))
+        self._log_steps.append(math.log(self.step) + gain * (acceptance - self._target))
         recent = self._log_steps[len(self._log_steps) // 2 :] if last else self._log_steps[-1:]
-        self.step = min(float(np.exp(np.mean(recent))), 1.3)
+        self.step = min(math.exp(sum(recent) / len(recent)), 2.5)

@@ -39,6 +39,7 @@ def iterates(problem: Margins, x: Array, cost: Array) -> Iterator[tuple[Array, A
     # Products in proportion to the costs make a weight act as repeats of its row, even where the
     # intercept is not unique. Very uneven products would slow the method down.
     shares = np.minimum(cost, 20 * cost.min())
+    shares /= len(slack) * shares.sum()
     while True:
         yield x, alpha, slack
         try:
@@ -47,11 +48,10 @@ def iterates(problem: Margins, x: Array, cost: Array) -> Iterator[tuple[Array, A
             return
         products = alpha * slack
         _, d_alpha, d_slack, length = step.toward(-products)
-        reached = np.sum((alpha + length * d_alpha) * (slack + length * d_slack))
-        target = (
-            (reached / products.sum()) ** 3 * products.sum() / len(slack) * shares / shares.sum()
-        )
-        d_x, d_alpha, d_slack, length = step.toward(target - products - d_alpha * d_slack)
+        total, second_order = products.sum(), d_alpha * d_slack
+        reached = max((1 - length) * total + length**2 * second_order.sum(), 0.0)
+        target = (reached / total) ** 3 * total * shares
+        d_x, d_alpha, d_slack, length = step.toward(target - products - second_order)
         if not (np.isfinite(d_x).all() and length > 1e-10):
             return
         length *= 0.995
@@ -64,25 +64,34 @@ class _Step:
     def __init__(self, problem: Margins, x: Array, alpha: Array, slack: Array, cost: Array) -> None:
         self.problem, self.alpha, self.slack = problem, alpha, slack
         self.ratio = alpha / slack
-        self.share = self.ratio / self.ratio.sum(axis=0)
+        self.inverse_total = 1 / self.ratio.sum(axis=0)
+        self.share = self.ratio[1:] * self.inverse_total
         self.unspent = cost - alpha.sum(axis=0)
-        self.residual = problem.pull(alpha[1:]) - problem.penalty_gradient(x)
-        blocks, k = -self.ratio[:, None] * self.share, np.arange(len(alpha))
+        self.residual = -problem.penalty_gradient(x)
+        hessian = problem.hessian(self._blocks())
+        diagonal = hessian.diagonal()
+        hessian.flat[:: len(x) + 1] += 1e-14 * diagonal + (diagonal == 0)
+        self.lower = np.linalg.cholesky(hessian)
+
+    def _blocks(self) -> Array:
+        """diag(ratio) - ratio shareᵀ over the rivals. The diagonal is summed, to avoid cancellation."""
+        own = self.ratio[0] * self.share
+        if len(own) == 1:
+            return own[None]
+        blocks, k = -self.ratio[1:, None] * self.share, np.arange(len(own))
         blocks[k, k] = 0.0
-        blocks[k, k] = -blocks.sum(axis=1)  # from the other entries, to avoid cancellation
-        hessian = problem.hessian(blocks[1:, 1:])
-        diagonal = np.diag(hessian)
-        self.lower = np.linalg.cholesky(hessian + np.diag(1e-14 * diagonal + (diagonal == 0)))
+        blocks[k, k] = own - blocks.sum(axis=1)
+        return blocks
 
     def toward(self, change: Array) -> tuple[Array, Array, Array, float]:
         """The step that changes α·slack by ``change``, and the longest share of it that is feasible."""
         push = change / self.slack
         excess = push.sum(axis=0) - self.unspent
-        d_x = cholesky_solve(
-            self.lower, self.residual + self.problem.pull((push - self.share * excess)[1:])
-        )
-        moved = np.vstack([np.zeros(len(excess)), self.problem.leads(d_x)])
-        d_slack = moved + excess / self.ratio.sum(axis=0) - np.sum(self.share * moved, axis=0)
+        pulled = self.problem.pull(self.alpha[1:] + push[1:] - self.share * excess)
+        d_x = cholesky_solve(self.lower, self.residual + pulled)
+        moved, d_slack = self.problem.leads(d_x), np.empty_like(push)
+        d_slack[0] = excess * self.inverse_total - (self.share * moved).sum(axis=0)
+        np.add(moved, d_slack[0], out=d_slack[1:])
         d_alpha = push - self.ratio * d_slack
-        fastest = max(np.max(-d_slack / self.slack), np.max(-d_alpha / self.alpha), 1.0)
+        fastest = -min((d_slack / self.slack).min(), (d_alpha / self.alpha).min(), -1.0)
         return d_x, d_alpha, d_slack, 1 / fastest

@@ -11,10 +11,10 @@ SINGULAR = 1e-13  # share of a coordinate's curvature that must be its own
 def cholesky(matrix: Array) -> Array | None:
     """The lower Cholesky factor, or None where the matrix is not safely positive definite."""
     try:
-        lower = np.linalg.cholesky(matrix)
+        lower = np.linalg.cholesky(matrix.T)  # it is symmetric, and LAPACK reads by columns
     except np.linalg.LinAlgError:
         return None
-    return lower if np.all(np.diag(lower) ** 2 > SINGULAR * np.diag(matrix)) else None
+    return lower if (lower.diagonal() ** 2 > SINGULAR * matrix.diagonal()).all() else None
 
 
 def cholesky_solve(lower: Array, right: Array) -> Array:

@@ -12,21 +12,24 @@ import numpy as np
 from scipy import optimize
 
 from bayesclf._base import Array
-from bayesclf._solvers.linalg import descent_solve
 
 Objective = Callable[[Array], tuple[float, Array]]
 
-_ROUNDING = 8 * np.finfo(float).eps
+ROUNDING = 8 * np.finfo(float).eps
 
 
 @dataclass(frozen=True)
 class Minimum:
-    """Where a minimiser stopped. ``history`` starts with the objective at the first point."""
+    """Where a minimiser stopped. ``history`` starts with the objective at the first point.
+
+    ``lower`` is the Cholesky factor of the Hessian within the tolerance of ``x``, if one was made.
+    """
 
     x: Array
     history: Array
     converged: bool
     solver: str
+    lower: Array | None = None
 
     @property
     def value(self) -> float:
@@ -50,28 +53,6 @@ def gradient_descent(
         step, x, value, gradient = found
         history.append(value)
     return Minimum(x, np.array(history), bool(np.abs(gradient).max() <= tol * unit), "gd")
-
-
-def newton(
-    objective: Objective, hessian: Callable[[Array], Array], x: Array, tol: float, max_iter: int
-) -> Minimum:
-    """Damped Newton. Where the Hessian is not positive definite its absolute value is used."""
-    value, gradient = objective(x)
-    history, converged = [value], False
-    while len(history) <= max_iter and not converged:
-        direction = -descent_solve(hessian(x), gradient)
-        decrement = -gradient @ direction
-        converged = bool(decrement <= tol**2)
-        if decrement <= _ROUNDING * abs(value):
-            # The gain is below what the objective can show, but the step is still accurate.
-            return Minimum(x + direction, np.array([*history, value]), True, "newton")
-        found = armijo(objective, x, value, gradient, direction, 1.0)
-        if found is None:
-            converged = bool(decrement <= max(tol**2, 1e-11 * (1 + abs(value))))
-            break
-        _, x, value, gradient = found
-        history.append(value)
-    return Minimum(x, np.array(history), converged, "newton")
 
 
 def lbfgs(objective: Objective, x: Array, tol: float, max_iter: int, unit: float = 1.0) -> Minimum:
@@ -99,16 +80,28 @@ def lbfgs(objective: Objective, x: Array, tol: float, max_iter: int, unit: float
 
 
 def armijo(
-    objective: Objective, x: Array, value: float, gradient: Array, direction: Array, step: float
+    objective: Objective,
+    x: Array,
+    value: float,
+    gradient: Array,
+    direction: Array,
+    step: float,
+    noise: float = 0.0,
 ) -> tuple[float, Array, float, Array] | None:
-    """Halve ``step`` until the objective falls by a fixed share of what its slope promises."""
+    """Halve ``step`` until the objective falls by a fixed share of what its slope promises.
+
+    Where the values differ by less than their ``noise``, the slopes decide (Hager and Zhang 2005).
+    """
     slope = gradient @ direction
     for _ in range(200):
-        if not -step * slope > _ROUNDING * abs(value) / 8:
+        if not -step * slope > ROUNDING * abs(value) / 8:
             break
         trial = x + step * direction
         new_value, new_gradient = objective(trial)
-        enough = -np.inf < new_value <= value + 0.1 * step * slope
+        if abs(new_value - value) < noise:
+            enough = new_gradient @ direction <= -0.8 * slope
+        else:
+            enough = -np.inf < new_value <= value + 0.1 * step * slope
         if enough and np.isfinite(new_gradient).all():
             return step, trial, new_value, new_gradient
         step /= 2

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from bayesclf._base import Array
+from bayesclf._data.blocks import row_blocks
 from bayesclf._solvers.jit import compiled
 
-CACHE_CELLS = 32_000_000  # 256 MB
+CACHE_BYTES = 256_000_000
 _WORKING = 1024
 
 
@@ -20,8 +21,9 @@ class RowCache:
     """The most recently used rows of a Gram matrix, in bounded memory."""
 
     def __init__(self, compute: Callable[[Array], Array], n: int) -> None:
-        self.capacity = min(n, max(8, CACHE_CELLS // n))
-        self._compute, self._rows = compute, np.zeros((self.capacity, n))
+        dtype = compute(np.zeros(1, dtype=int)).dtype
+        self.capacity = min(n, max(8, CACHE_BYTES // (n * dtype.itemsize)))
+        self._compute, self._rows = compute, np.zeros((self.capacity, n), dtype)
         self._slot, self._owner = np.full(n, -1), np.full(self.capacity, -1)
         self._used, self._clock = np.zeros(self.capacity), 0
 
@@ -34,20 +36,25 @@ class RowCache:
             slots = np.argsort(self._used)[: len(new)]
             self._slot[self._owner[slots][self._owner[slots] >= 0]] = -1
             self._slot[new], self._owner[slots], self._used[slots] = slots, new, self._clock
-            self._rows[slots] = self._compute(new)
+            for part in row_blocks(len(new), len(self._slot)):
+                self._rows[slots[part]] = self._compute(new[part])
         return _combine(self._rows, self._slot[rows], factors)
 
 
 def rounds(
-    block: Callable[[Array, Array | None], Array],
+    among: Callable[[Array], Array],
+    whole_rows: Callable[[Array], Array],
     y: Array,
     cost: Array,
     ridge: Array,
     intercept: bool,
 ) -> Iterator[tuple[Array, Array]]:
-    """Yield β and Kβ after each round, until none moves. ``block(a, b)`` is K[a, b], or K[a]."""
+    """Yield β and Kβ after each round, until none moves. The functions give K[a, a] and K[a].
+
+    The caller may correct Kβ in place.
+    """
     n = len(y)
-    cache = RowCache(lambda rows: block(rows, None), n)
+    cache = RowCache(whole_rows, n)
     lower, upper = np.where(y > 0, 0.0, -cost), np.where(y > 0, cost, 0.0)
     beta, scores, moved = np.zeros(n), np.zeros(n), np.empty(0, dtype=int)
     size = min(_WORKING, cache.capacity)
@@ -61,7 +68,8 @@ def rounds(
             up = np.argpartition(np.where(beta < upper, -residual, np.inf), share)[:share]
             down = np.argpartition(np.where(beta > lower, residual, np.inf), share)[:share]
             rows = np.unique(np.concatenate([free, up, down]))
-        gram = np.ascontiguousarray(block(rows, rows)) + np.diag(ridge[rows])
+        gram = np.ascontiguousarray(among(rows), dtype=float)
+        gram.flat[:: len(rows) + 1] += ridge[rows]
         new = beta[rows]
         _solve(
             gram,

@@ -30,7 +30,7 @@ from bayesclf._models.naive_bayes.model import NaiveBayesModel, NaiveBayesPredic
 from bayesclf._posterior import gaussian, laws, results
 from bayesclf._posterior.posterior import Posterior
 from bayesclf._posterior.regression import RegressionLaw
-from bayesclf._problems import response
+from bayesclf._problems import joint, response
 from bayesclf.kernels._features import KernelFeatures
 
 ESTIMATORS: dict[str, Any] = {
@@ -69,8 +69,8 @@ RECORDS: dict[str, Any] = {
     "basis.rows": basis.RowSpace,
     "basis.kernel": KernelFeatures,
     "response.binary": response.Binary,
-    "response.softmax": response.Softmax,
-    "response.hinge": response.JointHinge,
+    "response.softmax": joint.Softmax,
+    "response.hinge": joint.JointHinge,
     "response.normal": response.Continuous,
     "posterior": Posterior,
     "diagnostics": results.Diagnostics,

@@ -1,6 +1,7 @@
 """A linear problem's energy averaged over a Gaussian. It needs only each row's score, by quadrature."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -8,9 +9,13 @@ from bayesclf._base import Array
 from bayesclf._posterior.gaussian import Blocks, Full, Gaussian
 from bayesclf._problems.curvature import Curvature
 from bayesclf._problems.linear import Linear, Rows
-from bayesclf._problems.response import Terms, score_roots
+from bayesclf._problems.response import Expansion, Terms, score_roots
 from bayesclf._solvers.linalg import cholesky, inverse_root
-from bayesclf._solvers.minimize import Minimum, lbfgs, newton
+from bayesclf._solvers.minimize import Minimum, Objective, lbfgs
+from bayesclf._solvers.newton import Hessian, in_one_pass, newton
+
+_DRAWS = 128
+_MOST_ROUGH_WEIGHT = 1e6  # beyond it, errors of single precision near a standard error's 1e-4
 
 
 @dataclass
@@ -19,24 +24,29 @@ class Expected:
 
     linear: Linear
     roots: Array
-    draws: int = 128
+    draws: int = _DRAWS
+    may_be_rough: bool = True
     _last: tuple[Array, Terms] | None = field(init=False, default=None)
+
+    @property
+    def rough(self) -> bool:
+        return self.may_be_rough and _allows_rough(self.linear)
 
     def _terms(self, x: Array) -> Terms:
         if self._last is None or self._last[0] is not x:
             linear = self.linear
-            self._last = (
-                x,
-                linear.response.expected(linear.rows.y, linear.scores(x), self.roots, self.draws),
-            )
+            y, scores = linear.rows.y, linear.scores(x)
+            self._last = x, linear.response.expected(y, scores, self.roots, self.draws, self.rough)
         return self._last[1]
 
     def energy(self, x: Array) -> tuple[float, Array]:
+        linear = self.linear
         with np.errstate(over="ignore", invalid="ignore"):
-            (losses, slopes, _), (value, gradient) = self._terms(x), self.linear.penalty(x)
-            return float(value + losses @ self.linear.rows.weights), gradient + self.linear.pull(
-                slopes
-            )
+            (losses, slopes, _), (value, gradient) = self._terms(x), linear.penalty(x)
+            return float(value + losses @ linear.rows.weights), gradient + linear.pull(slopes)
+
+    def slope(self, x: Array) -> Array:
+        return self._terms(x)[1]
 
     def curvature(self, x: Array) -> Array:
         return self._terms(x)[2]
@@ -44,68 +54,57 @@ class Expected:
     def hessian(self, x: Array) -> Array:
         return self.linear.add_prior(self.linear.gram(self.curvature(x)))
 
-    def minimum(self, x: Array, tol: float) -> Minimum:
+    def minimum(self, x: Array, tol: float, lower: Array | None = None) -> Minimum:
+        """``lower`` is the Cholesky factor of a like Hessian."""
         if self.linear.suits_newton:
-            return newton(self.energy, self.hessian, x, tol, 200)
-        return lbfgs(self.energy, x, tol, 2000, self.linear.unit)
+            return _newton(self.linear, self.energy, self.hessian, x, tol, lower, self.rough)
+        return lbfgs(self.energy, x, tol / 30, 2000, self.linear.unit)
 
 
-@dataclass
-class _ExpectedByBlock:
-    """The same with nothing kept per row: one pass gives the value, gradient and Hessian."""
+def _allows_rough(linear: Linear) -> bool:
+    """SciPy's L-BFGS needs exact values."""
+    return linear.suits_newton and linear.rows.total_weight <= _MOST_ROUGH_WEIGHT
 
-    linear: Linear
-    mode: Array
-    covariance: Full | Blocks
-    temperature: float
-    _hessian: Array = field(init=False)
 
-    def energy(self, x: Array) -> tuple[float, Array]:
-        linear, mode, covariance, temperature = (
-            self.linear,
-            self.mode,
-            self.covariance,
-            self.temperature,
-        )
-
-        def of(rows: Rows) -> Array:
-            roots = score_roots(
-                temperature * covariance.of_scores(rows.design), linear.scores(mode, rows)
-            )
-            losses, slopes, bends = linear.response.expected(
-                rows.y, linear.scores(x, rows), roots, Expected.draws
-            )
-            return np.concatenate(
-                [
-                    [losses @ rows.weights],
-                    linear.pull(slopes, rows),
-                    linear.gram(bends, rows).ravel(),
-                ]
-            )
-
-        loss, slope, bend = np.split(linear.rows.total(of), [1, 1 + linear.size])
-        self._hessian = linear.add_prior(bend.reshape(linear.size, -1).copy())
-        value, gradient = linear.penalty(x)
-        return float(value + loss[0]), gradient + slope
-
-    def minimum(self, x: Array, tol: float) -> Minimum:
-        # Newton's method asks for the Hessian only at the point that it last evaluated.
-        return newton(self.energy, lambda _: self._hessian, x, tol, 200)
+def _newton(
+    linear: Linear,
+    energy: Objective,
+    hessian: Hessian,
+    x: Array,
+    tol: float,
+    lower: Array | None,
+    rough: bool,
+) -> Minimum:
+    # Averaging over draws makes a gradient dearer, and a Hessian no dearer.
+    reuse = linear.reuse if linear.shape[1] == 1 else max(1, linear.reuse // 6)
+    noise = 1e-6 * linear.rows.total_weight * rough
+    options: dict[str, Any] = {"reuse": reuse, "lower": lower, "noise": noise}
+    return newton(energy, hessian, x, tol, 200 * reuse, confirm=False, **options)
 
 
 def corrected_mean(
     linear: Linear, mode: Minimum, curvature: Curvature, temperature: float
 ) -> Minimum | None:
     """None where a loss that grows exponentially makes the Gaussian's far tail all that counts."""
-    expected: Expected | _ExpectedByBlock
+    ceiling, tol = 1e4 * (abs(mode.value) + linear.rows.total_weight), 1e-2
     if linear.is_local:
         roots = score_roots(temperature * curvature.row_covariance, linear.scores(mode.x))
         expected = Expected(linear, roots)
-    else:
-        expected = _ExpectedByBlock(linear, mode.x, curvature.covariance, temperature)
-    if not expected.energy(mode.x)[0] < 1e4 * (abs(mode.value) + linear.rows.total_weight):
-        return None
-    return expected.minimum(mode.x, 1e-4)
+        usable = expected.energy(mode.x)[0] < ceiling
+        return expected.minimum(mode.x, tol, mode.lower) if usable else None
+
+    covariance, rough = curvature.covariance, _allows_rough(linear)
+
+    def terms(rows: Rows, scores: Array) -> Expansion:
+        """With nothing kept per row."""
+        spread = temperature * covariance.of_scores(rows.design)
+        roots = score_roots(spread, linear.scores(mode.x, rows))
+        losses, slopes, bends = linear.response.expected(rows.y, scores, roots, _DRAWS, rough)
+        return losses @ rows.weights, slopes, bends
+
+    energy, hessian = in_one_pass(lambda x: linear.summed(x, terms, curved=True))
+    usable = energy(mode.x)[0] < ceiling
+    return _newton(linear, energy, hessian, mode.x, tol, mode.lower, rough) if usable else None
 
 
 def variational_gaussian(
@@ -119,7 +118,8 @@ def variational_gaussian(
     """
     rows, m = linear.rows, linear.shape[1]
     prior = linear.add_prior(np.zeros((linear.size,) * 2)) if full else None
-    draws = 128 if tol >= 0.05 else 4096 if m <= 3 else 512  # few classes can afford many
+    rough = tol >= 0.05
+    draws = _DRAWS if rough else 4096 if m <= 3 else 512  # few classes can afford many
     prior_diagonal = np.repeat(linear.prior_diagonal(), m)
     squared = None if full else rows.design.squared()
 
@@ -138,16 +138,16 @@ def variational_gaussian(
         else:
             sd = precision**-0.5
             covariance, trace = Blocks.diagonal(sd), prior_diagonal @ sd**2
-        expected = Expected(linear, score_roots(covariance.of_scores(rows.design)), draws)
-        mean = expected.minimum(x, max(tol, 1e-6) ** 0.5 if linear.suits_newton else tol)
+        expected = Expected(linear, score_roots(covariance.of_scores(rows.design)), draws, rough)
+        mean = expected.minimum(x, max(tol, 1e-6) ** 0.5 if linear.suits_newton else 30 * tol)
         entropy = np.log(sd).sum() + linear.size / 2 * np.log(2 * np.pi * np.e)
         target = precision_for(expected.curvature(mean.x))
         gap = root.T @ (target - precision) @ root if full else target / precision - 1
-        value = mean.value + trace / 2 - entropy
+        value = expected.energy(mean.x)[0] + trace / 2 - entropy
         return _State(Gaussian(mean.x, covariance), precision, target, value, np.linalg.norm(gap))
 
     unit_scores = np.broadcast_to(np.eye(m), (len(rows.y), m, m))
-    at_start = Expected(linear, unit_scores).curvature(start)
+    at_start = Expected(linear, unit_scores, _DRAWS, rough).curvature(start)
     state = step(precision_for(at_start if linear.response.loss.convex else unit_scores / 8), start)
     history, share, goal = [state.value], 1.0, tol * np.sqrt(linear.size)
     for _ in range(max_iter):

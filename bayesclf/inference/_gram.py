@@ -1,7 +1,8 @@
 """The mode of a kernel SVM, found and proved in its dual."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -12,6 +13,8 @@ from bayesclf._problems.gram import Gram
 from bayesclf._problems.linear import Linear
 from bayesclf._solvers.minimize import Minimum
 from bayesclf.inference._hinge import INSEPARABLE, Solution, hinge_mode, relative_gap
+
+_MOST_RECOMPUTED = 5000  # rows
 
 
 def gram_mode(
@@ -29,12 +32,24 @@ def gram_mode(
     goal, promise = (1e-12 if len(sign) <= 1000 else 1e-6, 1e-6) if tol is None else (tol, tol)
     history, beta = [float(weights.sum())], np.zeros(len(sign))
     budget = max_iter or max(500, len(sign) // 10)
-    for beta, scores in islice(rounds(gram.block, sign, cost, ridge, gram.intercept), budget):
-        value, bound, _, _ = _certificate(gram, beta, scores)
+    single = len(sign) > _MOST_RECOMPUTED and not loss._hard and gram.suits_single()
+    whole_rows, refinement = gram.rows_maker(None, single), _Refinement(gram, goal)
+
+    def among(rows: Array) -> Array:
+        return gram.rows_maker(rows, single)(rows)
+
+    for beta, scores in islice(
+        rounds(among, whole_rows, sign, cost, ridge, gram.intercept), budget
+    ):
+        value, bound, offset, _ = _certificate(gram, beta, scores)
+        if single and refinement.corrects(beta, scores, offset, value, bound):
+            value, bound, _, _ = _certificate(gram, beta, scores)
         history.append(value)
         if (relative_gap(value, bound) or 0.0) <= goal:
             break
-    if len(sign) <= 5000:  # large kernel values leave rounding error in the running scores
+    if (
+        len(sign) <= _MOST_RECOMPUTED
+    ):  # large kernel values leave rounding error in the running scores
         scores = gram.scores(beta[None])[0]
     value, bound, offset, stretch = _certificate(gram, beta, scores)
     if not np.isfinite(value):
@@ -46,6 +61,36 @@ def gram_mode(
     )
     found = Minimum(np.array([offset]), np.array([*history[:-1], value]), gap <= promise, "smo")
     return Solution(found, dual, gap)
+
+
+@dataclass
+class _Refinement:
+    """Makes the gap of a fit in float32 a true one, by computing the scores that count exactly.
+
+    Later steps are small, and so are their errors. Those are estimated from the last correction.
+    """
+
+    gram: Gram
+    goal: float
+    _exact_at: Any = 0.0  # β at the last correction
+    _error_per_step: float | None = None
+
+    def corrects(
+        self, beta: Array, scores: Array, offset: float, value: float, bound: float
+    ) -> bool:
+        """Whether it was time to correct ``scores``, in place."""
+        gap, step = relative_gap(value, bound) or 0.0, float(np.linalg.norm(beta - self._exact_at))
+        if self._error_per_step is None:
+            due = gap <= 100 * self.goal
+        else:
+            due = gap <= self.goal < 10 * self._error_per_step * step / value
+        if due:
+            margins = (2.0 * self.gram.y - 1) * (scores + offset)
+            rows = np.flatnonzero((beta != 0) | (margins < 1.02))
+            exact = self.gram.scores(beta[None], rows)[0]
+            error = float(self.gram.weights[rows] @ np.abs(exact - scores[rows]))
+            scores[rows], self._exact_at, self._error_per_step = exact, beta.copy(), error / step
+        return due
 
 
 def _certificate(gram: Gram, beta: Array, scores: Array) -> tuple[float, float, float, float]:

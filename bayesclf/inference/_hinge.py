@@ -64,8 +64,10 @@ def _by_interior_point(linear: Linear, cost: Array, tol: float | None, max_iter:
             x, leads = x / leads.min(), np.ones(len(cost))
         value = float(linear.penalty(x)[0] + cost @ np.maximum(1 - leads, 0))
         history.append(value)
-        estimate = float(np.sum(alpha * slack)) / max(value, 1e-3 if bound is None else 1e-300)
-        if bound is not None and (estimate < 100 * promise or len(history) in (1, max_iter + 1)):
+        estimate = float((alpha * slack).sum()) / max(value, 1e-3 if bound is None else 1e-300)
+        proved = (relative_gap(value, bound) or 0) <= promise
+        due = estimate <= (goal if proved else 10 * promise) or len(history) in (1, max_iter + 1)
+        if bound is not None and due:
             found = margins.dual_value(alpha[1:], cost)
             bound = None if found is None else max(bound, found)
         if best is None or value <= best[0] * (1 + 1e-10):

@@ -73,7 +73,10 @@ class Laplace(GaussianEngine):
             require_small(density, "On the NumPyro path, Laplace", "Use VI('diagonal') or 'mcmc'.")
         if self.temperature != 1 and not isinstance(density, Linear):
             raise UnsupportedError("A temperature needs the fast path of a linear model.")
-        mode = auto.run(density, density.start(rng), 1e-6, auto.max_iter)
+        if isinstance(density, Linear):
+            mode = density.minimum(problem.near)
+        else:
+            mode = auto.run(density, density.start(rng), 1e-6, auto.max_iter)
         require_proper(problem, mode.x if mode.converged else None)
         tempered = None
         if isinstance(density, Linear):
@@ -95,7 +98,7 @@ class Laplace(GaussianEngine):
     def _linear(
         self, linear: Linear, mode: Minimum, notes: Notes
     ) -> tuple[Minimum, Gaussian, tuple[Array, float] | None]:
-        if (curvature := curvature_at(linear, mode.x)) is None:
+        if (curvature := curvature_at(linear, mode)) is None:
             raise _singular(linear, mode.x)
         covariance, tempered = curvature.covariance, None
         notes += [BY_COLUMN_NOTE] if linear.size > MOST_DENSE else []

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,7 @@ from bayesclf._problems.linear import MOST_DENSE, Linear
 from bayesclf._problems.problem import Density, Problem
 from bayesclf._problems.whitened import whitened
 from bayesclf._solvers.bridge import bridge_sampling
-from bayesclf._solvers.hmc import Chains, whitened_hmc
+from bayesclf._solvers.hmc import Chains, split_hmc
 from bayesclf._solvers.mixing import r_hat_and_ess
 from bayesclf.errors import InferenceWarning
 from bayesclf.inference._engine import Engine, Notes, require_proper
@@ -59,7 +59,7 @@ class MCMC(Engine):
     chains : independent chains.
     progress : True, False, or "auto" for a bar on standard error once a run has taken 5 seconds.
     target_accept : the acceptance rate that sets the step size. Raise it against divergences.
-        Default: 0.85, and 0.99 for the horseshoe.
+        Default: 0.85 for NUTS, 0.99 for the horseshoe, and 0.9 for the NumPy sampler.
     backend : "numpyro" forces NUTS.
     """
 
@@ -100,7 +100,7 @@ class MCMC(Engine):
         what = f"{self.chains * self.draws:,} draws of {density.size:,} parameters"
         check_size(2 * self.chains * self.draws * density.size, what, "Use fewer, or 'laplace'.")
         if isinstance(density, Linear) and problem.traits.smooth and density.size <= MOST_DENSE:
-            run = self._sample("hmc", partial(_hmc, density), 150, accept, rng)
+            run = self._sample("hmc", partial(_hmc, density), 150, self.target_accept or 0.9, rng)
             # Short chains fail the checks under any sampler, so only poor mixing is its fault.
             total = self.chains * self.draws
             if run.faults and (run.divergences or total >= 4000 or not run.ess > 0.1 * total):
@@ -191,5 +191,6 @@ def _hmc(
     # A few variational steps whiten a skewed posterior better than the curvature at its mode.
     _, gaussian = variational_gaussian(linear, linear.start(), True, tol=0.05, max_iter=10)
     root = gaussian.covariance.color(np.eye(linear.size)).T
-    energy, force = whitened(linear, gaussian.mean, root)
-    return whitened_hmc(energy, force, gaussian.mean, root, shape, target_accept, rng, advance)
+    remainder = whitened(linear, gaussian.mean, root)
+    white = split_hmc(remainder, linear.size, shape, target_accept, rng, advance)
+    return replace(white, positions=gaussian.mean + white.positions @ root.T)

@@ -11,6 +11,7 @@ from bayesclf._problems.problem import Density
 from bayesclf._solvers import minimize
 from bayesclf._solvers.linalg import descent_solve
 from bayesclf._solvers.minimize import Minimum
+from bayesclf._solvers.newton import newton
 from bayesclf.errors import UnsupportedError
 
 
@@ -30,7 +31,7 @@ def require_small(density: Density, method: str, remedy: str) -> None:
 
 def _newton(density: Density, x: Array, tol: float, max_iter: int) -> Minimum:
     require_small(density, "Newton's method", "Use optimizer='lbfgs'.")
-    return minimize.newton(density.energy, density.hessian, x, tol, max_iter)
+    return newton(density.energy, density.hessian, x, tol, max_iter)
 
 
 def _lbfgs(density: Density, x: Array, tol: float, max_iter: int) -> Minimum:
@@ -43,9 +44,7 @@ def _gradient_descent(density: Density, x: Array, tol: float, max_iter: int) -> 
 
 def _automatic(density: Density, x: Array, tol: float, max_iter: int) -> Minimum:
     if isinstance(density, Linear):
-        if density.suits_newton:
-            return _newton(density, x, tol, min(max_iter, 200))
-        return _lbfgs(density, x, tol, max_iter)
+        return density.minimum(None, tol, max_iter)
     # L-BFGS copes with a non-convex start, and Newton with whatever scales the program has.
     rough = _lbfgs(density, x, tol, max_iter)
     left = min(max_iter - rough.n_iter, 100)

@@ -59,14 +59,15 @@ class _Mode(Engine):
             solution.minimum,
             problem.traits.smooth and density.size <= MOST_DENSE,
         )
-        hessian = density.hessian(found.x) if has_curvature else None
-        notes = Notes()
+        lower, hessian, notes = found.lower, None, Notes()
+        if has_curvature and (lower is None or density is not problem.linear):
+            lower = cholesky(hessian := density.hessian(found.x))
         converged = self._judge(problem, density, found, hessian, notes)
         if not converged and not notes:
             notes.warn(unconverged(found), ConvergenceWarning)
 
         gaussian = sd = None
-        if hessian is not None and not notes and (lower := cholesky(hessian)) is not None:
+        if lower is not None and not notes:
             root = inverse_root(lower)
             gaussian = Gaussian(found.x, Full(root))
             sd = None if density is problem.linear else _delta_method(density, found.x, root)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesclf._base import Array, Configured, Matrix, check_number
-from bayesclf._data.blocks import check_size, map_rows
+from bayesclf._data.blocks import BLOCK_CELLS, check_size, map_rows, row_blocks, threaded
 from bayesclf._data.items import Inputs
 
 AUTO = "auto"
@@ -52,11 +52,35 @@ class Kernel(Configured):
     def _blocked(self, X: Matrix, Z: Matrix) -> Array:
         n, m = X.shape[0], Z.shape[0]
         check_size(n * m, f"A Gram matrix of {n:,} by {m:,}", "Use a low rank.")
+        return map_rows(self._against(Z), X, m)
+
+    def _times(self, X: Matrix, Z: Matrix, right: Array) -> Array:
+        """k(X, Z) @ right, without the whole Gram matrix."""
+        against, result = self._against(Z), np.empty((X.shape[0], right.shape[1]))
+
+        def fill(rows: slice) -> None:
+            result[rows] = against(X[rows]) @ right
+
+        blocks = row_blocks(X.shape[0], Z.shape[0], cells=BLOCK_CELLS // 2)
+        list((threaded if self._is_built_in else map)(fill, blocks))
+        return result
+
+    def _against(self, Z: Matrix, single: bool = False) -> Callable[[Matrix], Array]:
+        """k(·, Z) for blocks of rows, checked to be finite. ``single`` allows float32."""
         with np.errstate(over="ignore", invalid="ignore"):
-            gram = map_rows(lambda X: self.gram(X, Z), X, m)
-        if not np.isfinite(gram.sum()):
+            gram_of = self._prepared(Z, single)
+
+        def checked(X: Matrix) -> Array:
+            with np.errstate(over="ignore", invalid="ignore"):
+                if np.isfinite((gram := gram_of(X)).sum()):
+                    return gram
             raise ValueError(f"{self!r} gives NaN or infinity on these rows. Rescale the columns.")
-        return gram
+
+        return checked
+
+    def _prepared(self, Z: Matrix, single: bool) -> Callable[[Matrix], Array]:
+        """``gram``, with any work on Z alone done once."""
+        return lambda X: self.gram(X, Z)
 
     @property
     def _children(self) -> list["Kernel"]:
@@ -65,6 +89,12 @@ class Kernel(Configured):
             v for value in values for v in (value if isinstance(value, list | tuple) else [value])
         ]
         return [value for value in flat if isinstance(value, Kernel)]
+
+    @property
+    def _is_built_in(self) -> bool:
+        """Whether it runs none of the user's code, which may not be safe on threads."""
+        own = type(self).__module__.startswith("bayesclf.") and not hasattr(self, "function")
+        return own and all(child._is_built_in for child in self._children)
 
     @property
     def _known_valid(self) -> bool:

@@ -8,7 +8,6 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesclf._base import Array, Matrix, check_number
-from bayesclf._data.blocks import map_rows
 from bayesclf._data.items import Inputs
 from bayesclf.errors import InferenceWarning, _warn
 from bayesclf.kernels._algebra import Kernel
@@ -82,9 +81,7 @@ class KernelFeatures:
         return cls(kernel, kernel._compact(X), mix, " ".join(notes) or None)
 
     def mapped(self, X: Matrix) -> Array:
-        return map_rows(
-            lambda X: self.kernel._blocked(X, self.centres) @ self.mix, X, len(self.mix)
-        )
+        return self.kernel._times(X, self.centres, self.mix)
 
     def features(self, X: Matrix, differences: bool = False) -> tuple[Array, Array]:
         inside = self.mapped(X)

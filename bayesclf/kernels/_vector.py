@@ -1,5 +1,6 @@
 """Kernels on rows of numbers."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -134,13 +135,31 @@ class RBF(_OnVectors):
         return X @ sparse.diags_array(root) if sparse.issparse(X) else (X - origin) * root
 
     def gram(self, X: Matrix, Z: Matrix) -> Array:
+        return self._from(Z, np.float64)(X)
+
+    def _prepared(self, Z: Matrix, single: bool) -> Callable[[Matrix], Array]:
+        if type(self) is not RBF:  # a subclass may have another formula
+            return super()._prepared(Z, single)
+        return self._from(Z, np.float32 if single else np.float64)
+
+    def _from(self, Z: Matrix, dtype: Any) -> Callable[[Matrix], Array]:
         # Distances from inner products cancel unless the origin is among the rows.
-        origin = 0.0 if sparse.issparse(X) or sparse.issparse(Z) else Z[0]
-        X, Z = self._stretched(X, origin), self._stretched(Z, origin)
-        exponent = safe_sparse_dot(2 * X, Z.T, dense_output=True)
-        exponent -= row_norms(X, squared=True)[:, None]
-        exponent -= row_norms(Z, squared=True)
-        return np.exp(np.clip(exponent, -700, 0, out=exponent), out=exponent)
+        origin = 0.0 if sparse.issparse(Z) else Z[0]
+        right, least = (
+            self._stretched(Z, origin).astype(dtype, copy=False),
+            np.log(np.finfo(dtype).tiny) + 8,
+        )
+        right_squares = row_norms(right, squared=True)
+
+        def gram(X: Matrix) -> Array:
+            left = self._stretched(X if sparse.issparse(Z) else as_dense(X), origin)
+            left = left.astype(dtype, copy=False)
+            exponent = safe_sparse_dot(2 * left, right.T, dense_output=True)
+            exponent -= row_norms(left, squared=True)[:, None]
+            exponent -= right_squares
+            return np.exp(np.clip(exponent, least, 0, out=exponent), out=exponent)
+
+        return gram
 
     def diagonal(self, X: Matrix) -> Array:
         return np.ones(X.shape[0])

@@ -59,8 +59,8 @@ def cluster(repeats: int) -> Iterator[dict[str, Any]]:
         tempfile.TemporaryDirectory() as folder,
         Client(host="127.0.0.1", dashboard_address=None, **options),
     ):
-        for part in range(40):
-            X, y = data(100_000, 50, 2, part)
+        for part in range(100):
+            X, y = data(40_000, 50, 2, part)
             frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
             frame.to_parquet(f"{folder}/{part}.parquet", compression=None, use_dictionary=False)
         table = dd.read_parquet(folder)

@@ -6,6 +6,7 @@ from sklearn import gaussian_process as gp
 from sklearn import svm
 from sklearn.datasets import load_iris, load_wine, make_moons
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import bayesclf as bc
@@ -99,9 +100,9 @@ def test_mcmc_on_a_kernel_is_mcmc_on_the_columns():
     assert ours.to_arviz().log_likelihood["y"].shape == (4, 1000, 40)
 
 
-@pytest.mark.parametrize("cells", [smo.CACHE_CELLS, 3000])
+@pytest.mark.parametrize("cells", [smo.CACHE_BYTES // 8, 3000])
 def test_the_svm_is_libsvms_whatever_the_cache_holds(cells, monkeypatch):
-    monkeypatch.setattr(smo, "CACHE_CELLS", cells)
+    monkeypatch.setattr(smo, "CACHE_BYTES", 8 * cells)
     weights = np.linspace(0.5, 2, 120)
     ours = bc.SVM(3.0, kernel=RBF(0.8)).fit(*MOONS, weights)
     peer = svm.SVC(C=3.0, gamma=0.8, tol=1e-9).fit(*MOONS, weights)
@@ -237,3 +238,19 @@ def test_compare_supplies_a_precomputed_diagonal():
         for kernel, data in ((Precomputed(), X @ X.T), (Linear(), X))
     )
     assert given == pytest.approx(plain)
+
+
+@pytest.mark.parametrize(("C", "loss"), [(1.0, "hinge"), (100.0, "hinge"), (1.0, "squared_hinge")])
+def test_a_fit_in_single_precision_reports_its_true_gap(C, loss, monkeypatch):
+    monkeypatch.setattr("bayesclf.inference._gram._MOST_RECOMPUTED", 1000)
+    X, y = simulated(1500, 10)
+    model = bc.SVM(C, loss=loss, kernel=RBF(0.1)).fit(X, y)
+    assert model._training.problem().gram.suits_single()
+    beta, vectors = model.dual_coef_[0], X[model.support_]
+    scores = rbf_kernel(X, vectors, gamma=0.1) @ beta
+    penalty, power = beta @ scores[model.support_] / 2, 1 + (loss != "hinge")
+    slack = np.maximum(0, 1 - (2 * y - 1) * (scores + model.intercept_))
+    primal = penalty + C * np.sum(slack**power)
+    dual = np.abs(beta).sum() - penalty - (power - 1) * beta @ beta / (4 * C)
+    assert model.diagnostics_.duality_gap <= 1e-6
+    assert (primal - dual) / primal == pytest.approx(model.diagnostics_.duality_gap, abs=1e-7)

@@ -1,5 +1,7 @@
 """Simulation-based calibration (Talts et al. 2018): a true value ranks uniformly among the draws."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -51,9 +53,9 @@ def test_nuts_is_calibrated():
 
 
 def test_a_sampler_of_the_squared_density_is_caught(monkeypatch):
-    def squared(*args):
-        energy, force = whitened(*args)
-        return lambda us: 2 * energy(us), lambda us: 2 * force(us)
+    def squared(linear, center, root):
+        rows = replace(linear.rows, weights=2 * linear.rows.weights)
+        return whitened(replace(linear, rows=rows, precision=2 * linear.precision), center, root)
 
     monkeypatch.setattr("bayesclf.inference._mcmc.whitened", squared)
     assert least_p_value("auto", "hmc") < LEVEL

@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import bayesclf as bc
 from bayesclf._problems.compiled import Compiled
-from bayesclf._problems.whitened import whitened
+from bayesclf._problems.whitened import WhitenedLogistic, whitened
 from bayesclf.errors import InferenceWarning, UnsupportedError
 from bayesclf.inference import MAP, MCMC, ML, VI, Laplace
 from bayesclf.priors import Flat, Normal
@@ -99,9 +99,32 @@ def test_the_samplers_fused_density_is_the_problems(weights):
     X, y = simulated(2500)
     linear, rng = model.fit(X + 1, y, weights)._training.problem().linear, np.random.default_rng(0)
     center, root, us = rng.normal(size=4), rng.normal(size=(4, 4)), rng.normal(size=(3, 4))
-    energy, force = whitened(linear, center, root)
-    np.testing.assert_allclose(energy(us), linear.values(center + us @ root.T), rtol=1e-12)
-    np.testing.assert_allclose(force(us), linear.gradients(center + us @ root.T) @ root, rtol=1e-4)
+    remainder, xs = whitened(linear, center, root), center + us @ root.T
+    energy, force = linear.values(xs) - np.sum(us**2, axis=1) / 2, linear.gradients(xs) @ root - us
+    np.testing.assert_allclose(remainder.exact(us), energy, rtol=1e-12)
+    np.testing.assert_allclose(remainder.rough(us)[0], energy, rtol=1e-6)
+    np.testing.assert_allclose(
+        [remainder.force(us), remainder.rough(us)[1]], [force] * 2, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize("error", [0.0, 0.05])
+def test_rough_energies_accept_the_paths_that_exact_ones_would(error, monkeypatch):
+    def draws(energy):
+        def rough(self, us):
+            value, force = fused(self, us)
+            return energy(self, us, value), force
+
+        monkeypatch.setattr(WhitenedLogistic, "rough", rough)
+        engine = MCMC(warmup=0)  # tuning would read the rough energies
+        model = bc.LogisticRegression(Normal(1.0), inference=engine, random_state=0)
+        return model.fit(*simulated(300, 6)).coef_
+
+    fused = WhitenedLogistic.rough
+    np.testing.assert_array_equal(
+        draws(lambda self, us, value: value + error * np.sin(1e3 * us[:, 0])),
+        draws(lambda self, us, value: self.exact(us)),
+    )
 
 
 def test_short_chains_warn():
@@ -111,10 +134,10 @@ def test_short_chains_warn():
 
 
 def test_a_stuck_fast_sampler_falls_back_to_nuts(monkeypatch):
-    def astray(*args):
-        return whitened(*args)[0], lambda us: np.full_like(us, 1e4)
+    def astray(self, us):
+        return self.exact(us), np.full_like(us, 1e4)
 
-    monkeypatch.setattr("bayesclf.inference._mcmc.whitened", astray)
+    monkeypatch.setattr(WhitenedLogistic, "rough", astray)
     with pytest.warns(InferenceWarning, match="NUTS was run instead"):
         model = bc.LogisticRegression(Normal(1.0), inference="mcmc", random_state=0).fit(*TAB)
     assert (model.diagnostics_.solver, model.diagnostics_.converged) == ("nuts", True)

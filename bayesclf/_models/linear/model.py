@@ -17,10 +17,11 @@ from bayesclf._models.linear.prior import ColumnPriors, PriorSpec, warn_if_unlik
 from bayesclf._models.predictor import Predictor
 from bayesclf._posterior.posterior import Posterior
 from bayesclf._problems.identification import find_defects
+from bayesclf._problems.joint import JOINT_FORMS
 from bayesclf._problems.linear import MOST_DENSE, Linear, Rows
 from bayesclf._problems.problem import Lasso, Problem, Traits
 from bayesclf._problems.program import Program, pad_rows, pad_weights
-from bayesclf._problems.response import JOINT_FORMS, Binary, Response
+from bayesclf._problems.response import Binary, Response
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.kernels._features import KernelFeatures
 from bayesclf.losses import Loss
@@ -89,7 +90,7 @@ class LinearModel:
         fitted in the span of their rows. ``moments`` stand in for an ``X`` that is not at hand.
         A given ``breadth`` leaves a learned scale unstandardised."""
         intercept = spec.intercept is not None
-        moments = moments or Moments.of(X, weights)
+        moments = moments or (Moments.without_ends if shared_scale else Moments.of)(X, weights)
         spread = spreads(moments, intercept, shared_scale)
         share = np.divide(moments.sd, spread, out=np.zeros(len(spread)), where=spread > 0)
         standardize, breadth = (
@@ -224,7 +225,9 @@ class LinearModel:
                 np.append(loc, own.loc),
             )
             anchor = self.basis.design(self.anchor[None])[0].dense()[0]
-        return Linear(rows, self.response, precision, loc, anchor, self._working_names)
+        return Linear(
+            rows, self.response, precision, loc, anchor, self._working_names, len(self.names)
+        )
 
     def predictor(self, posterior: Posterior) -> Predictor:
         return LinearPredictor.of(

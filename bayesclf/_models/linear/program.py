@@ -10,7 +10,8 @@ import numpyro.distributions as dist
 
 from bayesclf._models.linear.prior import ColumnPriors
 from bayesclf._problems.compiled import weigh
-from bayesclf._problems.response import Response, contrasts
+from bayesclf._problems.joint import contrasts
+from bayesclf._problems.response import Response
 from bayesclf.priors import Jeffreys, Prior
 
 

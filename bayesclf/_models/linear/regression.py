@@ -88,7 +88,7 @@ class RegressionModel(LinearModel):
         mode = linear.minimum(tol=1e-9)
         dependence = find_defects(linear, mode.x).dependence
         whole = linear.size <= MOST_DENSE and not dependence
-        curvature = curvature_at(linear, mode.x) if whole else None
+        curvature = curvature_at(linear, mode) if whole else None
         energy = mode.value + _LEAST_ENERGY * total
         law = RegressionLaw(
             mode.x,

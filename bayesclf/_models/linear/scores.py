@@ -14,7 +14,8 @@ from bayesclf._models.linear.basis import Basis, RowSpace
 from bayesclf._models.predictor import Predictor, normal_marginals
 from bayesclf._posterior.gaussian import Full, Gaussian
 from bayesclf._posterior.posterior import Posterior
-from bayesclf._problems.response import Response, contrasts
+from bayesclf._problems.joint import contrasts
+from bayesclf._problems.response import Response
 
 
 @dataclass(frozen=True)

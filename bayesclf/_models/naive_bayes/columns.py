@@ -62,14 +62,13 @@ class Columns:
         return cls(names, tuple(chosen), {}, container), profiles
 
     def settled(self, profiles: dict[int, "Profile"]) -> Self:
-        chosen = tuple(
-            profiles[j].family.name if j in profiles else name
-            for j, name in enumerate(self.families)
-        )
+        chosen = list(self.families)
+        for j, profile in profiles.items():
+            chosen[j] = profile.family.name
         levels: dict[int, tuple[Any, ...]] = {
             j: () for j, name in enumerate(chosen) if name == Categorical.name
         }
-        return replace(self, families=chosen, levels=levels)
+        return replace(self, families=tuple(chosen), levels=levels)
 
     def extended(self, table: Table) -> Self:
         """With the levels of more rows, in the order that one table of them all would give."""

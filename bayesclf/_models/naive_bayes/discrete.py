@@ -1,13 +1,22 @@
 """The Bernoulli, Poisson, categorical and multinomial families."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse, special
 
 from bayesclf._base import Array, Matrix, Sites
-from bayesclf._data.blocks import all_finite, as_dense, map_rows
+from bayesclf._data.blocks import (
+    BLOCK_CELLS,
+    all_finite,
+    as_dense,
+    row_blocks,
+    row_view,
+    threaded,
+    with_data,
+)
 from bayesclf._data.cells import class_totals, row_totals, width_of
 from bayesclf._models.naive_bayes.family import Family, Terms, floored_log
 from bayesclf._models.predictor import draw_labels
@@ -224,10 +233,16 @@ class Multinomial(_Proportions):
 
     @classmethod
     def count(cls, X: Matrix, members: Matrix) -> tuple[Array, ...]:
-        X = _without_gaps(X)
-        few = members.shape[1] <= 8  # then a dense product beats a sparse one
-        totals = (X.T @ members.toarray()).T if few else as_dense(members.T.tocsr() @ X)
-        return totals, members.sum(axis=0), members.T @ _log_ways(X)
+        def of(rows: slice) -> tuple[Array, Array]:
+            block, own = _without_gaps(row_view(X, rows)), members[rows]
+            few = members.shape[1] <= 8  # then a dense product beats a sparse one
+            totals = (block.T @ own.toarray()).T if few else as_dense(own.T.tocsr() @ block)
+            return totals, own.T @ _log_ways(block)
+
+        size = max(BLOCK_CELLS // 4, 5 * members.shape[1] * X.shape[1])
+        parts = threaded(of, row_blocks(X.shape[0], width_of(X), cells=size))
+        totals, ways = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), parts)
+        return totals, members.sum(axis=0), ways
 
     def observed(self, X: Array) -> tuple[Array, Array]:
         return np.nan_to_num(X), np.ones(len(X))
@@ -299,17 +314,22 @@ def _without_gaps(X: Matrix) -> Matrix:
         return X
     if not sparse.issparse(X):
         return np.nan_to_num(X)
-    return sparse.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)
+    return with_data(X, np.nan_to_num(X.data))
 
 
 def _log_ways(X: Matrix) -> Array:
     """Each row's log multinomial coefficient."""
+    if sparse.issparse(X):
+        logs = with_data(X, _log_factorial(X.data)).sum(axis=1)
+    else:
+        logs = _log_factorial(X).sum(axis=1)
+    return special.gammaln(X.sum(axis=1) + 1) - logs
 
-    def ways(block: Matrix) -> Array:
-        block = sparse.csr_array(block, copy=True)
-        length, repeated = block.sum(axis=1), block.data != 1  # most counts are 1, and log 1! is 0
-        block.data[repeated] = special.gammaln(block.data[repeated] + 1)
-        block.data[~repeated] = 0.0
-        return special.gammaln(length + 1) - block.sum(axis=1)
 
-    return map_rows(ways, X, width_of(X))
+def _log_factorial(x: Array) -> Array:
+    """From a table where all are small whole numbers, as counts of words are."""
+    with np.errstate(invalid="ignore"):
+        small = x.astype(np.uint8)
+    if np.array_equal(small, x):
+        return special.gammaln(np.arange(1.0, 257)).take(small)
+    return special.gammaln(x + 1)
