@@ -167,10 +167,8 @@ def _dataset(args: Namespace, groups: str | None) -> Dataset:
     source, target = args.file, args.target
     if args.example:
         bundle = EXAMPLES[args.example](as_frame=True)
-        source, target = (
-            bundle.data.assign(target=bundle.target_names[bundle.target]),
-            target or "target",
-        )
+        source = bundle.data.assign(target=bundle.target_names[bundle.target])
+        target = target or "target"
     data = read_training(
         source, _options(args), target, groups, args.drop, args.keep, args.categorical
     )

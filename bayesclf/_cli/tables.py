@@ -111,10 +111,8 @@ def read_new_rows(
             raise ValueError(
                 "A LIBSVM file has no named columns, and this model or --id needs them."
             )
-        index, X = (
-            np.array(wanted, dtype=int) if wanted else np.arange(model.n_features_in_),
-            sparse.csr_array(sheet.X),
-        )
+        index = np.array(wanted, dtype=int) if wanted else np.arange(model.n_features_in_)
+        X = sparse.csr_array(sheet.X)
         X.resize((X.shape[0], max(X.shape[1], index.max() + 1)))
         notes = ["Ignored the indices that training never saw."] * (X[:, index].nnz < X.nnz)
         return (
@@ -131,10 +129,8 @@ def read_new_rows(
     given = [find(name, names, "column") for name in wanted] or [
         n for n in names if ids is None or n != ids.name
     ]
-    columns, levels = (
-        [Column(sheet.cells[name]) for name in given],
-        getattr(model._encoder, "levels", {}),
-    )
+    columns = [Column(sheet.cells[name]) for name in given]
+    levels = getattr(model._encoder, "levels", {})
     mark = _usual_mark(
         [c for j, c in enumerate(columns) if j not in levels], sheet, options, fitted.get("decimal")
     )

@@ -33,10 +33,8 @@ class Labelled:
         cls, X: Any, y: Any, sample_weight: Any, class_weight: Any = None, least: int = 2
     ) -> "Labelled":
         table = read_table(X)
-        labels, weights = (
-            read_labels(y, table.shape[0]),
-            read_weights(sample_weight, table.shape[0]),
-        )
+        labels = read_labels(y, table.shape[0])
+        weights = read_weights(sample_weight, table.shape[0])
         weights = weights * class_weights(class_weight, labels, weights)
         kept = np.flatnonzero(weights)
         if len(kept) < len(weights):

@@ -50,10 +50,8 @@ class Spread:
             ]
 
         attributes, totals, kinds = zip(*parts.map(survey).fold(list.__add__), strict=True)
-        labels, weights = (
-            np.concatenate([a["classes_"] for a in attributes]),
-            np.concatenate(totals),
-        )
+        labels = np.concatenate([a["classes_"] for a in attributes])
+        weights = np.concatenate(totals)
         factors = class_weights(class_weight, labels, weights)
         classes = find_classes(labels[factors > 0])[0]
         by_class = np.zeros(len(classes) + 1)  # the last stands for a class of weight zero
@@ -120,20 +118,15 @@ def fit_linear(estimator: Any, data: Spread, engine: Engine) -> tuple[Encoder, A
 
 
 def fit_naive_bayes(estimator: Any, data: Spread, engine: Engine) -> tuple[Columns, Any, Training]:
-    classes, families, count = (
-        data.attributes["classes_"],
-        estimator.families,
-        clone(estimator)._count,
-    )
+    classes = data.attributes["classes_"]
+    families = estimator.families
+    count = clone(estimator)._count
 
     def survey(part: Labelled) -> tuple[Columns, dict[int, Profile]]:
         return Columns.survey(part.table, part.y, part.weights, len(classes), families)
 
     def merge(a: Any, b: Any) -> Any:
-        chosen = (
-            b[0] if "gaussian" in b[0].families and data.is_sparse else a[0]
-        )  # a negative value
-        return chosen, {j: profile + b[1][j] for j, profile in a[1].items()}
+        return a[0].widest(b[0]), {j: profile + b[1][j] for j, profile in a[1].items()}
 
     columns = Columns.settled(*data.parts.map(survey).fold(merge))
     if columns.levels:

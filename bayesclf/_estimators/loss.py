@@ -20,7 +20,7 @@ from bayesclf._estimators.columns import LinearEstimator
 from bayesclf._estimators.distributed import Spread, fit_linear
 from bayesclf._fitting.calibration import calibrate
 from bayesclf._fitting.fit import Training
-from bayesclf._fitting.kernel import KernelFitter
+from bayesclf._fitting.kernel import MOST_JOINT_DUAL, KernelFitter
 from bayesclf._fitting.linear import LinearFitter
 from bayesclf._fitting.multiclass import REDUCTIONS, Fitter, fit_reduction
 from bayesclf._fitting.scale import with_hyperprior
@@ -133,11 +133,18 @@ class LossClassifier(LinearEstimator, Classifier):
         unnamed = self.multiclass == "auto" and type(self._loss()) not in JOINT_FORMS
         return OneVsRest if unnamed else REDUCTIONS.get(self.multiclass)
 
-    def _traits(self) -> Traits:
-        traits, reduction = (
-            self._with_kernel(traits_of(self._loss(), self._spec())),
-            self._reduction(),
+    def _reduction_for(self, data: Labelled, engine: Engine) -> type[Reduction] | None:
+        if len(data.classes) == 2:
+            return None
+        in_the_dual = self.kernel is not None and self._loss()._hinge and engine._is_point
+        large = len(data.y) * (len(data.classes) - 1) > MOST_JOINT_DUAL
+        return (
+            OneVsOne if self.multiclass == "auto" and in_the_dual and large else self._reduction()
         )
+
+    def _traits(self) -> Traits:
+        traits = self._with_kernel(traits_of(self._loss(), self._spec()))
+        reduction = self._reduction()
         if reduction is not None and not reduction.takes_posteriors:
             return replace(
                 traits, no_posterior=f"multiclass={self.multiclass!r} takes point estimates"
@@ -178,11 +185,7 @@ class LossClassifier(LinearEstimator, Classifier):
             )
         data = Labelled.read(self._table(X), y, sample_weight, self.class_weight)
         encoder, matrix, columns = self._columns(data.table, data.weights, data.source, engine)
-        reduction = self._reduction() if len(data.classes) > 2 else None
-        large = len(data.y) * (len(data.classes) - 1) > 1500 and len(data.classes) > 2
-        kernel_svm = self.kernel is not None and self._loss()._hinge and engine._is_point
-        if self.multiclass == "auto" and kernel_svm and large:
-            reduction = OneVsOne  # the joint dual needs dense features, and the pairs' duals do not
+        reduction = self._reduction_for(data, engine)
         fitter: Fitter = self._fitter(columns, engine, rng).learned(matrix, data.y, data.weights)
         fitter = fitter if reduction is None else partial(fit_reduction, reduction, fitter)
         predictor, training = fitter(matrix, data.y, data.weights)
@@ -218,10 +221,8 @@ class LossClassifier(LinearEstimator, Classifier):
         if tasks and models[0].learns_scale:
             fitted["prior_"] = [model.reported_prior for model in models]
         fitted["intercept_"] = np.reshape(estimate.get("intercept", np.zeros(outputs)), outputs)
-        found, unit = (
-            predictor.posterior.diagnostics,
-            self._objective_unit() if training.engine._is_point else 1,
-        )
+        found = predictor.posterior.diagnostics
+        unit = self._objective_unit() if training.engine._is_point else 1
         fitted["diagnostics_"] = replace(
             found, objective=unit * found.objective, history=unit * found.history
         )

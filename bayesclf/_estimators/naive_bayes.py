@@ -19,7 +19,7 @@ from bayesclf._estimators.base import aligned_table
 from bayesclf._estimators.classifier import Classifier, Labelled, like_rows
 from bayesclf._estimators.distributed import Spread, fit_naive_bayes
 from bayesclf._fitting.fit import Training, fit
-from bayesclf._models.naive_bayes.columns import Columns, select
+from bayesclf._models.naive_bayes.columns import FAMILIES, Columns, select
 from bayesclf._models.naive_bayes.model import TRAITS, NaiveBayesModel
 from bayesclf._problems.problem import Traits
 from bayesclf.errors import _listing
@@ -243,7 +243,8 @@ class NaiveBayes(Classifier):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        counts = isinstance(self.families, str) and self.families in ("multinomial", "poisson")
+        family = FAMILIES.get(self.families) if isinstance(self.families, str) else None
+        counts = family is not None and family.of_counts
         tags.input_tags.positive_only = tags.classifier_tags.poor_score = counts
         return tags
 

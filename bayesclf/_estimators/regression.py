@@ -132,10 +132,8 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         )
 
     def _on_kernel(self, X: Matrix, y: Array, weights: Array, spec: PriorSpec) -> RegressionModel:
-        rank, scale = (
-            choose_rank(self.rank, len(y), MOST_DENSE - 1),
-            spec.rest.scale if spec.rest else None,
-        )
+        rank = choose_rank(self.rank, len(y), MOST_DENSE - 1)
+        scale = spec.rest.scale if spec.rest else None
         kernel = learn_kernel(
             as_kernel(self.kernel)._copy(),
             X,

@@ -23,6 +23,7 @@ from bayesclf.priors import Normal
 
 M = TypeVar("M", bound=LinearModel)
 _MOST_EXACT = 8000
+MOST_JOINT_DUAL = 1500  # multipliers: a joint SVM needs dense features, and pairs of classes do not
 
 
 def check_prior(spec: PriorSpec) -> None:

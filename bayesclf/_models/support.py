@@ -50,10 +50,8 @@ class SupportModel:
     def predictor(self, posterior: Posterior) -> "SupportPredictor":
         assert posterior.dual is not None
         support = np.flatnonzero(posterior.dual.coef.any(axis=0))
-        coef, vectors = (
-            self.dual_scale**2 * posterior.dual.coef[:, support],
-            self.kernel._compact(self.X[support]),
-        )
+        coef = self.dual_scale**2 * posterior.dual.coef[:, support]
+        vectors = self.kernel._compact(self.X[support])
         return SupportPredictor(replace(posterior, dual=None), self.kernel, vectors, coef)
 
 

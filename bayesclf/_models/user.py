@@ -155,7 +155,9 @@ class UserPredictor(ClassPredictor):
 
 def unwrapped(law: Any) -> Any:
     """A distribution without the wrappers that plates and masks add."""
-    while type(law).__name__ in ("ExpandedDistribution", "MaskedDistribution", "Independent"):
+    import numpyro.distributions as dist
+
+    while isinstance(law, dist.ExpandedDistribution | dist.MaskedDistribution | dist.Independent):
         law = law.base_dist
     return law
 

@@ -1,6 +1,7 @@
 """Whether the data pin down the coefficients that have no prior."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -87,9 +88,8 @@ def _separating_columns(linear: Linear, mode: Array, n_dependent: int) -> Array 
     """Indices of the columns whose coefficients run away, or None if the maximum is finite."""
     (q, m), rows = linear.shape, linear.rows
 
-    def mistakes(block: Rows) -> Array:
-        leads = linear.response.leads(block.y)
-        return np.sum(np.einsum("nrm,mn->nr", leads, linear.scores(mode, block)) <= 0)
+    def mistakes(block: Rows) -> Any:
+        return np.sum(linear.response.leads_at(block.y, linear.scores(mode, block)) <= 0)
 
     complete = not rows.total(mistakes)
     least_weight = min(1.0, rows.weights.mean() if linear.is_local else rows.total_weight)

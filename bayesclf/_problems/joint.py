@@ -34,6 +34,15 @@ class Joint(Response):
     def leads(self, y: Array) -> Array:
         return self.basis.T[y][:, None] - self.basis.T[self._rivals(y).T]
 
+    def leads_at(self, y: Array, scores: Array) -> Array:
+        outputs, rows = self.basis.T @ scores, np.arange(len(y))
+        return outputs[y, rows] - outputs[self._rivals(y), rows]
+
+    def through_leads(self, y: Array, multipliers: Array) -> Array:
+        by_class, rows = np.empty((self.n_classes, len(y))), np.arange(len(y))
+        by_class[y, rows], by_class[self._rivals(y), rows] = multipliers.sum(axis=0), -multipliers
+        return self.basis @ by_class
+
     def _rivals(self, y: Array) -> Array:
         return (y + np.arange(1, self.n_classes)[:, None]) % self.n_classes
 

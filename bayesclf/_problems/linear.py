@@ -231,13 +231,11 @@ class Linear:
         Under a flat prior or a kinked loss, the curvature changes too fast to be kept. It
         goes by the user's columns, so that the steps are the same in any coordinates.
         """
-        loss, coefficients = (
-            self.response.loss,
-            self.precision[: -1 if self.has_intercept else None],
-        )
+        loss = self.response.loss
+        coefficients = self.precision[: -1 if self.has_intercept else None]
         steady = loss.analytic and loss.convex and coefficients.all()
         size = (self.width or len(coefficients)) * self.response.n_scores
-        return min(max(1, size // 10), 40) if steady else 1
+        return min(size // 10, 40) if steady and size >= 40 else 1
 
     def minimum(
         self, near: Minimum | None = None, tol: float = 1e-6, max_iter: int = 5000

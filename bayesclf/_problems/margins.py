@@ -23,23 +23,13 @@ class LinearMargins:
 
     @cached_property
     def _maps(self) -> Array:
-        """(rivals, scores, rows)."""
-        return np.ascontiguousarray(
-            self.linear.response.leads(self.linear.rows.y).transpose(1, 2, 0)
-        )
+        return self.linear.response.leads(self.linear.rows.y)
 
     def leads(self, x: Array) -> Array:
-        scores = self.linear.scores(x)
-        return (
-            self._maps[0] * scores
-            if len(scores) == 1
-            else np.einsum("rmn,mn->rn", self._maps, scores)
-        )
+        return self.linear.response.leads_at(self.linear.rows.y, self.linear.scores(x))
 
     def _slopes(self, multipliers: Array) -> Array:
-        if len(multipliers) == 1:
-            return self._maps[0] * multipliers
-        return np.einsum("rmn,rn->mn", self._maps, multipliers)
+        return self.linear.response.through_leads(self.linear.rows.y, multipliers)
 
     def pull(self, multipliers: Array) -> Array:
         return self.linear.pull(self._slopes(multipliers), self._unweighted)
@@ -50,8 +40,7 @@ class LinearMargins:
     def hessian(self, blocks: Array) -> Array:
         curvature = blocks.T
         if len(blocks) > 1:
-            maps = self._maps.transpose(2, 0, 1)
-            curvature = maps.swapaxes(1, 2) @ curvature @ maps
+            curvature = self._maps.swapaxes(1, 2) @ curvature @ self._maps
         return self.linear.add_prior(self.linear.gram(curvature, self._unweighted))
 
     def dual_value(self, alpha: Array, cost: Array) -> float | None:
@@ -59,7 +48,7 @@ class LinearMargins:
 
         None where a coefficient has a flat prior, since its constraint cannot be restored exactly.
         """
-        linear, has_intercept = self.linear, self.linear.anchor is not None
+        linear, has_intercept = self.linear, self.linear.has_intercept
         if np.any(linear.precision[: -1 if has_intercept else None] == 0):
             return None
         loss = linear.response.loss
@@ -72,7 +61,7 @@ class LinearMargins:
     def dual(self, x: Array, alpha: Array) -> Dual:
         linear = self.linear
         coef = linear.response.basis.T @ self._slopes(alpha)
-        rows = slice(-1 if linear.anchor is not None else None)
+        rows = slice(-1 if linear.has_intercept else None)
         squares = linear.precision[rows] @ np.sum(x.reshape(linear.shape)[rows] ** 2, axis=1)
         return Dual(coef, alpha.sum(axis=0), self.leads(x).min(axis=0), float(np.sqrt(squares)))
 

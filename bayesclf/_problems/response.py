@@ -14,6 +14,8 @@ from bayesclf._problems import logistic
 from bayesclf._solvers.quadrature import normal_rules
 from bayesclf.losses import Logistic, Loss, Squared
 
+_SIGNS = np.array([-1.0, 1.0])
+
 Terms = tuple[Array, Array, Array]
 Expansion = tuple[Any, Array, Array | None]
 
@@ -71,6 +73,14 @@ class Response(ABC):
         """(rows, rivals, scores): maps scores to the true class's lead over each other class."""
         raise NotImplementedError
 
+    def leads_at(self, y: Array, scores: Array) -> Array:
+        """(rivals, rows): ``leads`` applied to scores, without forming it."""
+        raise NotImplementedError
+
+    def through_leads(self, y: Array, multipliers: Array) -> Array:
+        """(scores, rows): the transpose of ``leads_at``."""
+        raise NotImplementedError
+
     def multipliers(self, y: Array, scores: Array) -> Array:
         """(rivals, rows): minus the loss's slope in each lead."""
         raise NotImplementedError
@@ -91,6 +101,11 @@ class Binary(Response):
     n_scores = 1
 
     @property
+    def is_logit(self) -> bool:
+        """Whether the fused formulas of ``logistic`` are this loss's. A subclass's may differ."""
+        return type(self.loss) is Logistic
+
+    @property
     def basis(self) -> Array:
         return np.ones((1, 1))
 
@@ -104,7 +119,7 @@ class Binary(Response):
         return self.loss.curvature(2.0 * y - 1, scores[0])[:, None, None]
 
     def expansion(self, y: Array, scores: Array, weights: Array, curved: bool) -> Expansion:
-        if type(self.loss) is not Logistic:
+        if not self.is_logit:
             return super().expansion(y, scores, weights, curved)
         sign = 2.0 * y - 1
         total, slope, curvature = logistic.expansion(sign * scores[0], weights)
@@ -112,7 +127,7 @@ class Binary(Response):
 
     def expected(self, y: Array, mean: Array, root: Array, draws: int, rough: bool) -> Terms:
         sign, sd = 2.0 * y - 1, np.abs(root[:, 0, 0])
-        if rough and type(self.loss) is Logistic:
+        if rough and self.is_logit:
             value, slope, curvature = logistic.rough_means(sign * mean[0], sd)
             return value, (sign * slope)[None], curvature[:, None, None]
         value, slope, curvature = np.empty((3, len(y)))
@@ -133,7 +148,7 @@ class Binary(Response):
 
     def predictive(self, mean: Array, root: Array, rough: bool = False) -> Array:
         center, sd = mean[0], np.abs(root[:, 0, 0])
-        if rough and type(self.loss) is Logistic:
+        if rough and self.is_logit:
             other = -logistic.rough_means(np.abs(center), sd)[1]
             return np.log(np.where(center > 0, [other, 1 - other], [1 - other, other]))
         # Integrate the less likely label, whose digits would be lost in 1 - p.
@@ -168,6 +183,12 @@ class Binary(Response):
     def leads(self, y: Array) -> Array:
         return (2.0 * y - 1)[:, None, None]
 
+    def leads_at(self, y: Array, scores: Array) -> Array:
+        return _SIGNS.take(y) * scores
+
+    def through_leads(self, y: Array, multipliers: Array) -> Array:
+        return _SIGNS.take(y) * multipliers
+
     def multipliers(self, y: Array, scores: Array) -> Array:
         return (1 - 2.0 * y) * self.slope(y, scores)
 
@@ -178,7 +199,7 @@ class Binary(Response):
 
         if self.loss.likelihood:
             logits = outputs
-            if type(self.loss) is not Logistic:
+            if not self.is_logit:
                 logits = self.loss.value(-1.0, outputs, jnp) - self.loss.value(1.0, outputs, jnp)
             numpyro.sample("y", dist.Bernoulli(logits=logits), obs=y)
         elif y is not None:

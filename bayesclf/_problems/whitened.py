@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._problems.linear import Linear
-from bayesclf.losses import Logistic
+from bayesclf._problems.response import Binary
 
 _SINGLE = np.float32
 
@@ -73,6 +73,6 @@ class WhitenedLogistic(Whitened):
 
 
 def whitened(linear: Linear, center: Array, root: Array) -> Whitened:
-    fused = type(linear.response.loss) is Logistic and linear.shape[1] == 1
+    fused = isinstance(linear.response, Binary) and linear.response.is_logit
     kind = WhitenedLogistic if fused and linear.rows.design.shift is None else Whitened
     return kind(linear, center, root)

@@ -30,6 +30,7 @@ class Minimum:
     converged: bool
     solver: str
     lower: Array | None = None
+    by_newton: bool = False  # whose last step leaves far less error than the tolerance
 
     @property
     def value(self) -> float:

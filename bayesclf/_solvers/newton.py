@@ -53,14 +53,14 @@ def newton(
             if decrement <= resolution or (metric and decrement <= min(tol**2, 3e-3)):
                 # So short a step is accurate, and its gain is known without looking.
                 history.append(value - decrement / 2)
-                return Minimum(x + direction, np.array(history), True, "newton", lower)
+                return Minimum(x + direction, np.array(history), True, "newton", lower, True)
             found = armijo(objective, x, value, gradient, direction, 1.0, noise)
             if found is None:
                 converged = bool(decrement <= max(tol**2, 1e-11 * (1 + abs(value))))
                 break
         _, x, value, gradient = found
         history.append(value)
-    return Minimum(x, np.array(history), converged, "newton")
+    return Minimum(x, np.array(history), converged, "newton", by_newton=True)
 
 
 def in_one_pass(

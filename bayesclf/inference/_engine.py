@@ -1,16 +1,17 @@
 """What all engines share."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from bayesclf._base import Array, Configured, check_option
 from bayesclf._posterior.posterior import Posterior
-from bayesclf._posterior.results import Check, Evidence
+from bayesclf._posterior.results import Check, Diagnostics, Evidence
 from bayesclf._problems.identification import find_defects
 from bayesclf._problems.linear import Linear
 from bayesclf._problems.problem import Problem, Traits
+from bayesclf._solvers.minimize import Minimum
 from bayesclf.errors import InferenceWarning, UnsupportedError, _warn
 
 if TYPE_CHECKING:
@@ -61,6 +62,11 @@ class Engine(Configured):
             )
         diagnostics = replace(posterior.diagnostics, notes=tuple(notes))
         return replace(posterior, diagnostics=diagnostics, seed=int(rng.integers(2**62)))
+
+    def _diagnostics(self, found: Minimum, notes: "Notes", **others: Any) -> Diagnostics:
+        """Those of an optimiser's run, with any ``others`` in their place."""
+        own = found.solver, found.converged, found.n_iter, found.value, found.history
+        return replace(Diagnostics(self._name, *own, notes=tuple(notes)), **others)
 
     def _validate(self) -> None:
         check_option("backend", self.backend, ("auto", "numpyro"))

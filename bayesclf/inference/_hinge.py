@@ -90,10 +90,8 @@ def _exact_penalty(linear: Linear) -> Array:
 
     At the hard optimum Σ α = |w|², which any separating solution bounds from above.
     """
-    margins, ones = (
-        LinearMargins(replace(linear, precision=0 * linear.precision)),
-        np.ones(len(linear.rows.y)),
-    )
+    margins = LinearMargins(replace(linear, precision=0 * linear.precision))
+    ones = np.ones(len(linear.rows.y))
     for x, alpha, slack in islice(iterates(margins, linear.start(), ones), 200):
         if (least := margins.leads(x).min()) > 1e-3:
             return ones * 4 * linear.penalty(x / least)[0]
@@ -105,7 +103,7 @@ def _exact_penalty(linear: Linear) -> Array:
 def _by_coordinates(linear: Linear, tol: float, max_iter: int) -> Solution:
     from bayesclf._solvers.coordinate import passes
 
-    rows, response, intercept = linear.rows, linear.response, linear.anchor is not None
+    rows, response, intercept = linear.rows, linear.response, linear.has_intercept
     d, design, margins = linear.shape[0] - intercept, rows.design, LinearMargins(linear)
     if (
         response.loss._hard
@@ -130,10 +128,8 @@ def _by_coordinates(linear: Linear, tol: float, max_iter: int) -> Solution:
             theta = np.vstack(
                 [theta, offset - (0 if design.shift is None else design.shift[:d] @ theta)]
             )
-        value, alpha = (
-            float(linear.values(theta.reshape(1, -1))[0]),
-            spread[np.arange(len(rows.y)), rivals],
-        )
+        value = float(linear.values(theta.reshape(1, -1))[0])
+        alpha = spread[np.arange(len(rows.y)), rivals]
         best = theta.flatten() if value < history[-1] else best
         history.append(min(value, history[-1]))
         bound = max(bound, margins.dual_value(alpha, rows.weights) or 0.0)

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesclf._base import Array, check_number, check_option
 from bayesclf._posterior.gaussian import Full, Gaussian
 from bayesclf._posterior.posterior import Posterior
-from bayesclf._posterior.results import Diagnostics, Evidence
+from bayesclf._posterior.results import Evidence
 from bayesclf._problems.curvature import BY_COLUMN_NOTE, curvature_at
 from bayesclf._problems.linear import MOST_DENSE, Linear
 from bayesclf._problems.problem import Density, Problem, Traits
@@ -20,7 +20,7 @@ from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference._engine import Notes, require_proper
 from bayesclf.inference._expected import corrected_mean, variational_gaussian
 from bayesclf.inference._gaussian import GaussianEngine
-from bayesclf.inference._mode import OPTIMIZERS, require_small, still_moving
+from bayesclf.inference._mode import AUTOMATIC, require_small, still_moving
 
 if TYPE_CHECKING:
     from bayesclf._problems.compiled import Compiled
@@ -68,20 +68,14 @@ class Laplace(GaussianEngine):
         )
 
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
-        density, notes, auto = self._density(problem), Notes(), OPTIMIZERS["auto"]
-        if not isinstance(density, Linear):
-            require_small(density, "On the NumPyro path, Laplace", "Use VI('diagonal') or 'mcmc'.")
-        if self.temperature != 1 and not isinstance(density, Linear):
-            raise UnsupportedError("A temperature needs the fast path of a linear model.")
+        density, notes = self._density(problem), Notes()
         if isinstance(density, Linear):
             mode = density.minimum(problem.near)
-        else:
-            mode = auto.run(density, density.start(rng), 1e-6, auto.max_iter)
-        require_proper(problem, mode.x if mode.converged else None)
-        tempered = None
-        if isinstance(density, Linear):
+            require_proper(problem, mode.x if mode.converged else None)
             center, gaussian, tempered = self._linear(density, mode, notes)
         else:
+            mode, tempered = self._generic_mode(density, rng), None
+            require_proper(problem, mode.x if mode.converged else None)
             center, gaussian = self._generic(density, mode)
         if not (converged := mode.converged and center.converged):
             notes.warn(
@@ -90,9 +84,7 @@ class Laplace(GaussianEngine):
                 ConvergenceWarning,
             )
         solver = mode.solver + ("+mean correction" if self.correct_mean else "")
-        diagnostics = Diagnostics(
-            self._name, solver, converged, mode.n_iter, mode.value, mode.history, notes=tuple(notes)
-        )
+        diagnostics = self._diagnostics(mode, notes, solver=solver, converged=converged)
         return replace(self._posterior(density, gaussian, diagnostics, rng), tempered=tempered)
 
     def _linear(
@@ -116,6 +108,12 @@ class Laplace(GaussianEngine):
             tempered = (center_at(self.temperature) or center).x, float(self.temperature)
             notes.append(_TEMPERED.format(self.temperature))
         return center, Gaussian(center.x, covariance, curvature.log_volume), tempered
+
+    def _generic_mode(self, density: "Compiled", rng: np.random.Generator) -> Minimum:
+        require_small(density, "On the NumPyro path, Laplace", "Use VI('diagonal') or 'mcmc'.")
+        if self.temperature != 1:
+            raise UnsupportedError("A temperature needs the fast path of a linear model.")
+        return AUTOMATIC.run(density, density.start(rng), 1e-6, AUTOMATIC.max_iter)
 
     def _generic(self, density: "Compiled", mode: Minimum) -> tuple[Minimum, Gaussian]:
         hessian = density.hessian(mode.x)

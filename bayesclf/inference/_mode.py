@@ -1,7 +1,7 @@
 """Finding the minimum of a density, and judging whether it is one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,11 +52,12 @@ def _automatic(density: Density, x: Array, tol: float, max_iter: int) -> Minimum
         return rough
     fine = _newton(density, rough.x, tol, left) if left > 0 else rough
     history = np.concatenate([rough.history, fine.history[1:]]) if left > 0 else rough.history
-    return Minimum(fine.x, history, fine.converged, "lbfgs+newton")
+    return replace(fine, history=history, solver="lbfgs+newton")
 
 
+AUTOMATIC = Optimizer(_automatic, 5000)
 OPTIMIZERS = {
-    "auto": Optimizer(_automatic, 5000),
+    "auto": AUTOMATIC,
     "gd": Optimizer(_gradient_descent, 20_000),
     "newton": Optimizer(_newton, 200),
     "lbfgs": Optimizer(_lbfgs, 5000),

@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesclf._base import Array, Sites, check_number, check_option
 from bayesclf._posterior.gaussian import Full, Gaussian
 from bayesclf._posterior.posterior import Posterior
-from bayesclf._posterior.results import Check, Diagnostics
+from bayesclf._posterior.results import Check
 from bayesclf._problems.identification import Defects, find_defects
 from bayesclf._problems.linear import MOST_DENSE, Linear
 from bayesclf._problems.problem import Conjugate, Density, Problem, Traits
@@ -55,10 +55,8 @@ class _Mode(Engine):
         lasso = problem.lasso if self.backend == "auto" else None
         density = lasso.smooth if lasso else self._density(problem, jacobian=False)
         solution = self._solve(problem, density, rng)
-        found, has_curvature = (
-            solution.minimum,
-            problem.traits.smooth and density.size <= MOST_DENSE,
-        )
+        found = solution.minimum
+        has_curvature = problem.traits.smooth and density.size <= MOST_DENSE
         lower, hessian, notes = found.lower, None, Notes()
         if has_curvature and (lower is None or density is not problem.linear):
             lower = cholesky(hessian := density.hessian(found.x))
@@ -71,16 +69,7 @@ class _Mode(Engine):
             root = inverse_root(lower)
             gaussian = Gaussian(found.x, Full(root))
             sd = None if density is problem.linear else _delta_method(density, found.x, root)
-        diagnostics = Diagnostics(
-            self._name,
-            found.solver,
-            converged,
-            found.n_iter,
-            found.value,
-            found.history,
-            solution.gap,
-            notes=tuple(notes),
-        )
+        diagnostics = self._diagnostics(found, notes, converged=converged, duality_gap=solution.gap)
         estimate = {name: value[0] for name, value in density.sites(found.x[None]).items()}
         return Posterior(
             estimate, diagnostics, point=True, sd=sd, gaussian=gaussian, dual=solution.dual
@@ -89,10 +78,8 @@ class _Mode(Engine):
     def _solve(self, problem: Problem, density: Density, rng: np.random.Generator) -> Solution:
         """By the method that the energy's form calls for."""
         tol, optimizer = 1e-6 if self.tol is None else self.tol, OPTIMIZERS[self.optimizer]
-        budget, linear = (
-            self.max_iter or optimizer.max_iter,
-            density if isinstance(density, Linear) else None,
-        )
+        budget = self.max_iter or optimizer.max_iter
+        linear = density if isinstance(density, Linear) else None
         if problem.traits.smooth:
             found = optimizer.run(density, density.start(rng), tol, budget)
             return (
@@ -133,7 +120,7 @@ class _Mode(Engine):
             converged = bool(gradient @ descent_solve(hessian, gradient) <= limit)
         defects = Defects()
         if problem.linear is not None:
-            precise = converged and self.tol is None and found.solver.endswith("newton")
+            precise = converged and self.tol is None and found.by_newton
             defects = find_defects(problem.linear, found.x if precise else None)
         elif converged and hessian is not None and self.tol is None:
             moving = still_moving(density, found.x, hessian)
@@ -157,16 +144,7 @@ class _Mode(Engine):
                 "fit has not converged. Scale the columns, lower C, or raise max_iter.",
                 ConvergenceWarning,
             )
-        diagnostics = Diagnostics(
-            self._name,
-            found.solver,
-            found.converged,
-            found.n_iter,
-            found.value,
-            found.history,
-            solution.gap,
-            notes=tuple(notes),
-        )
+        diagnostics = self._diagnostics(found, notes, duality_gap=solution.gap)
         return Posterior(
             {"intercept": np.squeeze(found.x)}, diagnostics, point=True, dual=solution.dual
         )
@@ -176,7 +154,6 @@ class _Mode(Engine):
         estimate = {name: value for law in laws for name, value in law.mode().items()}
         sd = {name: value for law in laws for name, value in law.mode_sd().items()}
         objective = conjugate.energy(estimate, self._uses_prior)
-        history = np.array([objective])
         notes = Notes()
         if conjugate.dependence:
             notes.warn(conjugate.dependence, InferenceWarning)
@@ -184,15 +161,8 @@ class _Mode(Engine):
             notes.warn(
                 "The normal equations were not solved. Use a tighter prior.", ConvergenceWarning
             )
-        diagnostics = Diagnostics(
-            self._name,
-            "closed form",
-            conjugate.converged,
-            0,
-            objective,
-            history,
-            notes=tuple(notes),
-        )
+        found = Minimum(np.empty(0), np.array([objective]), conjugate.converged, "closed form")
+        diagnostics = self._diagnostics(found, notes)
         return Posterior(estimate, diagnostics, point=True, sd=sd, laws=laws)
 
     def _check(self, problem: Problem, posterior: Posterior) -> Check:

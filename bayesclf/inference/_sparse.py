@@ -42,6 +42,6 @@ def lasso_mode(lasso: Lasso, tol: float, max_iter: int) -> Minimum:
         found = bfgs(whole, linear.start(), max_iter, linear.unit)
         found = replace(found, x=np.where((np.abs(found.x) < 1e-7) & (l1 > 0), 0.0, found.x))
     theta = (origin + found.x).reshape(q, m)
-    if m > 1 and linear.anchor is not None and linear.precision[-1] == 0:
+    if m > 1 and linear.has_intercept and linear.precision[-1] == 0:
         theta[-1] -= theta[-1].mean()
     return replace(found, x=theta.ravel())

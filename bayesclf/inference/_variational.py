@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesclf._base import check_number, check_option
 from bayesclf._posterior.gaussian import Blocks, Full, Gaussian
 from bayesclf._posterior.posterior import Posterior
-from bayesclf._posterior.results import Diagnostics, Evidence
+from bayesclf._posterior.results import Evidence
 from bayesclf._problems.linear import MOST_DENSE, Linear
 from bayesclf._problems.problem import Problem
 from bayesclf._solvers.minimize import Minimum
@@ -84,16 +84,8 @@ class VI(GaussianEngine):
                 "max_iter, or use inference='mcmc'.",
                 ConvergenceWarning,
             )
-        history = found.history - problem.log_normaliser
-        diagnostics = Diagnostics(
-            self._name,
-            found.solver,
-            found.converged,
-            found.n_iter,
-            float(history[-1]),
-            history,
-            notes=tuple(notes),
-        )
+        found = replace(found, history=found.history - problem.log_normaliser)
+        diagnostics = self._diagnostics(found, notes)
         return self._posterior(density, gaussian, diagnostics, rng)
 
     def _generic(

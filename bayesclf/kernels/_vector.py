@@ -145,10 +145,8 @@ class RBF(_OnVectors):
     def _from(self, Z: Matrix, dtype: Any) -> Callable[[Matrix], Array]:
         # Distances from inner products cancel unless the origin is among the rows.
         origin = 0.0 if sparse.issparse(Z) else Z[0]
-        right, least = (
-            self._stretched(Z, origin).astype(dtype, copy=False),
-            np.log(np.finfo(dtype).tiny) + 8,
-        )
+        right = self._stretched(Z, origin).astype(dtype, copy=False)
+        least = np.log(np.finfo(dtype).tiny) + 8
         right_squares = row_norms(right, squared=True)
 
         def gram(X: Matrix) -> Array:

@@ -43,7 +43,7 @@ def convergence(models: Any, *, ax: Any = None) -> Any:
     """
     named = by_name(models, "diagnostics_", "a fitted bayesclf model")
     for name, model in named.items():
-        if model.diagnostics_.engine == "mcmc" or not len(model.diagnostics_.history):
+        if model.diagnostics_.r_hat is not None or not len(model.diagnostics_.history):
             raise ValueError(
                 f"{name!r} was not fitted by an optimiser, so it has no objective to follow. For "
                 "MCMC, see check() or ArviZ's trace plot."

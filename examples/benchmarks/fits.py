@@ -119,8 +119,9 @@ def text_like(n: int = 800_000, d: int = 47_000, entries: int = 75) -> tuple[Any
 def sparse_svm(repeats: int) -> Rows:
     X, y = text_like()
     bc.SVM().fit(X[:2000], y[:2000])  # compiles
-    tracemalloc.start()
     seconds, model = timed(lambda: bc.SVM(keep_data=False).fit(X, y), repeats)
+    tracemalloc.start()
+    model.fit(X, y)
     memory = tracemalloc.get_traced_memory()[1] / (X.data.nbytes + X.indices.nbytes)
     tracemalloc.stop()
     for tol in (1.0, 0.5, 0.2, 0.1, 0.01):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from measure import timed
+from sklearn.base import clone
 
 import bayesclf as bc
 
@@ -21,10 +22,8 @@ MODELS = {
 
 
 def data(rows: int, columns: int, classes: int, seed: int = 0) -> tuple[Any, Any]:
-    truth, rng = (
-        np.random.default_rng(0).normal(size=(columns, classes)),
-        np.random.default_rng(seed + 1),
-    )
+    truth = np.random.default_rng(0).normal(size=(columns, classes))
+    rng = np.random.default_rng(seed + 1)
     X = rng.normal(size=(rows, columns))
     return X, np.argmax(X @ truth / np.sqrt(columns) + rng.gumbel(size=(rows, classes)), axis=1)
 
@@ -65,5 +64,11 @@ def cluster(repeats: int) -> Iterator[dict[str, Any]]:
             frame.to_parquet(f"{folder}/{part}.parquet", compression=None, use_dictionary=False)
         table = dd.read_parquet(folder)
         X, y = table.drop(columns="y"), table["y"]
+        sample = data(20_000, 50, 2, seed=100)
+        new = pd.DataFrame(sample[0]).add_prefix("x")
         for name in ("naive Bayes", "MAP"):
-            yield {"data": name, "seconds": timed(partial(MODELS[name].fit, X, y), repeats)[0]}
+            seconds, model = timed(partial(MODELS[name].fit, X, y), repeats)
+            proba = model.predict_proba(new)
+            in_memory = clone(model).fit(*data(200_000, 50, 2, seed=101)).predict_proba(sample[0])
+            assert np.abs(proba - in_memory).mean() < 0.02  # the smaller fit's sampling error
+            yield {"data": name, "seconds": seconds}

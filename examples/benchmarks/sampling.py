@@ -1,16 +1,20 @@
 """MCMC beside NumPyro and PyMC: the lesser of bulk and tail ESS, per second."""
 
-import json
-import subprocess
-import sys
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import lru_cache
+from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
 from datasets import SAMPLING, load
 from measure import timed
 from sklearn.preprocessing import scale
+
+Sampler = Callable[[int], Any]  # from a seed to draws (chains, draws, parameters)
 
 
 def model(X: Any, y: Any) -> None:
@@ -21,24 +25,24 @@ def model(X: Any, y: Any) -> None:
     numpyro.sample("y", dist.Bernoulli(logits=w[0] + X @ w[1:]), obs=y)
 
 
-def as_documented(X: Any, y: Any, repeats: int) -> tuple[float, Any]:
+def as_documented(X: Any, y: Any) -> Sampler:
     import jax
     import numpyro
     from numpyro.infer import MCMC, NUTS
 
     numpyro.set_host_device_count(4)
 
-    def run() -> Any:
+    def run(seed: int) -> Any:
         mcmc = MCMC(
             NUTS(model), num_warmup=1000, num_samples=1000, num_chains=4, progress_bar=False
         )
-        mcmc.run(jax.random.PRNGKey(0), X, y)
+        mcmc.run(jax.random.PRNGKey(seed), X, y)
         return np.asarray(mcmc.get_samples(group_by_chain=True)["w"])
 
-    return timed(run, repeats)
+    return run
 
 
-def compiled(X: Any, y: Any, repeats: int) -> tuple[float, Any]:
+def compiled(X: Any, y: Any) -> Sampler:
     import jax
     from numpyro.infer import MCMC, NUTS
 
@@ -50,73 +54,72 @@ def compiled(X: Any, y: Any, repeats: int) -> tuple[float, Any]:
         mcmc.run(key, X, y)
         return mcmc.get_samples()["w"]
 
-    keys = list(jax.random.split(jax.random.PRNGKey(0), 4))
-    run = chain.lower(keys[0], X, y).compile()
-    with ThreadPoolExecutor(2) as pool:
-        return timed(
-            lambda: np.array(list(pool.map(lambda key: np.asarray(run(key, X, y)), keys))), repeats
-        )
+    def keys(seed: int) -> list[Any]:
+        return list(jax.random.split(jax.random.PRNGKey(seed), 4))
+
+    ready, pool = chain.lower(keys(0)[0], X, y).compile(), ThreadPoolExecutor(2)
+    return lambda seed: np.array(list(pool.map(lambda k: np.asarray(ready(k, X, y)), keys(seed))))
 
 
-def nutpie(X: Any, y: Any, repeats: int) -> tuple[float, Any]:
+def nutpie(X: Any, y: Any) -> Sampler:
     import nutpie
     import pymc as pm
 
     with pm.Model() as built:
         w = pm.Normal("w", 0, 1, shape=X.shape[1] + 1)
         pm.Bernoulli("y", logit_p=w[0] + pm.math.dot(X, w[1:]), observed=y)
-    ready = nutpie.compile_pymc_model(built)
-    return timed(
-        lambda: (
-            nutpie.sample(ready, chains=4, cores=2, seed=0, progress_bar=False)
-            .posterior["w"]
-            .values
-        ),
-        repeats,
+    ready, options = (
+        nutpie.compile_pymc_model(built),
+        {"chains": 4, "cores": 2, "progress_bar": False},
     )
+    return lambda seed: nutpie.sample(ready, seed=seed, **options).posterior["w"].values
 
 
-def ours(X: Any, y: Any, repeats: int) -> tuple[float, Any]:
+def ours(X: Any, y: Any) -> Sampler:
     import bayesclf as bc
 
     prior = bc.priors.Normal(1.0)
-    estimator = bc.LogisticRegression(
-        prior, intercept_prior=prior, inference="mcmc", random_state=0
-    )
-    estimator.fit(X[::10], y[::10])  # imports are not part of a fit
-    seconds, fitted = timed(lambda: estimator.fit(X, y), repeats)
-    draws = fitted.to_arviz(log_likelihood=False).posterior
-    return seconds, np.concatenate([draws["intercept"].values[..., None], draws["coef"].values], -1)
+    estimator = bc.LogisticRegression(prior, intercept_prior=prior, inference="mcmc")
+    return lambda seed: estimator.set_params(random_state=seed).fit(X, y)
 
 
-SAMPLERS = {f.__name__: f for f in (ours, as_documented, compiled, nutpie)}
+SAMPLERS = [ours, as_documented, compiled, nutpie]
+
+
+@lru_cache(maxsize=1)
+def _prepared(sampler: Callable[..., Sampler], data: str) -> Sampler:
+    X, y = load(data)
+    return sampler(scale(X), y)
+
+
+def _measure(sampler: Callable[..., Sampler], data: str, seed: int) -> dict[str, Any]:
+    run = _prepared(sampler, data)
+    seconds, draws = timed(lambda: run(seed), 1)
+    if sampler is ours:
+        sites = draws.to_arviz(log_likelihood=False).posterior
+        draws = np.dstack([sites["intercept"], sites["coef"]])
+    chains = np.moveaxis(draws, -1, 0).astype(float)
+    bulk = array_stats.ess(chains, method="bulk")
+    tail = array_stats.ess(chains, method="tail", prob=(0.05, 0.95))
+    moments = {"mean": chains.mean(axis=(1, 2)), "sd": chains.std(axis=(1, 2))}
+    return {"seconds": seconds, "ess": min(bulk.min(), tail.min()), **moments}
 
 
 def rows(repeats: int) -> Iterator[dict[str, Any]]:
-    """Each sampler runs in a process of its own, since JAX's device count is fixed at start."""
-    found = {
-        name: json.loads(
-            subprocess.check_output([sys.executable, __file__, name, str(repeats)]).splitlines()[-1]
-        )
-        for name in SAMPLERS
-    }
-    for data in SAMPLING:
-        mine, row = found["ours"][data], {"data": data}
-        for name in list(SAMPLERS)[1:]:
-            peer = found[name][data]
-            error = np.array(mine["sd"]) * np.sqrt(1 / mine["ess"] + 1 / peer["ess"])
-            assert np.all(np.abs(np.subtract(mine["mean"], peer["mean"])) < 5 * error), (name, data)
-            row[f"{name} ratio"] = mine["ess"] / mine["seconds"] / (peer["ess"] / peer["seconds"])
-        yield row | {"our seconds": mine["seconds"], "our ESS": mine["ess"]}
-
-
-if __name__ == "__main__":
-    results = {}
-    for data in SAMPLING:
-        X, y = load(data)
-        seconds, draws = SAMPLERS[sys.argv[1]](scale(X), y, int(sys.argv[2]))
-        from bayesclf._solvers.mixing import r_hat_and_ess
-
-        moments = {"mean": draws.mean(axis=(0, 1)).tolist(), "sd": draws.std(axis=(0, 1)).tolist()}
-        results[data] = {"seconds": seconds, "ess": float(r_hat_and_ess(draws)[1].min()), **moments}
-    print(json.dumps(results))
+    """The samplers take turns, each in a process of its own: JAX's device count is fixed at start."""
+    with ExitStack() as stack:
+        pools = {
+            s: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for s in SAMPLERS
+        }
+        for data in SAMPLING:
+            rounds = []
+            for seed in range(repeats):
+                mine, *peers = (pools[s].submit(_measure, s, data, seed).result() for s in SAMPLERS)
+                found = {"our seconds": mine["seconds"], "our ESS": mine["ess"]}
+                for sampler, peer in zip(SAMPLERS[1:], peers, strict=True):
+                    error = mine["sd"] * np.sqrt(1 / mine["ess"] + 1 / peer["ess"])
+                    assert np.all(np.abs(mine["mean"] - peer["mean"]) < 5 * error), (sampler, data)
+                    speeds = [run["ess"] / run["seconds"] for run in (mine, peer)]
+                    found[f"{sampler.__name__} ratio"] = speeds[0] / speeds[1]
+                rounds.append(found)
+            yield {"data": data, **pd.DataFrame(rounds).median()}

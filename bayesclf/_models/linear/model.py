@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 
 from bayesclf._base import Array, Matrix
 from bayesclf._data.blocks import check_size
 from bayesclf._data.moments import Moments, spreads
 from bayesclf._models.linear.basis import Basis, RowSpace
+from bayesclf._models.linear.coordinates import is_wide, row_space, well_scaled
 from bayesclf._models.linear.predictor import LinearPredictor
 from bayesclf._models.linear.prior import ColumnPriors, PriorSpec, warn_if_unlike
 from bayesclf._models.predictor import Predictor
@@ -25,7 +25,7 @@ from bayesclf._problems.response import Binary, Response
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.kernels._features import KernelFeatures
 from bayesclf.losses import Loss
-from bayesclf.priors import Jeffreys, Normal, Prior
+from bayesclf.priors import Jeffreys, Normal
 
 
 def traits_of(loss: Loss, spec: PriorSpec) -> Traits:
@@ -93,10 +93,8 @@ class LinearModel:
         moments = moments or (Moments.without_ends if shared_scale else Moments.of)(X, weights)
         spread = spreads(moments, intercept, shared_scale)
         share = np.divide(moments.sd, spread, out=np.zeros(len(spread)), where=spread > 0)
-        standardize, breadth = (
-            breadth is None,
-            breadth or max(float(np.linalg.norm(share[which == 0])), 0.5),
-        )
+        standardize = breadth is None
+        breadth = breadth or max(float(np.linalg.norm(share[which == 0])), 0.5)
         scale = 2.0 / breadth  # where the search for a learned scale starts
         if spec.rest is not None:
             spec = replace(spec, rest=spec.rest._for_data(weights.sum(), int(np.sum(which == 0))))
@@ -111,11 +109,11 @@ class LinearModel:
 
         centered = spec.intercept is not None and spec.intercept.standardize
         anchor, lift, inner = moments.mean * centered, None, prior
-        if most_span and _is_wide(X, weights, prior, moments, response.n_scores, most_span):
-            lift, inner = _row_space(X, prior, ignored, moments.mean * intercept, anchor)
+        if most_span and is_wide(X, weights, prior, moments, response.n_scores, most_span):
+            lift, inner = row_space(X, prior, ignored, moments.mean * intercept, anchor)
             moments = Moments.of(lift.features(X)[0], weights)
             ignored = np.append(np.zeros(lift.mix.shape[1], dtype=bool), ignored[lift.kept])
-        basis, working = _standardise(inner, moments, weights.sum(), intercept, ignored)
+        basis, working = well_scaled(inner, moments, weights.sum(), intercept, ignored)
         basis = replace(basis, lift=lift)
         return cls(response, spec, prior, working, basis, anchor, names, scale, breadth)
 
@@ -213,17 +211,13 @@ class LinearModel:
 
     def as_gaussian(self, rows: Rows) -> Linear:
         """The linear structure, with a Normal of the same scale in place of any other prior."""
-        precision, loc, anchor, own = (
-            self.working.precision,
-            self.working.loc,
-            None,
-            self.spec.intercept,
-        )
+        precision = self.working.precision
+        loc = self.working.loc
+        anchor = None
+        own = self.spec.intercept
         if own is not None:
-            precision, loc = (
-                np.append(precision, own._proper / own.scale**2),
-                np.append(loc, own.loc),
-            )
+            precision = np.append(precision, own._proper / own.scale**2)
+            loc = np.append(loc, own.loc)
             anchor = self.basis.design(self.anchor[None])[0].dense()[0]
         return Linear(
             rows, self.response, precision, loc, anchor, self._working_names, len(self.names)
@@ -290,44 +284,3 @@ def class_response(loss: Loss, n_classes: int, spec: PriorSpec) -> Response:
     if not rotatable and not all(p._proper for p in [spec.rest or Normal(), *spec.named.values()]):
         raise UnsupportedError("With many classes, Flat can be mixed only with Normal priors.")
     return JOINT_FORMS[type(loss)](loss, n_classes, n_classes - rotatable)
-
-
-def _is_wide(
-    X: Matrix, weights: Array, prior: ColumnPriors, moments: Moments, m: int, most: int
-) -> bool:
-    rest: Prior = prior.families[0]
-    spanned, n = prior.which == 0, X.shape[0] + 2
-    if not isinstance(rest, Normal) or rest.loc != 0 or spanned.sum() < max(n, 100 / m):
-        return False
-    # The rows' Gram matrix loses the directions that are 1e-15 of its largest.
-    with np.errstate(over="ignore"):
-        largest = weights.sum() * np.sum((moments.sd * prior.scale)[spanned] ** 2)
-    return bool((n + np.sum(~spanned)) * m <= most and largest < 1e10)
-
-
-def _row_space(
-    X: Matrix, prior: ColumnPriors, ignored: Array, center: Array, anchor: Array
-) -> tuple[RowSpace, ColumnPriors]:
-    """The lift, and the priors on its features."""
-    kept, stack = np.flatnonzero(prior.which), sparse.vstack if sparse.issparse(X) else np.vstack
-    multiplier = np.where((prior.which == 0) & ~ignored, prior.scale, 0.0)
-    # The anchor is in the span so that the intercept's prior sees no coefficient outside it.
-    far = np.linalg.norm((anchor - center) * multiplier)
-    toward = center + (anchor - center) / max(far, 1.0)
-    points = stack([X, sparse.csr_array(toward[None]) if sparse.issparse(X) else toward[None]])
-    lift = RowSpace.of(points, center, multiplier, kept)
-    zeros = np.zeros(lift.mix.shape[1], dtype=int)
-    pairs = (zeros, prior.which), (zeros, prior.loc), (zeros + 1.0, prior.scale)
-    return lift, ColumnPriors(prior.families, *(np.append(a, b[kept]) for a, b in pairs))
-
-
-def _standardise(
-    prior: ColumnPriors, moments: Moments, total: float, intercept: bool, ignored: Array
-) -> tuple[Basis, ColumnPriors]:
-    """Centre, and scale so that data and prior together curve every coordinate about alike."""
-    size = moments.sd if intercept else np.hypot(moments.sd, moments.mean)
-    unit = np.hypot(size, prior.proper * 2 / (prior.scale * np.sqrt(total)))
-    unit = np.where(unit > 0, unit, 1.0)
-    scale = np.where(prior.proper, np.minimum(prior.scale * unit, 1e150), 1.0)
-    basis = Basis(moments.mean * intercept, np.where(ignored, 0.0, 1 / unit), intercept)
-    return basis, replace(prior, loc=prior.loc * unit, scale=scale)

@@ -93,7 +93,7 @@ class RegressionModel(LinearModel):
         law = RegressionLaw(
             mode.x,
             curvature.covariance if curvature else None,
-            linear.anchor is not None,
+            linear.has_intercept,
             NOISE if self.infers_noise else None,
             shape=(total - linear.size + proper) / 2,
             scale=energy,

@@ -61,6 +61,14 @@ class Columns:
         container = "frame" if table.is_frame else "sparse" if is_sparse else "array"
         return cls(names, tuple(chosen), {}, container), profiles
 
+    def widest(self, other: Self) -> Self:
+        """Of the surveys of two partitions, the one that suits both: a sparse one may be negative."""
+        return (
+            other
+            if other.families.count(Gaussian.name) > self.families.count(Gaussian.name)
+            else self
+        )
+
     def settled(self, profiles: dict[int, "Profile"]) -> Self:
         chosen = list(self.families)
         for j, profile in profiles.items():

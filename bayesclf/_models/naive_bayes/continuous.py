@@ -25,6 +25,7 @@ class Gaussian(Family):
     """Statistics: the weight, the mean and the sum of squared deviations. A constant is ignored."""
 
     name = "gaussian"
+    measure = "density"
 
     @classmethod
     def count(cls, X: Matrix, members: Matrix) -> tuple[Array, ...]:
@@ -46,10 +47,8 @@ class Gaussian(Family):
 
     def merged(self, other: Self) -> Self:
         (n, mean, squares), (more, other_mean, other_squares) = self.stats, other.stats
-        share, gap = (
-            np.divide(more, n + more, out=np.zeros_like(n), where=more > 0),
-            other_mean - mean,
-        )
+        share = np.divide(more, n + more, out=np.zeros_like(n), where=more > 0)
+        gap = other_mean - mean
         return replace(
             self, stats=(n + more, mean + share * gap, squares + other_squares + n * share * gap**2)
         )

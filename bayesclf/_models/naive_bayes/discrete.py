@@ -73,6 +73,7 @@ class Poisson(Family):
 
     name = "poisson"
     takes = "counts"
+    of_counts = True
 
     @classmethod
     def rejects(cls, x: Array) -> Array:
@@ -226,6 +227,8 @@ class Multinomial(_Proportions):
 
     name = "multinomial"
     takes = "counts"
+    measure = "counts given their total"
+    of_counts = True
 
     @classmethod
     def rejects(cls, x: Array) -> Array:
@@ -293,10 +296,8 @@ class Multinomial(_Proportions):
     def sample_parameters(self) -> Any:
         import numpyro.distributions as dist
 
-        p, typical = (
-            self._sample_proportions(),
-            max(1, round(self.stats[0].sum() / self.stats[1].sum())),
-        )
+        p = self._sample_proportions()
+        typical = max(1, round(self.stats[0].sum() / self.stats[1].sum()))
         return lambda y, x: dist.Multinomial(
             typical if x is None else x.sum(-1), p[y], validate_args=False
         )

@@ -33,6 +33,8 @@ class Family(ABC):
 
     name: ClassVar[str]
     takes: ClassVar[str] = "numbers"
+    measure: ClassVar[str] = "mass"  # evidences compare only where each column has the same
+    of_counts: ClassVar[bool] = False
 
     @classmethod
     def rejects(cls, x: Array) -> Array:

@@ -10,7 +10,7 @@ from scipy import sparse, special
 
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._data.blocks import check_size, map_rows, row_blocks
-from bayesclf._models.naive_bayes.columns import Columns, select
+from bayesclf._models.naive_bayes.columns import FAMILIES, Columns, select
 from bayesclf._models.naive_bayes.discrete import Categorical
 from bayesclf._models.naive_bayes.family import Family, floored_log
 from bayesclf._models.predictor import ClassPredictor, Sampler, draw_labels
@@ -73,14 +73,8 @@ class NaiveBayesModel:
 
     @property
     def evidence_scope(self) -> str:
-        kinds = {"gaussian": "density", "multinomial": "counts given their total"}
-        parts = sorted(
-            zip(
-                self.columns.names,
-                (kinds.get(f, "mass") for f in self.columns.families),
-                strict=True,
-            )
-        )
+        measures = (FAMILIES[name].measure for name in self.columns.families)
+        parts = sorted(zip(self.columns.names, measures, strict=True))
         digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:6]
         return f"the labels jointly with {len(parts):,} columns (set {digest})"
 
