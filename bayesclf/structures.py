@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesclf._base import Array, Configured, check_number
-from bayesclf._data.blocks import as_dense
+from bayesclf._data.blocks import as_dense, check_classes
 from bayesclf._data.items import Inputs
 from bayesclf._data.table import read_table
 from bayesclf.errors import _listing
@@ -60,6 +60,8 @@ class _Labelled(Structure):
         if any(label is None or label != label for label in found):
             raise ValueError("y has a missing label (None or NaN).")
         self.labels_, self.n_features_ = sorted(found, key=lambda v: (str(type(v)), v)), n_features
+        what = f"A structure of {len(found):,} labels and {n_features:,} features"
+        check_classes(4 * len(found) * (len(found) + n_features), what)
         return self
 
     def _codes(self, labels: Any) -> list[int]:

@@ -40,6 +40,7 @@ def export(
     def by_chain(sites: Sites) -> Sites:
         return {k: v.reshape(chains, per_chain, *v.shape[1:]) for k, v in sites.items()}
 
+    check_size(count, f"{count:,} draws", "Ask for fewer draws.")
     chosen = np.arange(count) * total // count
     groups = {
         "posterior": by_chain(predictor.sample(count)),

@@ -97,10 +97,16 @@ def check_size(cells: float, what: str, remedy: str, most: float = MOST_CELLS) -
         )
 
 
+def check_classes(cells: float, what: str, remedy: str = "") -> None:
+    """Refuse working memory that grows with the classes, and that few machines would have."""
+    advice = "Check that y holds classes and not identifiers, or merge the rare ones."
+    check_size(cells, what, remedy or advice, most=8 * MOST_CELLS)
+
+
 def as_dense(matrix: Matrix) -> Array:
     if not sparse.issparse(matrix):
         return matrix
-    what = "The dense matrix that a NumPyro program gets"
+    what = f"This model needs dense rows, and {matrix.shape[0]:,} by {matrix.shape[1]:,} of them"
     check_size(matrix.shape[0] * matrix.shape[1], what, "Use fewer columns.", most=1e8)
     return matrix.toarray()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,10 @@ class Encoder:
     flagged: tuple[int, ...]  # numeric columns that had gaps, and so have an indicator
 
     @classmethod
-    def learn(cls, table: Table, weights: Array, categorical: Any, missing: Any) -> "Encoder":
+    def learn(
+        cls, table: Table, weights: Array, categorical: Any, missing: Any, partial: bool = False
+    ) -> "Encoder":
+        """``partial`` where these are only some of the rows."""
         check_option("missing", missing, ("error", "impute"))
         names = table.names
         chosen: Any = (
@@ -79,6 +83,8 @@ class Encoder:
                 warn_if_numbers(table.column(j), names[j])
                 discrete.add(j)
         factors = {j: _learn_factor(table.column(j), weights) for j in sorted(discrete)}
+        for j, factor in {} if partial else factors.items():
+            _warn_if_identifier(names[j], len(factor.levels), max(len(weights), weights.sum()))
         if missing == "error":
             return cls(names, factors, None, ())
         numeric = [j for j in range(len(names)) if j not in factors]
@@ -113,6 +119,13 @@ class Encoder:
         for j, factor in self.factors.items():
             groups[j] = factor.names(self.columns[j])
         return groups
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Of the matrix's columns."""
+        if not self.factors and not self.flagged:
+            return self.columns
+        return tuple(name for group in self.outputs() for name in group)
 
     def transform(self, table: Table) -> Matrix:
         """The finite float matrix of a table whose columns are in training order."""
@@ -214,6 +227,16 @@ def _gap_error(name: str, row: int) -> ValueError:
         f"Column {name!r} has missing values (NaN), first at row {row}. Fill or drop them, or "
         "pass missing='impute' where the estimator has that option."
     )
+
+
+def _warn_if_identifier(name: str, n_levels: int, n_rows: float) -> None:
+    if n_levels >= 30 and n_levels > 0.8 * n_rows:
+        _warn(
+            f"Column {name!r} has {n_levels:,} levels in {n_rows:,.0f} rows, like an identifier. A "
+            "model can memorise its rows, and is then too sure of new ones. Drop it, or group its "
+            "rare levels.",
+            DataWarning,
+        )
 
 
 def warn_if_numbers(column: pd.Series, name: str) -> None:

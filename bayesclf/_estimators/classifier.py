@@ -9,7 +9,8 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from bayesclf._analysis import decisions, uncertainty
-from bayesclf._base import Array
+from bayesclf._base import Array, Matrix
+from bayesclf._data.blocks import check_classes
 from bayesclf._data.labels import class_weights, find_classes, read_labels, read_weights
 from bayesclf._data.partitions import is_dask, lazily, refuse
 from bayesclf._data.table import Table, read_table
@@ -58,6 +59,12 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _coords(self) -> dict[str, Any]:
         return super()._coords() | {"class": self.classes_.tolist()}
+
+    def _matrix(self, X: Any) -> Matrix:
+        matrix, k = super()._matrix(X), len(self.classes_)
+        what = f"Predicting {k:,} classes for {matrix.shape[0]:,} rows"
+        check_classes(3 * matrix.shape[0] * k, what, "Pass fewer rows at a time.")
+        return matrix
 
     def _lazily(self, method: str, X: Any) -> Any:
         """A Dask array. Each task gets the model without its training rows."""

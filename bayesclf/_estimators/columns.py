@@ -75,12 +75,11 @@ class LinearEstimator(Estimator):
         )
 
     def _described(self, encoder: Encoder, engine: Engine, is_sparse: bool) -> dict[str, Any]:
-        spec, outputs = self._spec(), encoder.outputs()
-        which = assign(spec, encoder.columns, outputs)
+        spec = self._spec()
+        which = assign(spec, encoder)
         if not engine._uses_prior:
             spec, which = spec.without_priors(), np.zeros_like(which)
-        names = tuple(name for group in outputs for name in group)
-        return {"spec": spec, "which": which, "names": names, "shared_scale": is_sparse}
+        return {"spec": spec, "which": which, "names": encoder.names, "shared_scale": is_sparse}
 
     def _linear_attributes(
         self, encoder: Any, model: Any, coef: Callable[[], Array]

@@ -90,7 +90,7 @@ def fit_linear(estimator: Any, data: Spread, engine: Engine) -> tuple[Encoder, A
 
     def learn(part: Labelled) -> tuple[Encoder, float, Any]:
         return (
-            Encoder.learn(part.table, part.weights, *options),
+            Encoder.learn(part.table, part.weights, *options, partial=True),
             part.weights.sum(),
             part.table.orders,
         )

@@ -80,7 +80,7 @@ class Perceptron(ClassifierMixin, Fitted):
                 f"which may be inseparable. It keeps its best weights, which make {least:g} errors."
             )
             _warn(notes[0], ConvergenceWarning)
-        names = [name for group in encoder.outputs() for name in group]
+        names = encoder.names
         fitted = data.attributes() | {"coef_": run.best[:, 1:], "intercept_": run.best[:, 0]}
         if self.keep_data:
             suffixes = [""] if len(run.best) == 1 else [f"[{label}]" for label in data.classes]

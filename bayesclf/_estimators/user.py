@@ -16,6 +16,7 @@ from bayesclf._estimators.classifier import Classifier, Labelled
 from bayesclf._fitting.fit import fit
 from bayesclf._models.user import TRAITS, UserModel, UserPredictor
 from bayesclf._problems.problem import Traits
+from bayesclf.errors import DataWarning, _warn
 
 
 class NumPyroClassifier(Classifier):
@@ -65,6 +66,7 @@ class NumPyroClassifier(Classifier):
         data = Labelled.read(X, y, sample_weight)
         encoder = Encoder.learn(data.table, data.weights, None, "error")
         matrix = as_dense(encoder.transform(data.table))
+        _warn_if_huge(matrix, encoder)
         model = UserModel.of(self.model, matrix, data.y, len(data.classes))
         predictor, training = fit(model, engine, matrix, data.y, data.weights, rng)
         assert isinstance(predictor, UserPredictor)
@@ -89,3 +91,14 @@ class NumPyroClassifier(Classifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _warn_if_huge(matrix: Array, encoder: Encoder) -> None:
+    """Built-in models are fitted in well-scaled coordinates, but a program gets the user's own."""
+    sizes = np.abs(matrix).max(axis=0, initial=0)
+    if sizes.max(initial=0) > 1e20:
+        _warn(
+            f"Column {encoder.names[sizes.argmax()]!r} reaches {sizes.max():.0e}, and no engine can "
+            "cope unless the program scales it. Rescale any very large column.",
+            DataWarning,
+        )

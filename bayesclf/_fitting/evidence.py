@@ -53,6 +53,11 @@ def _over_scales(training: Training, model: LinearModel) -> Evidence:
             heights[u] = path.log_evidence(u) + path.log_hyperprior(u)
             if not heights[u] > max(heights.values()) - 12:
                 break
+        else:
+            raise UnsupportedError(
+                "The evidence keeps growing with the prior's scale, since the classes are separated "
+                "and their intercepts are flat. Give an intercept_prior, or a prior with a scale."
+            )
     knots = sorted(u for u, height in heights.items() if np.isfinite(height))
     grid, width = np.linspace(knots[0], knots[-1], 2001, retstep=True)
     logs = interpolate.CubicSpline(knots, [heights[u] for u in knots])(grid)

@@ -41,9 +41,8 @@ class Training:
     def detached(self) -> "Training":
         """With rows of its own, which later changes to the user's array cannot reach."""
         X = self.X.copy()
-        return replace(
-            self, X=X, parts=tuple(replace(p, X=X) if p.X is self.X else p for p in self.parts)
-        )
+        parts = tuple(replace(p, X=X) if p.X is self.X else p for p in self.parts)
+        return replace(self, X=X, y=self.y.copy(), parts=parts)
 
     def problem(self) -> Problem:
         return self.model.bind(self.X, self.y, self.weights)

@@ -122,7 +122,7 @@ class KernelFitter(LinearFitter):
         features = self.bound(X, y, weights, n_classes)[0] if n_classes > 2 else None
         response = class_response(self.loss, n_classes, spec)
         model = SupportModel(
-            self.kernel, spec.rest.scale, response, spec.intercept is not None, X, features
+            self.kernel, spec.rest.scale, response, spec.intercept is not None, X.copy(), features
         )
         return fit(model, self.engine, X, y, weights, self.rng)
 

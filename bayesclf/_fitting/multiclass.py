@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 
 from bayesclf._base import Array, Matrix
+from bayesclf._data.blocks import check_classes
 from bayesclf._fitting.fit import Training
 from bayesclf._models.linear.combined import DecisionDag, OneVsOne, OneVsRest, Reduction
 from bayesclf._posterior.results import Diagnostics
+from bayesclf.errors import UnsupportedError
+
+_MOST_PARTS = 1_000_000
 
 Fitter = Callable[[Matrix, Array, Array], tuple[Any, Training]]  # of rows, class codes and weights
 
@@ -24,6 +28,12 @@ def fit_reduction(
     kind: type[Reduction], fit_binary: Fitter, X: Matrix, y: Array, weights: Array
 ) -> tuple[Reduction, Training]:
     n_classes, fits = int(y.max()) + 1, []
+    if (count := kind.count(n_classes)) > _MOST_PARTS:
+        raise UnsupportedError(
+            f"{n_classes:,} classes would take {count:,} binary fits, and the limit is "
+            f"{_MOST_PARTS:,}. Merge the rare classes, or use multiclass='ovr'."
+        )
+    check_classes(2 * count * len(y), f"{count:,} binary fits to {len(y):,} rows")
     for task in kind.tasks(n_classes):
         rows = rows_of(task, y)
         fits.append(

@@ -16,6 +16,7 @@ from bayesclf._solvers.peak import find_peak
 # The hyperprior is log-normal in the prior sd of the whole score, scale * breadth. On that scale
 # one hyperprior suits any number of columns.
 _MEDIAN = 2.0
+_SEPARATING = 30.0  # a score sd that little but separated classes ask for
 STEP = 0.6
 _MOST_FACTORS = 4  # Hessians to keep, each of up to 72 MB
 
@@ -57,6 +58,7 @@ class ScalePath:
 
     def laplace(self, log_score_sd: float) -> tuple[Linear, Minimum, Curvature | None]:
         linear = self.at(log_score_sd).as_gaussian(self.rows)
+        linear.require_room_for_pairs()
         if log_score_sd not in self._modes:
             tol = self.tol if linear.suits_newton else 1e-5
             self._modes[log_score_sd] = linear.minimum(self.guess(log_score_sd), tol)
@@ -76,8 +78,13 @@ class ScalePath:
         return log_hyperprior(log_score_sd, _width(self.model))
 
     def best(self) -> float:
+        # Once classes are separated, each flat intercept's room grows with the scale, and so does
+        # the evidence. The hyperprior can hold out against one such reward, but not against many.
+        unearned = (self.model.response.n_scores - 1) * self.model.has_flat_intercept
+
         def height(u: float) -> float:
-            return self.log_evidence(u) + self.log_hyperprior(u)
+            room = np.log(np.hypot(1, np.exp(u) / _SEPARATING))
+            return self.log_evidence(u) + self.log_hyperprior(u) - unearned * room
 
         return find_peak(height, np.log(_MEDIAN), STEP)
 

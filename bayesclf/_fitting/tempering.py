@@ -21,6 +21,7 @@ from bayesclf.inference._expected import Expected
 
 _TEMPERATURES = (0.3, 0.1, 0.0)
 _MOST_LOSS = 10.0  # one Newton step overshoots wildly on a row that alone fixes a coefficient
+_MOST_STEPS = 8
 _LEAST_GAIN = 4.0  # nats in all, beyond which a difference in elpd is usually taken seriously
 
 
@@ -64,7 +65,9 @@ def choose_temperature(path: ScalePath, log_score_sd: float) -> tuple[float, flo
     # Cooling does little more than sharpen two classes' probabilities. It also reorders many.
     if len(logs) == 2 and _gain_by_sharpening(logs, y, weights) < _LEAST_GAIN / 4:
         return log_score_sd, 1.0
-    bayesian, cool = losses(logs), find_peak(plug_in_fit, on_grid, STEP)
+    bayesian, cool = losses(logs), find_peak(plug_in_fit, on_grid, STEP, _MOST_STEPS + 1)
+    if cool > on_grid + _MOST_STEPS * STEP:  # one Newton step cannot leave out a memorised row
+        return log_score_sd, 1.0
     if (cooled := left_out(cool)) is None or not weights @ (
         bayesian - losses(cooled.logs(0.0))
     ) > 0:
@@ -111,9 +114,8 @@ class _LeftOut:
             return response.log_proba(self._moved(self.scores, slope))
         roots, cavity_roots = (np.sqrt(temperature) * root for root in self._roots)
         expected = Expected(linear, roots)
-        center = expected.minimum(
-            self.mode.x, 0.5 if linear.suits_newton else 0.03, self.mode.lower
-        ).x
+        start, tol = expected.near_minimum(self.mode), 0.5 if linear.suits_newton else 0.03
+        center = expected.minimum(start, tol, self.mode.lower).x
         mean = self._moved(linear.scores(center), expected.slope(center))
         return response.predictive(mean, cavity_roots, rough=True)
 

@@ -35,33 +35,23 @@ class Defects:
 def find_defects(linear: Linear, mode: Array | None = None) -> Defects:
     """Look for separation and dependent columns. ``mode``, if converged, saves a fit."""
     flat = np.flatnonzero(linear.precision == 0)
-    if len(flat) <= (linear.anchor is not None and linear.precision[-1] == 0):
+    if len(flat) <= (linear.has_intercept and linear.precision[-1] == 0):
         return Defects()  # two classes always pin down an intercept
     if len(flat) < len(linear.precision):
         if not linear.is_local:
             raise refuse("Checking a flat prior on only some columns")
         linear, mode = _flat_part(linear, flat), None
-    names, rows = np.array(linear.names()), linear.rows
-    dependence = separation = None
-    null = np.empty((len(names), 0))
-    if linear.is_local and len(names) > len(rows.y):
-        dependence = f"There are more coefficients ({len(names):,}) than rows ({len(rows.y):,})"
-    if len(names) <= MOST_DENSE:
-        null = flat_directions(rows.total(lambda block: block.design.gram(block.weights)))
-        if null.size and not dependence:
-            involved = names[np.abs(null).max(axis=1) > 1e-4]
-            dependence = f"The columns {_listing(involved)} are constant or linearly dependent"
-    if dependence:
-        dependence += (
-            ", so their coefficients are not determined. Drop some, or use a Normal prior."
-        )
+    names, separation = np.array(linear.names()), None
+    dependence, n_dependent = find_dependence(linear)
     if (response := linear.response).loss.falling:
         if not response.loss.likelihood:  # separation is a fact of the data, so any loss shows it
             k, m = response.n_classes, response.n_scores
             stand_in = Binary(Logistic()) if m == 1 else Softmax(Logistic(), k, m)
             linear, mode = replace(linear, response=stand_in), None
-        mode = linear.minimum().x if mode is None else mode
-        culprits = _separating_columns(linear, mode, null.shape[1])
+        culprits = _named(linear, _one_class_columns(linear)) if linear.size > MOST_DENSE else None
+        if culprits is None:
+            mode = linear.minimum().x if mode is None else mode
+            culprits = _separating_columns(linear, mode, n_dependent)
         if culprits is not None:
             separation = (
                 f"The classes are separated, wholly or in part, by {_listing(names[culprits])}, so "
@@ -69,6 +59,20 @@ def find_defects(linear: Linear, mode: Array | None = None) -> Defects:
                 "inference='map' or 'auto', or prior=Jeffreys() for Firth's estimate."
             )
     return Defects(separation, dependence)
+
+
+def find_dependence(linear: Linear) -> tuple[str | None, int]:
+    """A sentence if the columns are dependent, and how many directions are known to be flat."""
+    names, rows, found, count = np.array(linear.names()), linear.rows, None, 0
+    if len(names) <= MOST_DENSE:
+        null = flat_directions(rows.total(lambda block: block.design.gram(block.weights)))
+        if count := null.shape[1]:
+            involved = names[np.abs(null).max(axis=1) > 1e-4]
+            found = f"The columns {_listing(involved)} are constant or linearly dependent"
+    if linear.is_local and len(names) > len(rows.y):
+        found = f"There are more coefficients ({len(names):,}) than rows ({len(rows.y):,})"
+    remedy = ", so their coefficients are not determined. Drop some, or use a Normal prior."
+    return found and found + remedy, count
 
 
 def _flat_part(linear: Linear, flat: Array) -> Linear:
@@ -94,9 +98,7 @@ def _separating_columns(linear: Linear, mode: Array, n_dependent: int) -> Array 
     complete = not rows.total(mistakes)
     least_weight = min(1.0, rows.weights.mean() if linear.is_local else rows.total_weight)
     suspects = np.abs(mode) * complete
-    if linear.size > MOST_DENSE:
-        suspects = suspects if complete else np.repeat(_one_class_columns(linear), m)
-    elif not complete:
+    if linear.size <= MOST_DENSE and not complete:
         # Along a separating direction the curvature vanishes with the gradient.
         values, vectors = np.linalg.eigh(linear.hessian(mode) / least_weight)
         if np.sum(values < 1e-5) <= n_dependent * m:
@@ -110,8 +112,12 @@ def _separating_columns(linear: Linear, mode: Array, n_dependent: int) -> Array 
         leads = linear.response.leads(rows.y)
         margins = np.einsum("nj,nrm->nrjm", rows.design.dense(), leads).reshape(-1, linear.size)
         suspects = _by_program(sparse.csr_array(margins), linear, suspects, complete)
-    strength = suspects.reshape(q, m).max(axis=1)
-    if linear.anchor is not None:
+    return _named(linear, suspects.reshape(q, m).max(axis=1))
+
+
+def _named(linear: Linear, strength: Array) -> Array | None:
+    """The columns that have any strength, strongest first, and never the intercept."""
+    if linear.has_intercept:
         strength[-1] = 0.0
     order = np.argsort(-strength, kind="stable")
     return order[strength[order] > 1e-6 * strength.max()] if strength.any() else None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesclf._base import Array, Sites
-from bayesclf._data.blocks import row_blocks
+from bayesclf._data.blocks import check_classes, row_blocks
 from bayesclf._data.design import Design
 from bayesclf._data.partitions import Partitions
 from bayesclf._problems.response import Expansion, Response
@@ -94,6 +94,14 @@ class Linear:
     def unit(self) -> float:
         return float(np.sqrt(self.rows.total_weight / 4))
 
+    def require_room_for_pairs(self) -> None:
+        """Refuse before making a matrix for each row, with an entry for each pair of classes."""
+        if self.is_local and (k := self.response.n_classes) > 2:
+            n = len(self.rows.y) + self.shape[0]
+            what = f"A curvature for each pair of {k:,} classes in each row"
+            remedy = "Use multiclass='ovr', or a smooth loss, a Normal prior and inference='map'."
+            check_classes(4 * n * k * k, what, remedy)
+
     def start(self, rng: np.random.Generator | None = None) -> Array:
         return np.zeros(self.size)
 
@@ -114,6 +122,10 @@ class Linear:
         rows, (q, m) = rows or self.rows, self.shape
         if m == 1:
             return rows.design.gram(rows.weights * curvature[:, 0, 0])
+        if m > 2 * q and rows.design.shift is None:  # then the loop over columns is the shorter
+            by_score, Z = curvature.reshape(-1, m * m), rows.design.matrix
+            bands = [(Z.T * (rows.weights * column)) @ by_score for column in Z.T]
+            return np.reshape(bands, (q, q, m, m)).swapaxes(1, 2).reshape(self.size, self.size)
         hessian = np.empty((q, m, q, m))
         for a in range(m):
             for b in range(a + 1):

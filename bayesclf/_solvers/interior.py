@@ -42,6 +42,8 @@ def iterates(problem: Margins, x: Array, cost: Array) -> Iterator[tuple[Array, A
     shares /= len(slack) * shares.sum()
     while True:
         yield x, alpha, slack
+        if np.vdot(alpha, slack) < 1e-100 * cost.sum():  # its ratios would overflow
+            return
         try:
             step = _Step(problem, x, alpha, slack, cost)
         except np.linalg.LinAlgError:

@@ -6,7 +6,9 @@ from functools import cache
 import numpy as np
 
 
-def find_peak(function: Callable[[float], float], start: float, step: float) -> float:
+def find_peak(
+    function: Callable[[float], float], start: float, step: float, most_steps: int = 20
+) -> float:
     """Walk uphill on a grid, then take the vertex of the parabola through the top three points.
 
     Unlike Brent's method, the answer is a continuous function of the values, so equivalent data
@@ -15,7 +17,7 @@ def find_peak(function: Callable[[float], float], start: float, step: float) -> 
     height = cache(lambda k: function(start + k * step))
     direction = 1 if height(0) < height(1) else -1
     k = max(direction, 0)
-    while abs(k) < 20 and height(k + direction) > height(k):
+    while abs(k) < most_steps and height(k + direction) > height(k):
         k += direction
     left, top, right = height(k - 1), height(k), height(k + 1)
     bend = 2 * top - left - right if np.isfinite([left, top, right]).all() else 0.0

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix
+from bayesclf._data.blocks import check_classes
 
 _MOST_RECORDED = 1_000_000
 
@@ -30,6 +31,8 @@ def perceptron(
     rng: np.random.Generator,
 ) -> Run:
     n_classes, index = int(y.max()) + 1, np.arange(len(y))
+    what = f"A perceptron of {n_classes:,} classes on {len(y):,} rows and {X.shape[1]:,} columns"
+    check_classes(n_classes * (n_classes + 2 * sum(X.shape)) * (n_classes > 2), what)
     # How a step toward each class moves the scores: ±½ for one score, so that a step is y·x.
     toward = np.array([[-0.5], [0.5]]) if n_classes == 2 else np.eye(n_classes)
     w = best = np.zeros((toward.shape[1], 1 + X.shape[1]))

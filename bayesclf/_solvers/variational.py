@@ -40,10 +40,12 @@ def maximise_elbo(
         budget = min(50, max_iter - len(history))
         found, center, root = _round(energies, center, root, z, tol, budget)
         history += list(found.history[1:]) or [found.value]
+        if not np.isfinite(found.value):
+            break
         gain = found.history[0] - found.value
         # At a kink the gradient never vanishes, so a whole round that gains nothing counts too.
-        converged = bool(gain < tol**2 * 10) and np.isfinite(found.value)
-    return Minimum(center, np.array(history), bool(converged), "lbfgs"), root
+        converged = bool(gain < tol**2 * 10)
+    return Minimum(center, np.array(history), converged, "lbfgs"), root
 
 
 def _round(

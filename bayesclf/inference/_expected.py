@@ -1,6 +1,6 @@
 """A linear problem's energy averaged over a Gaussian. It needs only each row's score, by quadrature."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -58,12 +58,24 @@ class Expected:
         """``lower`` is the Cholesky factor of a like Hessian."""
         if self.linear.suits_newton:
             return _newton(self.linear, self.energy, self.hessian, x, tol, lower, self.rough)
-        return lbfgs(self.energy, x, tol / 30, 2000, self.linear.unit)
+        found = lbfgs(self.energy, x, tol / 30, 2000, self.linear.unit)
+        if self.rough and not found.converged:  # SciPy's line search may have met the rounding
+            return replace(self, may_be_rough=False).minimum(found.x, tol)
+        return found
+
+    def near_minimum(self, mode: Minimum) -> Array:
+        """The mode, stretched while that helps: a wide Gaussian needs far wider margins."""
+        x, value = mode.x, self.energy(mode.x)[0]
+        while value > mode.value + 2 * self.linear.rows.total_weight:
+            wider = 1.5 * x
+            if not (lower := self.energy(wider)[0]) < value:
+                break
+            x, value = wider, lower
+        return x
 
 
 def _allows_rough(linear: Linear) -> bool:
-    """SciPy's L-BFGS needs exact values."""
-    return linear.suits_newton and linear.rows.total_weight <= _MOST_ROUGH_WEIGHT
+    return linear.rows.total_weight <= _MOST_ROUGH_WEIGHT
 
 
 def _newton(
@@ -91,7 +103,7 @@ def corrected_mean(
         roots = score_roots(temperature * curvature.row_covariance, linear.scores(mode.x))
         expected = Expected(linear, roots)
         usable = expected.energy(mode.x)[0] < ceiling
-        return expected.minimum(mode.x, tol, mode.lower) if usable else None
+        return expected.minimum(expected.near_minimum(mode), tol, mode.lower) if usable else None
 
     covariance, rough = curvature.covariance, _allows_rough(linear)
 
@@ -107,6 +119,22 @@ def corrected_mean(
     return _newton(linear, energy, hessian, mode.x, tol, mode.lower, rough) if usable else None
 
 
+def is_far_too_wide(linear: Linear, mode: Minimum, curvature: Curvature) -> bool:
+    """Whether the Gaussian's draws fit the training rows worse than a blind guess would.
+
+    Under a posterior that is Gaussian, a draw's loss exceeds the mode's by at most size / 2.
+    """
+    if not (linear.is_local and linear.response.loss.likelihood):
+        return False
+    weights, y, scores = linear.rows.weights, linear.rows.y, linear.scores(mode.x)
+    if np.einsum("naa->n", curvature.row_covariance).max() < 1:
+        return False
+    roots = score_roots(curvature.row_covariance, scores)
+    drawn = linear.response.expected(y, scores, roots, _DRAWS, rough=True)[0] @ weights
+    blind = weights.sum() * np.log(linear.response.n_classes)
+    return bool(drawn > max(blind, linear.response.value(y, scores) @ weights + 2 * linear.size))
+
+
 def variational_gaussian(
     linear: Linear, start: Array, full: bool, tol: float, max_iter: int
 ) -> tuple[Minimum, Gaussian]:
@@ -116,6 +144,7 @@ def variational_gaussian(
     that Hessian's diagonal. Each iteration solves for the mean, then moves the precision towards
     that target, by a share that halves whenever the ELBO or the mismatch gets worse.
     """
+    linear.require_room_for_pairs()
     rows, m = linear.rows, linear.shape[1]
     prior = linear.add_prior(np.zeros((linear.size,) * 2)) if full else None
     rough = tol >= 0.05

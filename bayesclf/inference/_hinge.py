@@ -53,6 +53,7 @@ def relative_gap(primal: float, dual: float | None) -> float | None:
 
 
 def _by_interior_point(linear: Linear, cost: Array, tol: float | None, max_iter: int) -> Solution:
+    linear.require_room_for_pairs()
     margins, history = LinearMargins(linear), []
     # Going well past the promised gap costs a few steps, and tells support vectors from the rest.
     goal, promise = (1e-11, 1e-6) if tol is None else (tol, tol)

@@ -16,9 +16,9 @@ from bayesclf._problems.problem import Density, Problem, Traits
 from bayesclf._solvers.linalg import cholesky, flat_directions, inverse_root
 from bayesclf._solvers.minimize import Minimum
 from bayesclf._solvers.variational import shift_mean
-from bayesclf.errors import UnsupportedError, _listing
+from bayesclf.errors import InferenceWarning, UnsupportedError, _listing
 from bayesclf.inference._engine import Notes, require_proper
-from bayesclf.inference._expected import corrected_mean, variational_gaussian
+from bayesclf.inference._expected import corrected_mean, is_far_too_wide, variational_gaussian
 from bayesclf.inference._gaussian import GaussianEngine
 from bayesclf.inference._mode import AUTOMATIC, require_small, still_moving
 
@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 _TEMPERED = (
     "predict_proba is tempered ({:g}), so it is sharper than the mean of the draws. Coefficients, "
     "intervals and draws keep to the untempered posterior."
+)
+_TOO_WIDE = (
+    "Laplace's Gaussian is far wider than the posterior allows, as on separated classes, so its "
+    "probabilities are much too timid. Use Laplace(correct_mean=True), 'vi' or 'mcmc'."
 )
 
 
@@ -70,6 +74,7 @@ class Laplace(GaussianEngine):
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         density, notes = self._density(problem), Notes()
         if isinstance(density, Linear):
+            density.require_room_for_pairs()
             mode = density.minimum(problem.near)
             require_proper(problem, mode.x if mode.converged else None)
             center, gaussian, tempered = self._linear(density, mode, notes)
@@ -104,6 +109,8 @@ class Laplace(GaussianEngine):
             center, variational = variational_gaussian(linear, linear.start(), full, 1e-3, 1000)
             covariance = variational.covariance
             notes.append("Laplace's covariance was far too wide for this loss, so VI's is used.")
+        if not self.correct_mean and is_far_too_wide(linear, mode, curvature):
+            notes.warn(_TOO_WIDE, InferenceWarning)
         if self.temperature != 1:
             tempered = (center_at(self.temperature) or center).x, float(self.temperature)
             notes.append(_TEMPERED.format(self.temperature))

@@ -18,7 +18,7 @@ from bayesclf._problems.whitened import whitened
 from bayesclf._solvers.bridge import bridge_sampling
 from bayesclf._solvers.hmc import Chains, split_hmc
 from bayesclf._solvers.mixing import r_hat_and_ess
-from bayesclf.errors import InferenceWarning
+from bayesclf.errors import InferenceWarning, _warn
 from bayesclf.inference._engine import Engine, Notes, require_proper
 from bayesclf.inference._expected import variational_gaussian
 
@@ -99,6 +99,8 @@ class MCMC(Engine):
         accept = self.target_accept or (0.99 if problem.traits.funnel else 0.85)
         what = f"{self.chains * self.draws:,} draws of {density.size:,} parameters"
         check_size(2 * self.chains * self.draws * density.size, what, "Use fewer, or 'laplace'.")
+        warmup = self.chains * (self.warmup or 0)
+        check_size(10 * warmup, f"{warmup:,} warm-up iterations", "Use fewer.")
         if isinstance(density, Linear) and problem.traits.smooth and density.size <= MOST_DENSE:
             run = self._sample("hmc", partial(_hmc, density), 150, self.target_accept or 0.9, rng)
             # Short chains fail the checks under any sampler, so only poor mixing is its fault.
@@ -109,6 +111,13 @@ class MCMC(Engine):
                 run = None
         if run is None:
             from bayesclf.inference._nuts import nuts
+
+            if density.size > MOST_DENSE:
+                _warn(
+                    f"NUTS on {density.size:,} parameters can take hours, and may mix badly. Another "
+                    "engine, or fewer columns, would be far quicker.",
+                    InferenceWarning,
+                )
 
             compiled = self._compiled(problem) if isinstance(density, Linear) else density
             run = self._sample("nuts", partial(nuts, compiled), 1000, accept, rng)

@@ -130,6 +130,11 @@ class _Mode(Engine):
                 "inference='map' or 'mcmc'."
             )
             defects = Defects(message if moving else None)
+        elif not (self._uses_prior or problem.conjugate) and 0 <= found.value < 1e-3:
+            defects = Defects(
+                "The likelihood is all but 1, so the classes are separated and its maximum is at "
+                "infinity. Use proper priors with inference='map' or 'mcmc'."
+            )
         if defects.separation:
             notes.warn(defects.separation, SeparationWarning)
         if defects.dependence:

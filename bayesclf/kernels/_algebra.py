@@ -116,8 +116,8 @@ class Kernel(Configured):
         return copy.deepcopy(self, shared)
 
     def _compact(self, Z: Matrix) -> Matrix:
-        """As much of training rows as ``gram`` needs of its second argument."""
-        return Z
+        """As much of training rows as ``gram`` needs of its second argument, as a copy."""
+        return Z.copy()
 
     def _plan(self, X: Matrix, weights: Array) -> Plan:
         return Plan([], lambda offsets: self)

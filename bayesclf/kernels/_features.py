@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesclf._base import Array, Matrix, check_number
+from bayesclf._data.blocks import check_size
 from bayesclf._data.items import Inputs
 from bayesclf.errors import InferenceWarning, _warn
 from bayesclf.kernels._algebra import Kernel
@@ -51,7 +52,8 @@ class KernelFeatures:
 
     @classmethod
     def of(cls, kernel: Kernel, X: Matrix, weights: Array, rank: int) -> Self:
-        notes = []
+        notes, used = [], min(rank, X.shape[0])
+        check_size(used**2, f"A kernel on {used:,} rows", "Pass a smaller rank.")
         if rank < (n := X.shape[0]):
             X = X[_pivots(kernel, X, weights, rank)]
             notes.append(

@@ -197,10 +197,8 @@ def test_sampled_rows_follow_the_fit():
     model = bc.NaiveBayes(WORDS, concentration=2, inference="map").fit(MIXED, y)
     X, labels = model.sample(20_000, random_state=0)
     assert list(X) == list(MIXED)
-    before, after = (
-        model.summary(),
-        bc.NaiveBayes(model.families_, inference="ml").fit(X, labels).summary(),
-    )
+    before = model.summary()
+    after = bc.NaiveBayes(model.families_, inference="ml").fit(X, labels).summary()
     assert np.all(np.abs(after.estimate - before.estimate) < 4 * after.sd)
 
 

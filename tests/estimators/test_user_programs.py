@@ -158,3 +158,12 @@ def test_evidence_refuses_a_masked_prior_and_other_observations():
         bc.bayes_factor(fit(program()), fit(with_more_data))
     with pytest.raises(UnsupportedError, match="Repeat the rows"):
         fit(with_more_data, sample_weight=2)
+
+
+def test_ml_reports_separation_without_a_hessian():
+    def wide(X, y=None):
+        slopes = numpyro.sample("slopes", dist.Normal().expand([X.shape[1]]).to_event(1))
+        numpyro.sample("y", dist.Bernoulli(logits=X @ slopes), obs=y)
+
+    with pytest.warns(SeparationWarning, match="all but 1"):
+        bc.NumPyroClassifier(wide, inference="ml").fit(*simulated(10, 3001))

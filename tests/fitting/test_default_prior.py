@@ -112,3 +112,20 @@ def test_cloglog_under_a_wide_prior_is_no_worse_than_vi():
         ours
         <= log_loss(y, model.set_params(inference="vi").fit(X[::9], y[::9]).predict_proba(X)) + 1e-9
     )
+
+
+def test_flat_intercepts_do_not_run_the_scale_away_on_many_separated_classes():
+    rng, y = np.random.default_rng(0), np.arange(120) % 30
+    X = 3 * rng.normal(size=(30, 4))[y] + rng.normal(0, 0.2, (120, 4))
+    model = bc.LogisticRegression(inference="map").fit(X, y)
+    assert model.score(X, y) == 1
+    assert model.prior_.scale < 100  # unchecked, it passes 100,000
+
+
+def test_plain_laplace_warns_where_it_is_worse_than_a_guess():
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    model = bc.LogisticRegression(Normal(10.0, standardize=True), inference="laplace")
+    with pytest.warns(bc.errors.InferenceWarning, match="far wider"):
+        model.fit(X[::9], y[::9])
+    corrected = bc.LogisticRegression(model.prior).fit(X[::9], y[::9])
+    assert log_loss(y, model.predict_proba(X)) > 2 * log_loss(y, corrected.predict_proba(X))

@@ -33,11 +33,9 @@ TABLE = pd.DataFrame(
     }
 )
 WORDS = ["abcde"[j % 5 :] + "xy"[j % 2] for j in i]
-y2, y3, TARGET = (
-    np.where(X[:, 0] + np.sin(5 * i) > 0, "yes", "no"),
-    (i + (X[:, 0] > 0)) % 3,
-    X @ [2, 1] + np.sin(7 * i),
-)
+y2 = np.where(X[:, 0] + np.sin(5 * i) > 0, "yes", "no")
+y3 = (i + (X[:, 0] > 0)) % 3
+TARGET = X @ [2, 1] + np.sin(7 * i)
 FAMILIES = {"n": "poisson", "u": "multinomial", "v": "multinomial"}
 SHORT = MCMC(draws=8, chains=2)
 

@@ -27,6 +27,11 @@ class Reduction(ClassPredictor):
     def tasks(n_classes: int) -> list[tuple[int | None, int]]:
         """Each part's negative class (None for all others) and positive class."""
 
+    @staticmethod
+    def count(n_classes: int) -> int:
+        """How many tasks there are, without listing them."""
+        return n_classes
+
     @property
     def n_classes(self) -> int:
         return self.class_count
@@ -96,6 +101,10 @@ class OneVsOne(Reduction):
     @staticmethod
     def tasks(n_classes: int) -> list[tuple[int | None, int]]:
         return list(combinations(range(n_classes), 2))
+
+    @staticmethod
+    def count(n_classes: int) -> int:
+        return n_classes * (n_classes - 1) // 2
 
     def decision(self, X: Matrix) -> Array:
         scores = self.score(X)

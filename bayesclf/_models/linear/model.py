@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayesclf._base import Array, Matrix
-from bayesclf._data.blocks import check_size
+from bayesclf._data.blocks import check_classes, check_size
 from bayesclf._data.moments import Moments, spreads
 from bayesclf._models.linear.basis import Basis, RowSpace
 from bayesclf._models.linear.coordinates import is_wide, row_space, well_scaled
@@ -16,7 +16,7 @@ from bayesclf._models.linear.predictor import LinearPredictor
 from bayesclf._models.linear.prior import ColumnPriors, PriorSpec, warn_if_unlike
 from bayesclf._models.predictor import Predictor
 from bayesclf._posterior.posterior import Posterior
-from bayesclf._problems.identification import find_defects
+from bayesclf._problems.identification import find_dependence
 from bayesclf._problems.joint import JOINT_FORMS
 from bayesclf._problems.linear import MOST_DENSE, Linear, Rows
 from bayesclf._problems.problem import Lasso, Problem, Traits
@@ -186,11 +186,15 @@ class LinearModel:
         )
 
     def feature_rows(self, X: Matrix, y: Array, weights: Array) -> Rows:
+        n, k = len(y), self.response.n_classes
+        if k > 2:
+            what = f"Fitting {k:,} classes to {n:,} rows and {X.shape[1]:,} columns"
+            check_classes(k * (2 * n + 2 * k + 10 * X.shape[1]), what)
         return Rows(self.basis.design(X)[0], y, weights)
 
     def bind_rows(self, rows: Rows) -> Problem:
         linear, own = self.as_gaussian(rows), self.spec.intercept
-        if isinstance(self.spec.rest, Jeffreys) and (reason := find_defects(linear).dependence):
+        if isinstance(self.spec.rest, Jeffreys) and (reason := find_dependence(linear)[0]):
             raise UnsupportedError(f"Jeffreys' prior needs independent columns. {reason}")
         m = self.response.n_scores
         log_normaliser = m * self.working.log_peak

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesclf._base import Array
+from bayesclf._data.encoding import Encoder
 from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
 from bayesclf.priors import Flat, Jeffreys, Normal, Prior
 
@@ -105,13 +106,13 @@ class ColumnPriors:
         return replace(self, scale=self.scale * factor ** (1.0 * (self.which == 0)))
 
 
-def assign(spec: PriorSpec, columns: tuple[str, ...], outputs: list[list[str]]) -> Array:
+def assign(spec: PriorSpec, encoder: Encoder) -> Array:
     """Each matrix column's family: 0 for the rest, else 1 + its place among the named priors."""
-    sizes = [len(group) for group in outputs]
-    which = np.zeros(sum(sizes), dtype=int)
+    columns, names = encoder.columns, encoder.names
+    which = np.zeros(len(names), dtype=int)
     if not spec.named:
         return which
-    names = [name for group in outputs for name in group]
+    sizes = [len(group) for group in encoder.outputs()]
     ends = np.cumsum(sizes)
     # A numeric column's name does not cover its indicator of gaps, which has other units.
     spans = {c: slice(end - size, end) for c, size, end in zip(columns, sizes, ends, strict=True)}

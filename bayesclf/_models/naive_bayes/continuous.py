@@ -123,10 +123,13 @@ class Gaussian(Family):
             "_variance", dist.InverseGamma(_SHAPE, _SCALE).expand(origin.shape).to_event()
         )
         shift = dist.Normal((prior.loc - origin) / np.sqrt(within), jnp.sqrt(ratio / prior.count))
-        mean = origin + np.sqrt(within) * numpyro.sample("_mean", shift.to_event())
-        mean = numpyro.deterministic(_SITES[0], mean)
-        sd = jnp.sqrt(numpyro.deterministic(_SITES[1], within * ratio))
-        return lambda y, x: dist.Normal(mean[y], sd[y])
+        offset, unit = numpyro.sample("_mean", shift.to_event()), np.sqrt(within)
+        numpyro.deterministic(_SITES[0], origin + unit * offset)
+        numpyro.deterministic(_SITES[1], within * ratio)
+        return lambda y, x: dist.TransformedDistribution(
+            dist.Normal(offset[y], jnp.sqrt(ratio)[y]),
+            dist.transforms.AffineTransform(jnp.asarray(origin)[y], unit),
+        )
 
     def observed(self, X: Array) -> tuple[Array, Array]:
         return np.nan_to_num(X), 1.0 * ~np.isnan(X) * self._pooled[2]

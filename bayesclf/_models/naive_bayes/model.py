@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse, special
 
 from bayesclf._base import Array, Matrix, Sites
-from bayesclf._data.blocks import check_size, map_rows, row_blocks
+from bayesclf._data.blocks import check_classes, check_size, map_rows, row_blocks
 from bayesclf._models.naive_bayes.columns import FAMILIES, Columns, select
 from bayesclf._models.naive_bayes.discrete import Categorical
 from bayesclf._models.naive_bayes.family import Family, floored_log
@@ -45,6 +45,9 @@ class NaiveBayesModel:
         class_concentration: float,
         shares: Array | None,
     ) -> Self:
+        width = len(columns.names) + sum(map(len, columns.levels.values()))
+        what = f"Naive Bayes on {members.shape[1]:,} classes and {width:,} columns or levels"
+        check_classes(4 * members.shape[1] * width, what)
         families = []
         for kind, index in columns.groups:
             names = tuple(columns.names[j] for j in index)
@@ -235,12 +238,13 @@ class NaiveBayesPredictor(ClassPredictor):
     def simulate(self, n: int, rng: np.random.Generator) -> tuple[Matrix, Array]:
         """Rows and class codes from the posterior predictive."""
         model, d = self.model, len(self.model.columns.names)
+        keep_sparse = model.columns.container == "sparse"
+        check_size(n * (1 if keep_sparse else d), f"{n:,} rows", "Ask for fewer.")
         size = sum(np.size(value) for value in self.estimate().values())
         sites = self.sample(min(self.posterior.count(None), max(1, 20_000_000 // size)))
         which = rng.integers(len(next(iter(sites.values()))), size=n)
         shares = sites[SHARES][which] if model.shares is None else np.tile(model.shares, (n, 1))
-        y, blocks, keep_sparse = draw_labels(shares, rng), [], model.columns.container == "sparse"
-        check_size(n * (1 if keep_sparse else d), f"{n:,} rows", "Ask for fewer.")
+        y, blocks = draw_labels(shares, rng), []
         for rows in row_blocks(n, size):
             block = np.empty((rows.stop - rows.start, d))
             for family, (_, index) in zip(model.families, model.columns.groups, strict=True):

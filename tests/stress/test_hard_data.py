@@ -1,0 +1,203 @@
+"""Every estimator and engine on hard data: the right answer, or a message that names the cause."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+from sklearn.base import clone, is_regressor
+from sklearn.exceptions import ConvergenceWarning
+
+import bayesclf as bc
+from bayesclf.inference import VI
+from bayesclf.kernels import RBF
+from bayesclf.priors import DoubleExponential, Jeffreys, Normal
+
+MESSAGES = (ValueError, ConvergenceWarning, *(getattr(bc.errors, n) for n in bc.errors.__all__))
+
+
+@dataclass
+class Case:
+    """``truth`` is each class's probability on the rows ``new``. ``cause`` matches a fair message."""
+
+    X: object
+    y: object
+    new: object
+    truth: object
+    cause: str
+    within: float | None = 0.1  # the mean error allowed in a probability, where the data fix it
+
+
+def binary(p):
+    return np.column_stack([1 - p, p])
+
+
+def plain(n=150):
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(n, 3)), rng.normal(size=(100, 3))
+    return (
+        X,
+        1 * (2 * X[:, 0] + rng.logistic(size=n) > 0),
+        new,
+        binary(special.expit(2 * new[:, 0])),
+    )
+
+
+def separated():
+    X, _, new, _ = plain()
+    return Case(X, 1 * (X[:, 0] > 0), new, binary(1.0 * (new[:, 0] > 0)), "separated", within=0.16)
+
+
+def collinear():
+    X, y, new, truth = plain()
+    X, new = (np.column_stack([rows, rows[:, 1] - 2 * rows[:, 2]]) for rows in (X, new))
+    return Case(X, y, new, truth, "'x1', 'x2', 'x3' are constant or linearly dependent")
+
+
+def one_positive():
+    X, _, new, _ = plain(10_000)
+    return Case(X, 1 * (np.arange(10_000) == 5), new, binary(np.full(100, 1e-4)), "^$", within=1e-3)
+
+
+def fifty_classes():
+    rng, y = np.random.default_rng(0), np.arange(200) % 50
+    height, turn = np.linspace(-0.98, 0.98, 50), 2.4 * np.arange(50)
+    radius = np.sqrt(1 - height**2)  # on a sphere, so that a plane can cut off each class
+    centres = 3 * np.column_stack([height, radius * np.cos(turn), radius * np.sin(turn)])
+    X, new = (centres[rows] + rng.normal(0, 0.15, (len(rows), 3)) for rows in (y, y[:50]))
+    return Case(X, y, new, np.eye(50), "separated|describes 2 classes", within=None)
+
+
+def wide():
+    rng, y = np.random.default_rng(0), np.arange(20) % 2
+    X, new = rng.normal(size=(2, 20, 20_000)) + np.outer(2 * y - 1, rng.normal(0, 0.5, 20_000))
+    return Case(X, y, new, binary(y), "20,00[12]|80,001|separated|this many rows", None)
+
+
+def rescaled(unit):
+    X, y, new, truth = plain()
+    return Case(
+        X * unit, y, new * unit, truth, "[Rr]escale any very large column|scale the columns"
+    )
+
+
+def opposite_labels():
+    X, y, new, _ = plain()
+    return Case(np.vstack([X, X]), np.append(y, 1 - y), new, np.full((100, 2), 0.5), "^$", 0.02)
+
+
+def many_levels(repeats):
+    X, y, new, truth = plain(100_000 * repeats)
+    towns = np.char.add("town ", (np.arange(len(y)) % 100_000).astype(str))
+    X, new = (pd.DataFrame({"x": rows[:, 0], "town": towns[: len(rows)]}) for rows in (X, new))
+    cause = "100,00[01]|200,003|over 3,000 columns|dense matrix|this many rows|by .town"
+    return Case(X, y, new.assign(town="elsewhere"), truth, cause)
+
+
+CASES = {
+    "separated": separated,
+    "collinear": collinear,
+    "one positive": one_positive,
+    "50 classes": fifty_classes,
+    "wide": wide,
+    "1e150": lambda: rescaled(1e150),
+    "1e-150": lambda: rescaled(1e-150),
+    "opposite labels": opposite_labels,
+    "100,000 levels": lambda: many_levels(2),
+    "an identifier": lambda: many_levels(1),
+}
+
+
+@cache
+def case(name):
+    return CASES[name]()
+
+
+def program(X, y=None):
+    import numpyro
+    import numpyro.distributions as dist
+
+    slopes = numpyro.sample("slopes", dist.Normal(0, 2).expand([X.shape[1]]).to_event(1))
+    logits = numpyro.sample("intercept", dist.Normal(0, 10)) + X @ slopes
+    numpyro.sample("y", dist.Bernoulli(logits=logits), obs=y)
+
+
+ENGINES = ("auto", "ml", "map", "laplace", "vi", "mcmc")
+MODELS = {
+    **{f"logistic {e}": bc.LogisticRegression(inference=e) for e in ENGINES},
+    **{f"naive bayes {e}": bc.NaiveBayes(inference=e) for e in ENGINES},
+    **{f"regression {e}": bc.LinearRegression(inference=e) for e in ENGINES},
+    **{f"program {e}": bc.NumPyroClassifier(program, inference=e) for e in ENGINES[1:]},
+    **{f"svm {e}": bc.SVM(standardize=True, inference=e) for e in ("ml", "map", "vi", "mcmc")},
+    "raw svm": bc.SVM(),
+    "raw ridge": bc.LogisticRegression(Normal(1.0)),
+    "squared hinge": bc.SVM(loss="squared_hinge", standardize=True),
+    "diagonal vi": bc.LogisticRegression(inference=VI("diagonal")),
+    "probit": bc.LogisticRegression(link="probit"),
+    "lasso": bc.LogisticRegression(DoubleExponential(2.0, standardize=True)),
+    "firth": bc.LogisticRegression(Jeffreys(), inference="map"),
+    "kernel svm": bc.SVM(10.0, kernel=RBF()),
+    "gaussian process": bc.LogisticRegression(kernel=RBF()),
+    "perceptron": bc.Perceptron(max_iter=300),
+    "structured": bc.StructuredSVM(bc.structures.Multiclass()),
+}
+
+
+# Their penalty is in the user's units, so on tiny values the right answer ignores the columns.
+IN_RAW_UNITS = "raw|structured|program (?!ml)"
+COMPILED = "(bayes|regression) (laplace|vi|mcmc)|program|svm mcmc|firth"
+SLOW = (
+    f"{COMPILED}|levels|identifier|50 classes.*(vi|process|kernel|auto)"
+    "|positive.*(process|vi)|1e150.*structured"
+)
+LONG = (
+    "levels.*(process|kernel|logistic ml)|50 classes.*(firth|logistic mcmc|svm (vi|mcmc))"
+    "|positive.*(program (mcmc|vi)|regression vi|svm mcmc)"
+)
+MISFITS = "50 classes.*regression|positive.*structured"  # a number is no class; no intercept
+
+
+def pairs():
+    for data_name, name in itertools.product(CASES, MODELS):
+        label = f"{data_name}: {name}"
+        mark = "long" if re.search(LONG, label) else "slow" if re.search(SLOW, label) else None
+        if not re.search(MISFITS, label):
+            yield pytest.param(
+                data_name, name, id=label, marks=[getattr(pytest.mark, mark)] if mark else []
+            )
+
+
+def score(model, X):
+    return model.decision_function(X) if hasattr(model, "decision_function") else model.predict(X)
+
+
+@pytest.mark.filterwarnings("ignore:Column 'town' has levels not seen")
+@pytest.mark.parametrize(("data_name", "name"), list(pairs()))
+def test_a_right_answer_or_its_cause(data_name, name):
+    """The suite turns this package's warnings into errors, so a fit ends at its first message."""
+    data, model = case(data_name), clone(MODELS[name]).set_params(random_state=0)
+    try:
+        scores = score(model.fit(data.X, data.y), data.new)
+    except MESSAGES as message:
+        cause = (
+            "not separated" if name == "perceptron" and data_name != "an identifier" else data.cause
+        )
+        assert re.search(cause, str(message)), message  # noqa: PT017  (an answer would also do)
+        return
+
+    assert np.isfinite(scores).all()
+    if data_name == "1e-150" and re.match(IN_RAW_UNITS, name):
+        assert name == "structured" or np.ptp(scores) < 1e-6
+        return
+    if hasattr(model, "predict_proba") and data.within:
+        assert np.abs(model.predict_proba(data.new) - data.truth).max(axis=1).mean() < data.within
+    clear = data.truth.max(axis=1) > 0.85
+    if clear.any():
+        labels = scores > 0.5 if is_regressor(model) else model.predict(data.new)
+        assert np.mean(labels[clear] == data.truth.argmax(axis=1)[clear]) >= 0.9
+    elif name != "structured":  # nothing tells the rows apart; a posterior mean has sampling error
+        assert np.ptp(scores) < 0.1

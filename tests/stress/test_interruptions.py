@@ -1,0 +1,74 @@
+"""A fit that fails or is interrupted leaves the estimator as it was."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+import bayesclf as bc
+from tests.store.zoo import ZOO, answers
+
+PACKAGE = str(Path(bc.__file__).parent)
+COMPILED = ("coin_mcmc", "student", "regression_mcmc", "program", "own_loss")
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def calls_made(work, stop_at=None):
+    """Run ``work``, with Ctrl-C at one of its calls into the package."""
+    count = 0
+
+    def tracer(frame, event, arg):
+        nonlocal count
+        is_generator = frame.f_code.co_flags & 0x20  # an error on closing one would be ignored
+        if frame.f_code.co_filename.startswith(PACKAGE) and not is_generator:
+            count += 1
+            if count == stop_at:
+                raise KeyboardInterrupt
+
+    previous = sys.gettrace()
+    sys.settrace(tracer)
+    try:
+        work()
+    finally:
+        sys.settrace(previous)
+    return count
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in COMPILED)) for n in ZOO]
+)
+def test_ctrl_c_at_any_point(name):
+    template, X, y, *_ = ZOO[name]
+    template = clone(template).set_params(random_state=0)
+    fresh, fitted = clone(template), clone(template).fit(X, y)
+    expected, state = answers(name, fitted), dict(vars(fitted))
+    for method in ("fit", "partial_fit"):
+        if not hasattr(template, method):
+            continue
+        for model, start in ((fresh, template), (fitted, fitted)):
+            trial = clone(start).fit(X, y) if start is fitted else clone(start)
+            total = calls_made(lambda: getattr(trial, method)(X, y))  # noqa: B023
+            for stop in np.linspace(1, total, 3 if name in COMPILED else 8).astype(int):
+                with pytest.raises(KeyboardInterrupt):
+                    calls_made(lambda: getattr(model, method)(X, y), stop)  # noqa: B023
+    with pytest.raises(NotFittedError):
+        check_is_fitted(fresh)
+    assert vars(fresh).keys() == vars(template).keys()
+    assert vars(fitted).keys() == state.keys()
+    assert all(value is state[key] for key, value in vars(fitted).items())
+    np.testing.assert_equal(answers(name, fitted), expected)
+
+
+@pytest.mark.parametrize("name", ["logistic_ml", "svm", "process", "regression", "perceptron"])
+def test_bad_data_in_a_second_fit(name):
+    template, X, y = ZOO[name]
+    model = clone(template).fit(X, y)
+    expected = answers(name, model)
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(np.column_stack([X, np.full(len(X), np.inf)]), y)
+    np.testing.assert_equal(answers(name, model), expected)
