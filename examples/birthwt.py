@@ -17,3 +17,6 @@ small = bc.LogisticRegression(prior, **common).fit(X[["lwt", "smoke"]], y)
 print(az.compare({"full": full.to_arviz(), "small": small.to_arviz()}))
 print(bc.bayes_factor(full, small))
 print([round(float(end[0, 1]), 2) for end in full.predict_proba_interval(X.iloc[:1])])
+
+plain = bc.LogisticRegression(inference="ml", categorical=["race"]).fit(X, y)
+bc.plots.coefficients({"posterior": full, "ML": plain}).figure.savefig("birthwt.png")

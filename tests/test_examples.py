@@ -1,13 +1,42 @@
+"""Each example runs, draws its picture, and gives the answer that its text promises."""
+
 import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
-EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
+FOLDER = Path(__file__).parents[1] / "examples"
+
+# In terms of the script's own variables.
+CLAIMS = {
+    "abstention": "wrong[~passed_on].mean() < wrong.mean() / 3 and passed_on.mean() < 0.4",
+    "birthwt": "full.check().ok and full.summary().lower['smoke'] > 0",
+    "coin": "np.allclose([c.p_ for c in coins.values()], [1, 4 / 5, 5 / 7])",
+    "genes": "[name[:5] for name in sorted(needed, key=needed.get)] == ['lasso', 'horse', 'ridge']",
+    "growing_data": "by_size.ml[15] > 5 * by_size.auto[15] and np.ptp(by_size.iloc[-1]) < 0.01",
+    "herds": "model.check().ok and pooled.std() < raw.std()",
+    "kernel_width": "min(held_out, key=held_out.get) == 'learned'",
+    "optimisers": "np.all(np.diff([fit.diagnostics_.n_iter for fit in fits.values()]) < 0)",
+    "parquet_folder": "np.allclose(spread.coef_, whole.coef_, rtol=1e-7)",
+    "penguins": "accuracy > 0.95 and reasons.idxmax() == 'bill_length_mm'",
+    "separation": "'state[Stupor]' in str(caught[0].message) and factor.log_value > 5",
+    "sequences": "right['chain'] > right['month by month'] + 0.1",
+    "svm_or_logistic": "5 * len(models['hinge'].support_) < len(models['logistic'].support_) == 569",
+    "word_counts": "study.best == 'exact posterior'",
+}
+SCRIPTS = [
+    pytest.param(path.stem, marks=[pytest.mark.slow] * (path.stem == "genes"))
+    for path in sorted(FOLDER.glob("*.py"))
+]
 
 
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.stem)
-def test_an_example_runs(script, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_an_example(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(script), run_name="__main__")
-    assert capsys.readouterr().out
+    variables = runpy.run_path(str(FOLDER / f"{name}.py"), run_name="__main__")
+    plt.close("all")
+    assert eval(CLAIMS[name], variables | {"np": np})
+    assert plt.imread(f"{name}.png").std() > 0.05
+    assert f"examples/{name}.py" in (FOLDER.parent / "docs" / "examples.md").read_text("utf-8")

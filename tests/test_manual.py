@@ -8,6 +8,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import bayesclf as bc
+from tests import api_page
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,9 +36,12 @@ def test_a_pages_code_runs_and_its_links_resolve(page, tmp_path, monkeypatch):
     text = page.read_text("utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {"__name__": "manual"})
     plt.close("all")
-    assert [
-        link for link in re.findall(r"\]\(([^)#]+)", text) if not (page.parent / link).exists()
-    ] == []
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize(("model", "engines", "automatic"), table("engines.md", "Which engine"))
@@ -54,3 +58,12 @@ def test_the_table_of_members(model, lacks):
         "predict_proba_interval summary to_arviz uncertainty"
     )
     assert [m for m in members.split() if not hasattr(eval(model, NAMES), m)] == lacks.split("`, `")
+
+
+def test_the_api_reference_is_current():
+    assert api_page.PAGE.read_text("utf-8") == api_page.page(), "run python -m tests.api_page"
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
