@@ -7,7 +7,7 @@ import numpy as np
 from scipy import interpolate, special
 
 from bayesclf._fitting.fit import Training
-from bayesclf._fitting.scale import ScalePath
+from bayesclf._fitting.scale import SEPARATING, ScalePath
 from bayesclf._models.linear.model import LinearModel
 from bayesclf._posterior.results import Check, Evidence
 from bayesclf.errors import InferenceWarning, UnsupportedError, _listing, _warn
@@ -53,11 +53,12 @@ def _over_scales(training: Training, model: LinearModel) -> Evidence:
             heights[u] = path.log_evidence(u) + path.log_hyperprior(u)
             if not heights[u] > max(heights.values()) - 12:
                 break
-        else:
-            raise UnsupportedError(
-                "The evidence keeps growing with the prior's scale, since the classes are separated "
-                "and their intercepts are flat. Give an intercept_prior, or a prior with a scale."
-            )
+    peak = max(heights, key=heights.__getitem__)
+    if path.spare_intercepts and peak > max(start, np.log(SEPARATING)) + 3:
+        raise UnsupportedError(
+            "The evidence keeps growing with the prior's scale, since the classes are separated and "
+            "their intercepts are flat. Give an intercept_prior, or a prior with a scale."
+        )
     knots = sorted(u for u, height in heights.items() if np.isfinite(height))
     grid, width = np.linspace(knots[0], knots[-1], 2001, retstep=True)
     logs = interpolate.CubicSpline(knots, [heights[u] for u in knots])(grid)

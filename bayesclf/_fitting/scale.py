@@ -16,7 +16,7 @@ from bayesclf._solvers.peak import find_peak
 # The hyperprior is log-normal in the prior sd of the whole score, scale * breadth. On that scale
 # one hyperprior suits any number of columns.
 _MEDIAN = 2.0
-_SEPARATING = 30.0  # a score sd that little but separated classes ask for
+SEPARATING = 30.0  # a score sd that little but separated classes ask for
 STEP = 0.6
 _MOST_FACTORS = 4  # Hessians to keep, each of up to 72 MB
 
@@ -77,14 +77,19 @@ class ScalePath:
     def log_hyperprior(self, log_score_sd: float) -> float:
         return log_hyperprior(log_score_sd, _width(self.model))
 
-    def best(self) -> float:
-        # Once classes are separated, each flat intercept's room grows with the scale, and so does
-        # the evidence. The hyperprior can hold out against one such reward, but not against many.
-        unearned = (self.model.response.n_scores - 1) * self.model.has_flat_intercept
+    @property
+    def spare_intercepts(self) -> int:
+        """Flat ones beyond the first.
 
+        Once classes are separated, each flat intercept's room grows with the scale, and so does the
+        evidence. The hyperprior can hold out against one such reward, but not against many.
+        """
+        return (self.model.response.n_scores - 1) * self.model.has_flat_intercept
+
+    def best(self) -> float:
         def height(u: float) -> float:
-            room = np.log(np.hypot(1, np.exp(u) / _SEPARATING))
-            return self.log_evidence(u) + self.log_hyperprior(u) - unearned * room
+            room = np.log(np.hypot(1, np.exp(u) / SEPARATING))
+            return self.log_evidence(u) + self.log_hyperprior(u) - self.spare_intercepts * room
 
         return find_peak(height, np.log(_MEDIAN), STEP)
 

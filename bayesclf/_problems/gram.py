@@ -33,14 +33,9 @@ class Gram:
         return rows_of
 
     def suits_single(self) -> bool:
-        """Whether the kernel has a float32 form, which is accurate on a sample of the rows."""
-        rows = np.linspace(0, len(self.y) - 1, 300).astype(int)
-        try:
-            with np.errstate(over="ignore"):
-                rough, exact = (self.rows_maker(rows, single)(rows) for single in (True, False))
-        except ValueError:  # out of float32's range
-            return False
-        return rough.dtype == np.float32 and np.abs(rough - exact).max() < 1e-5 * exact.max()
+        """Whether float32 keeps each score within about 0.002, whatever the multipliers."""
+        most = self.variance * np.linalg.norm(self.weights)
+        return bool(most <= 2000) and self.kernel._suits_single(self.X)
 
     def scores(self, coef: Array, rows: Array | None = None) -> Array:
         """K c for c (outputs, all rows), computed afresh."""

@@ -5,6 +5,7 @@ Scores are (..., scores, rows), so that the long axis is the contiguous one.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
@@ -257,3 +258,10 @@ def score_roots(covariance: Array, mean: Array | None = None) -> Array:
         return (vectors * scaled) @ vectors.swapaxes(1, 2)
     along = np.einsum("nij,in->nj", vectors, mean)[:, None]
     return (vectors * np.where(along < 0, -scaled, scaled))[:, :, ::-1]
+
+
+def __getattr__(name: str) -> Any:
+    """Older pickles look for these classes here."""
+    if name not in ("Softmax", "JointHinge"):
+        raise AttributeError(name)
+    return getattr(import_module("bayesclf._problems.joint"), name)

@@ -44,6 +44,9 @@ class WhitenedLogistic(Whitened):
         forth, at_center = root.T @ against, center @ against
         self._forth = np.ascontiguousarray(np.vstack([forth, at_center]), _SINGLE)
         self._back = np.ascontiguousarray((forth * rows.weights).T, _SINGLE)
+        self.force_error = float(
+            np.finfo(_SINGLE).eps * np.abs(self._back).sum(axis=0, dtype=float).max()
+        )
         self._weights = rows.weights.astype(_SINGLE)
         # Sums of differences from the centre lose fewer digits.
         self._losses = np.logaddexp(0.0, at_center).astype(_SINGLE)
@@ -73,6 +76,10 @@ class WhitenedLogistic(Whitened):
 
 
 def whitened(linear: Linear, center: Array, root: Array) -> Whitened:
-    fused = isinstance(linear.response, Binary) and linear.response.is_logit
-    kind = WhitenedLogistic if fused and linear.rows.design.shift is None else Whitened
-    return kind(linear, center, root)
+    is_logit = isinstance(linear.response, Binary) and linear.response.is_logit
+    if is_logit and linear.rows.design.shift is None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            fused = WhitenedLogistic(linear, center, root)
+        if fused.force_error < 0.01:  # heavy weights make it a difference of large sums
+            return fused
+    return Whitened(linear, center, root)

@@ -24,7 +24,7 @@ def r_hat_and_ess(draws: Array) -> tuple[Array, Array]:
         bulk, ordered = _ranked(split, normal_scores)
         median = (ordered[:, count // 2 - 1] + ordered[:, count // 2]) / 2
         folded, _ = _ranked(np.abs(split - median[:, None, None]), normal_scores)
-        tails = [split <= ordered[:, int(p * (count - 1)), None, None] for p in (0.05, 0.95)]
+        tails = split <= np.quantile(part, (0.05, 0.95), axis=(1, 2), keepdims=True)
         with np.errstate(all="ignore"):
             r_hat[block] = np.fmax(_r_hat(bulk), _r_hat(folded))
             ess[block] = _ess(np.array([bulk, *tails])).min(axis=0)

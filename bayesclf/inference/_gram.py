@@ -1,8 +1,7 @@
 """The mode of a kernel SVM, found and proved in its dual."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -33,7 +32,7 @@ def gram_mode(
     history, beta = [float(weights.sum())], np.zeros(len(sign))
     budget = max_iter or max(500, len(sign) // 10)
     single = len(sign) > _MOST_RECOMPUTED and not loss._hard and gram.suits_single()
-    whole_rows, refinement = gram.rows_maker(None, single), _Refinement(gram, goal)
+    whole_rows, correct_at = gram.rows_maker(None, single), 100 * goal
 
     def among(rows: Array) -> Array:
         return gram.rows_maker(rows, single)(rows)
@@ -42,7 +41,10 @@ def gram_mode(
         rounds(among, whole_rows, sign, cost, ridge, gram.intercept), budget
     ):
         value, bound, offset, _ = _certificate(gram, beta, scores)
-        if single and refinement.corrects(beta, scores, offset, value, bound):
+        # Once near the end, so that the last small steps start from exact scores, and at the end.
+        if single and (relative_gap(value, bound) or 0.0) <= correct_at:
+            _correct(gram, beta, scores, offset)
+            correct_at = goal
             value, bound, _, _ = _certificate(gram, beta, scores)
         history.append(value)
         if (relative_gap(value, bound) or 0.0) <= goal:
@@ -63,34 +65,13 @@ def gram_mode(
     return Solution(found, dual, gap)
 
 
-@dataclass
-class _Refinement:
-    """Makes the gap of a fit in float32 a true one, by computing the scores that count exactly.
-
-    Later steps are small, and so are their errors. Those are estimated from the last correction.
-    """
-
-    gram: Gram
-    goal: float
-    _exact_at: Any = 0.0  # β at the last correction
-    _error_per_step: float | None = None
-
-    def corrects(
-        self, beta: Array, scores: Array, offset: float, value: float, bound: float
-    ) -> bool:
-        """Whether it was time to correct ``scores``, in place."""
-        gap, step = relative_gap(value, bound) or 0.0, float(np.linalg.norm(beta - self._exact_at))
-        if self._error_per_step is None:
-            due = gap <= 100 * self.goal
-        else:
-            due = gap <= self.goal < 10 * self._error_per_step * step / value
-        if due:
-            margins = (2.0 * self.gram.y - 1) * (scores + offset)
-            rows = np.flatnonzero((beta != 0) | (margins < 1.02))
-            exact = self.gram.scores(beta[None], rows)[0]
-            error = float(self.gram.weights[rows] @ np.abs(exact - scores[rows]))
-            scores[rows], self._exact_at, self._error_per_step = exact, beta.copy(), error / step
-        return due
+def _correct(gram: Gram, beta: Array, scores: Array, offset: float) -> None:
+    """Replace scores from float32 by exact ones, in every row that can count in the gap."""
+    rows = np.flatnonzero((beta != 0) | ((2.0 * gram.y - 1) * (scores + offset) < 1.02))
+    exact = gram.scores(beta[None], rows)[0]
+    if np.abs(exact - scores[rows]).max() > 0.002:  # then the other rows may not be clear
+        scores[:] = gram.scores(beta[None])[0]
+    scores[rows] = exact
 
 
 def _certificate(gram: Gram, beta: Array, scores: Array) -> tuple[float, float, float, float]:

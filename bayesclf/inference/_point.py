@@ -57,7 +57,8 @@ class _Mode(Engine):
         solution = self._solve(problem, density, rng)
         found = solution.minimum
         has_curvature = problem.traits.smooth and density.size <= MOST_DENSE
-        lower, hessian, notes = found.lower, None, Notes()
+        lower = found.lower if self.tol is None else None  # a long last step outdates it
+        hessian, notes = None, Notes()
         if has_curvature and (lower is None or density is not problem.linear):
             lower = cholesky(hessian := density.hessian(found.x))
         converged = self._judge(problem, density, found, hessian, notes)

@@ -78,6 +78,10 @@ class Kernel(Configured):
 
         return checked
 
+    def _suits_single(self, X: Matrix) -> bool:
+        """Whether it has a float32 form, good to about 1e-6 on every pair of these rows."""
+        return False
+
     def _prepared(self, Z: Matrix, single: bool) -> Callable[[Matrix], Array]:
         """``gram``, with any work on Z alone done once."""
         return lambda X: self.gram(X, Z)

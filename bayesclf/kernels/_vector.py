@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from bayesclf._base import Array, Matrix, check_number
-from bayesclf._data.blocks import as_dense
+from bayesclf._data.blocks import as_dense, map_rows
 from bayesclf._data.moments import Moments, spreads
 from bayesclf.kernels._algebra import AUTO, Kernel, Plan
 
@@ -142,16 +142,23 @@ class RBF(_OnVectors):
             return super()._prepared(Z, single)
         return self._from(Z, np.float32 if single else np.float64)
 
+    def _suits_single(self, X: Matrix) -> bool:
+        """An exponent's error is in proportion to the squares that cancel in it."""
+        if type(self) is not RBF:
+            return False
+        return bool(row_norms(self._stretched(X, _origin(X)), squared=True).max() <= 16)
+
     def _from(self, Z: Matrix, dtype: Any) -> Callable[[Matrix], Array]:
         # Distances from inner products cancel unless the origin is among the rows.
-        origin = 0.0 if sparse.issparse(Z) else Z[0]
+        origin = _origin(Z)
         right = self._stretched(Z, origin).astype(dtype, copy=False)
         least = np.log(np.finfo(dtype).tiny) + 8
         right_squares = row_norms(right, squared=True)
 
         def gram(X: Matrix) -> Array:
-            left = self._stretched(X if sparse.issparse(Z) else as_dense(X), origin)
-            left = left.astype(dtype, copy=False)
+            if sparse.issparse(X) and not sparse.issparse(Z):
+                return map_rows(lambda X: gram(X.toarray()), X, X.shape[1])
+            left = self._stretched(X, origin).astype(dtype, copy=False)
             exponent = safe_sparse_dot(2 * left, right.T, dense_output=True)
             exponent -= row_norms(left, squared=True)[:, None]
             exponent -= right_squares
@@ -163,9 +170,13 @@ class RBF(_OnVectors):
         return np.ones(X.shape[0])
 
     def _gradient(self, plan: Plan, offsets: Array, X: Matrix, gram: Array, slope: Array) -> Array:
-        Z, pulled = self._stretched(X, 0.0 if sparse.issparse(X) else X[0]), slope * gram
+        Z, pulled = self._stretched(X, _origin(X)), slope * gram
         by_column = 2 * ((Z * (pulled @ Z)).sum(axis=0) - pulled.sum(axis=1) @ (Z * Z))
         return np.append(by_column.sum(), by_column)[: len(offsets)]
+
+
+def _origin(X: Matrix) -> Any:
+    return 0.0 if sparse.issparse(X) else np.median(X[:: 1 + len(X) // 25], axis=0)
 
 
 class ChiSquared(_OnVectors):

@@ -2,11 +2,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn import gaussian_process as gp
 from sklearn import svm
 from sklearn.datasets import load_iris, load_wine, make_moons
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import bayesclf as bc
@@ -42,6 +43,7 @@ def test_laplace_is_scikit_learns_gaussian_process(backend):
     assert model.predict_proba_draws(new)[:, -1, 1].std() == pytest.approx(0.208, abs=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:Laplace's Gaussian is far wider")
 def test_the_evidences_maximum():
     best = gp.GaussianProcessClassifier(1.0 * gp.kernels.RBF(1.0)).fit(*STEP).kernel_
     scale = np.sqrt(best.k1.constant_value)
@@ -240,17 +242,28 @@ def test_compare_supplies_a_precomputed_diagonal():
     assert given == pytest.approx(plain)
 
 
-@pytest.mark.parametrize(("C", "loss"), [(1.0, "hinge"), (100.0, "hinge"), (1.0, "squared_hinge")])
-def test_a_fit_in_single_precision_reports_its_true_gap(C, loss, monkeypatch):
+@pytest.mark.parametrize(("C", "loss"), [(1.0, "hinge"), (40.0, "hinge"), (1.0, "squared_hinge")])
+@pytest.mark.parametrize("outlier", [0, 99, 99_999])
+def test_single_precision_is_used_only_where_the_gap_stays_true(outlier, C, loss, monkeypatch):
     monkeypatch.setattr("bayesclf.inference._gram._MOST_RECOMPUTED", 1000)
     X, y = simulated(1500, 10)
+    X[701:704, 2] += outlier  # as a code for a missing value would
     model = bc.SVM(C, loss=loss, kernel=RBF(0.1)).fit(X, y)
-    assert model._training.problem().gram.suits_single()
+    assert model._training.problem().gram.suits_single() == (outlier == 0)
     beta, vectors = model.dual_coef_[0], X[model.support_]
-    scores = rbf_kernel(X, vectors, gamma=0.1) @ beta
+    scores = np.exp(-0.1 * cdist(X, vectors, "sqeuclidean")) @ beta
     penalty, power = beta @ scores[model.support_] / 2, 1 + (loss != "hinge")
     slack = np.maximum(0, 1 - (2 * y - 1) * (scores + model.intercept_))
     primal = penalty + C * np.sum(slack**power)
     dual = np.abs(beta).sum() - penalty - (power - 1) * beta @ beta / (4 * C)
     assert model.diagnostics_.duality_gap <= 1e-6
     assert (primal - dual) / primal == pytest.approx(model.diagnostics_.duality_gap, abs=1e-7)
+
+
+def test_a_model_of_dense_rows_predicts_many_sparse_ones():
+    X, y = simulated(20, 6000)
+    model = bc.SVM(kernel=RBF(1e-4)).fit(X, y)
+    new = sparse.eye_array(20_000, 6000, format="csr")
+    np.testing.assert_allclose(
+        model.decision_function(new)[:3], model.decision_function(new[:3].toarray())
+    )

@@ -141,7 +141,7 @@ def test_row_space_gives_the_column_space_answer(inference, intercept_prior, cla
 
     table, proba, draws = results()
     assert model._model.basis.lift is not None
-    monkeypatch.setattr(linear_module, "_is_wide", lambda *args: False)
+    monkeypatch.setattr(linear_module, "is_wide", lambda *args: False)
     direct = results()
     np.testing.assert_allclose(table, direct[0], atol=1e-6)
     np.testing.assert_allclose(proba, direct[1], atol=1e-6)

@@ -120,6 +120,8 @@ def test_flat_intercepts_do_not_run_the_scale_away_on_many_separated_classes():
     model = bc.LogisticRegression(inference="map").fit(X, y)
     assert model.score(X, y) == 1
     assert model.prior_.scale < 100  # unchecked, it passes 100,000
+    with pytest.raises(bc.errors.UnsupportedError, match="keeps growing"):
+        bc.LogisticRegression(inference=Laplace(True)).fit(X, y).log_evidence()
 
 
 def test_plain_laplace_warns_where_it_is_worse_than_a_guess():

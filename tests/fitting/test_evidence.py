@@ -107,6 +107,7 @@ def test_bayes_factor_refuses(other, cause):
         bc.bayes_factor(fit(*TAB), other())
 
 
+@pytest.mark.filterwarnings("ignore:Laplace's Gaussian is far wider")
 def test_a_ratio_of_bounds_or_of_a_poor_laplace_warns():
     with pytest.warns(InferenceWarning, match="fails its check"):
         bc.bayes_factor(fit(*SEP, Normal(20.0)), fit(*SEP))
@@ -121,6 +122,7 @@ def test_check_passes_wells(inference):
 
 @pytest.mark.parametrize("inference", ["laplace", "auto"])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore:Laplace's Gaussian is far wider")
 def test_check_flags_nearly_separated_data_under_a_wide_prior(inference, seed):
     X = np.random.default_rng(seed).normal(size=(20, 4))
     y = X[:, 0] + X[:, 1] > 0
@@ -130,6 +132,7 @@ def test_check_flags_nearly_separated_data_under_a_wide_prior(inference, seed):
     assert "inference='mcmc'" in found.message
 
 
+@pytest.mark.filterwarnings("ignore:Laplace's Gaussian is far wider")
 def test_pareto_k_sees_a_tail_that_laplace_misses():
     assert fit(*SEP, Normal(20.0), fit_intercept=False).check().pareto_k > 0.7
 

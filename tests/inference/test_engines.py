@@ -18,7 +18,7 @@ from bayesclf._problems.whitened import WhitenedLogistic, whitened
 from bayesclf.errors import InferenceWarning, UnsupportedError
 from bayesclf.inference import MAP, MCMC, ML, VI, Laplace
 from bayesclf.priors import Flat, Normal
-from tests.cases import SEP, TAB, simulated
+from tests.cases import SEP, TAB, monte_carlo_error, simulated
 
 
 @pytest.mark.parametrize("backend", ["auto", "numpyro"])
@@ -194,3 +194,19 @@ def test_fast_paths_import_no_heavy_library():
         "print({'jax', 'numpyro', 'arviz', 'matplotlib', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_fast_sampler_takes_a_billion_trials():
+    X, y, weights = [[0], [0], [1], [1]], [0, 1, 0, 1], [1e9, 5, 1e9, 12]
+    model = bc.LogisticRegression(Flat(), inference="mcmc", random_state=0).fit(X, y, weights)
+    mean, sd = special.digamma(12) - special.digamma(5), special.polygamma(1, [5, 12]).sum() ** 0.5
+    assert model.diagnostics_.solver == "hmc"
+    assert abs(model.coef_[0, 0] - mean) < monte_carlo_error(model, sd)
+
+
+def test_a_loose_tolerance_leaves_the_standard_errors_at_the_estimate():
+    X, y = SEP
+    model = bc.LogisticRegression(Normal(100.0), fit_intercept=False, inference=MAP(tol=0.05))
+    p = model.fit(X, y).predict_proba(X)
+    precision = p.prod(axis=1) @ X[:, 0] ** 2 + 1e-4
+    assert model.summary()["sd"].item() == pytest.approx(precision**-0.5)

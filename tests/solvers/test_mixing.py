@@ -6,7 +6,7 @@ from scipy import signal
 from bayesclf._solvers.mixing import r_hat_and_ess
 
 
-@pytest.mark.parametrize("shape", [(4, 1000), (2, 60), (7, 250)])
+@pytest.mark.parametrize("shape", [(4, 1000), (2, 60), (7, 250), (4, 101)])
 def test_r_hat_and_ess_are_those_of_arviz(shape):
     rng = np.random.default_rng(0)
     noise = rng.normal(size=shape)

@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 import zipfile
@@ -162,3 +163,10 @@ def test_two_functions_of_one_name_stay_two(tmp_path):
     bc.save(model, tmp_path / "m")
     loaded = bc.load(tmp_path / "m", wide, narrow)
     np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))
+
+
+def test_a_pickle_finds_classes_that_have_moved():
+    model = fitted("svm")
+    older = pickle.dumps(model, protocol=0).replace(b"_problems.joint", b"_problems.response")
+    assert older != pickle.dumps(model, protocol=0)
+    np.testing.assert_equal(answers("svm", pickle.loads(older)), answers("svm", model))

@@ -176,7 +176,8 @@ def test_inputs_are_neither_changed_nor_kept(name, container):
     X, y, weights = container(X), 1.0 * y, rng.uniform(0.5, 2, len(y))
     arguments = model.get_params(deep=False)
     before, original = pickle.dumps(copy.deepcopy((X, y, weights, arguments))), copy.deepcopy(X)
-    expected = answer(model.fit(X, y, weights), X)
+    expected = answer(model.fit(X, y, weights), original)
+    answer(model, X)
     assert pickle.dumps(copy.deepcopy((X, y, weights, arguments))) == before
 
     state = pickle.dumps(model)
