@@ -51,11 +51,6 @@ class Design:
     def shape(self) -> tuple[int, int]:
         return self.matrix.shape
 
-    @property
-    def row_cost(self) -> int:
-        """Stored entries per row."""
-        return self.shape[1] if self.shift is None else self.matrix.nnz // self.shape[0] + 1
-
     def __getitem__(self, rows: Any) -> "Design":
         return Design(self.matrix[rows], self.shift)
 
