@@ -1,4 +1,4 @@
-"""A new loss, naive Bayes family or engine is one class. Each is written here, and used everywhere."""
+"""A new loss, naive Bayes family or engine is one class. Each here meets a known answer."""
 
 from dataclasses import dataclass
 

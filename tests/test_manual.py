@@ -9,6 +9,8 @@ import pytest
 
 import bayesclf as bc
 from tests import api_page
+from tests.cases import SEP, TAB
+from tests.store.zoo import program
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -17,7 +19,7 @@ NAMES = (
     | vars(bc.priors)
     | vars(bc.kernels)
     | vars(bc.inference)
-    | {"inf": math.inf, "program": print}
+    | {"inf": math.inf, "program": program}
 )
 
 
@@ -49,6 +51,19 @@ def test_the_table_of_engines(model, engines, automatic):
     model = eval(model, NAMES)
     assert ", ".join(bc.inference._supported(model._traits())) == engines
     assert model._engine() == eval(automatic, NAMES)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("model", "engines", "automatic"), table("engines.md", "Which engine"))
+def test_each_listed_pair_fits(model, engines, automatic):
+    X, y = SEP if "inf" in model else TAB
+    model = eval(model, NAMES)
+    for engine in engines.split(", "):
+        model.set_params(inference=bc.inference.MCMC(20, 20, 1) if engine == "mcmc" else engine)
+        fitted = model.fit(y) if isinstance(model, bc.BetaBinomial) else model.fit(X, y)
+        assert fitted.diagnostics_.engine == engine
+        assert math.isfinite(fitted.diagnostics_.objective)
 
 
 @pytest.mark.parametrize(("model", "lacks"), table("workflow.md", "Which estimator"))

@@ -69,6 +69,15 @@ def row_view(X: Matrix, rows: slice) -> Matrix:
     return view
 
 
+def recentred(X: Matrix, origin: Array) -> Matrix:
+    """A sparse ``X - origin``, for an origin that is zero but in a few, nearly full, columns."""
+    if not origin.any():
+        return X
+    return sparse.csr_array(
+        X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(origin[None])
+    )
+
+
 def with_data(X: Matrix, data: Array) -> Matrix:
     """A sparse matrix with other values in the same cells."""
     other = copy.copy(X)

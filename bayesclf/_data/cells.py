@@ -1,7 +1,8 @@
 """Sums of a function over the observed cells of a matrix, never making a sparse one dense.
 
 A function takes cell values and parameters, and works elementwise. For a sparse matrix it is
-evaluated at zero once per column, and each stored cell adds its difference from that.
+evaluated at zero once per column. That value can be vast, as for a timestamp, so it is never added
+only to be taken away again.
 """
 
 from collections.abc import Callable
@@ -27,6 +28,7 @@ def class_totals(X: Matrix, members: Matrix, function: CellFunction, *parameters
     """
     (n, d), k = X.shape, members.shape[1]
     total, is_sparse = np.zeros((k, d)), sparse.issparse(X)
+    stored, stored_weight = np.zeros((2, k * d * is_sparse))
     for rows in row_blocks(n, width_of(X), cells=max(200_000, 4 * k * d)):
         block, y, weights = X[rows], members.indices[rows], members.data[rows]
         if not is_sparse:
@@ -39,10 +41,14 @@ def class_totals(X: Matrix, members: Matrix, function: CellFunction, *parameters
         cell = np.repeat(y.astype(np.int64) * d, lengths) + block.indices
         own = [p.ravel()[cell] for p in parameters]
         values = np.where(np.isnan(block.data), 0.0, function(block.data, *own))
-        values -= function(np.zeros(1), *own)
-        total += np.bincount(cell, values * np.repeat(weights, lengths), k * d).reshape(k, d)
+        weights = np.repeat(weights, lengths)
+        total += np.bincount(cell, values * weights, k * d).reshape(k, d)
+        stored += np.bincount(cell, minlength=k * d)
+        stored_weight += np.bincount(cell, weights, k * d)
     if is_sparse:
-        total += members.sum(axis=0)[:, None] * function(np.zeros((1, d)), *parameters)
+        has_zeros = stored.reshape(k, d) < np.bincount(members.indices, minlength=k)[:, None]
+        zeros = members.sum(axis=0)[:, None] - stored_weight.reshape(k, d)
+        total += np.where(has_zeros, zeros * function(np.zeros((1, d)), *parameters), 0.0)
     return total
 
 
@@ -54,6 +60,11 @@ def row_totals(X: Matrix, function: CellFunction, *parameters: Array) -> Array:
             lambda X: by_cell(X, function, *parameters).sum(axis=-1), X, 10 * d * int(np.prod(lead))
         )
     at_zero = function(np.zeros(d), *parameters)
+    vast = np.abs(at_zero).reshape(-1, d).max(axis=0, initial=0) > 1e6
+    if vast.any():
+        own, rest = ([p[..., which] for p in parameters] for which in (vast, ~vast))
+        found = map_rows(lambda X: row_totals(X.toarray(), function, *own), X[:, vast], vast.sum())
+        return found if vast.all() else found + row_totals(X[:, ~vast], function, *rest)
     base = at_zero.sum(axis=-1)
 
     def total(block: Matrix) -> Array:

@@ -9,6 +9,7 @@ from scipy import sparse
 from bayesclf._base import Array, Matrix
 from bayesclf._data.blocks import (
     CACHED_CELLS,
+    recentred,
     row_blocks,
     threaded,
 )
@@ -29,6 +30,9 @@ class Design:
         n, d = X.shape
         extra = [] if constant is None else [constant]
         if sparse.issparse(X) and n * d > max(_SMALL, 4 * X.nnz):
+            # Products would cancel against a large shift, so such a column is centred in place.
+            far = np.abs(center * multiplier) > 100
+            X, center = recentred(X, center * far), center * ~far
             data = np.empty(X.nnz)
 
             def scale(cells: slice) -> None:

@@ -36,6 +36,13 @@ def holds_items(table: Table) -> bool:
     return not table.is_frame and table.values.dtype == object
 
 
+def own_items(items: Array) -> Array:
+    """With copies of plain containers. Other objects stay, as a kernel may know them by identity."""
+    plain = list, set, dict, np.ndarray
+    copies = (item.copy() if type(item) in plain else item for item in items)
+    return np.fromiter(copies, dtype=object, count=len(items))
+
+
 def read_items(X: Any) -> Matrix:
     """A finite matrix, or a vector of objects."""
     return Inputs.learn(table := item_table(X)).read(table)

@@ -1,5 +1,6 @@
 """What every estimator offers about its parameters, whatever it predicts."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +50,18 @@ class Fitted(BaseEstimator):
         """New rows as the predictor takes them."""
         self._fitted()
         return self._encoder.transform(aligned_table(self, X))
+
+    def _answer(self, function: Callable[[Matrix], Array], X: Any) -> Array:
+        """``function`` of new rows, which must give each a number: NaN would pick the first class."""
+        matrix = self._matrix(X)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = function(matrix)
+        if np.isnan(values).any():
+            raise ValueError(
+                f"Row {np.argwhere(np.isnan(values))[0, 0]} is so far from the training rows that "
+                "its score overflows. Check its values and their units."
+            )
+        return values
 
 
 class Estimator(Fitted):

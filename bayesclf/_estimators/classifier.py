@@ -89,14 +89,14 @@ class Classifier(ClassifierMixin, Estimator):
         """
         if is_dask(X):
             return self._lazily("decision_function", X)
-        return self._fitted().decision(self._matrix(X))
+        return self._answer(self._fitted().decision, X)
 
     @absent_if("_no_probabilities")
     def predict_log_proba(self, X: Any) -> Array:
         """The log of ``predict_proba``, computed without underflow."""
         if is_dask(X):
             return self._lazily("predict_log_proba", X)
-        return self._fitted().log_proba(self._matrix(X))
+        return self._answer(self._fitted().log_proba, X)
 
     @absent_if("_no_probabilities")
     def predict_proba(self, X: Any) -> Array:

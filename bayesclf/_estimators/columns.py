@@ -10,7 +10,7 @@ from scipy import sparse
 from bayesclf._base import Array, Matrix, check_option
 from bayesclf._data.blocks import as_dense
 from bayesclf._data.encoding import Encoder
-from bayesclf._data.items import GramRows, Items, holds_items, item_table
+from bayesclf._data.items import GramRows, Items, holds_items, item_table, own_items
 from bayesclf._data.table import Table, read_table
 from bayesclf._estimators.absent import absent_if
 from bayesclf._estimators.base import Estimator
@@ -66,7 +66,7 @@ class LinearEstimator(Estimator):
             diagonal = self.kernel.get_params()["diagonal"]
             return *GramRows.learn(table, source, diagonal, not engine._is_point), {"spec": spec}
         if holds_items(table):
-            return Items(), table.values[:, 0], {"spec": spec}
+            return Items(), own_items(table.values[:, 0]), {"spec": spec}
         encoder = Encoder.learn(table, weights, self.categorical, self.missing)
         return (
             encoder,

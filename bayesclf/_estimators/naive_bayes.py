@@ -22,7 +22,7 @@ from bayesclf._fitting.fit import Training, fit
 from bayesclf._models.naive_bayes.columns import FAMILIES, Columns, select
 from bayesclf._models.naive_bayes.model import TRAITS, NaiveBayesModel
 from bayesclf._problems.problem import Traits
-from bayesclf.errors import _listing
+from bayesclf.errors import InferenceWarning, _listing, _warn
 from bayesclf.inference import Exact
 
 
@@ -135,6 +135,13 @@ class NaiveBayes(Classifier):
         attributes: dict[str, Any],
         complete: bool,
     ) -> Self:
+        counts = predictor.model.counts
+        if training.engine._is_point and (least := counts[counts > 0].min()) < 1e-9:
+            _warn(
+                f"A class's weights sum to {least:.0e}, which rounding error can swamp. Multiply "
+                "sample_weight by a constant.",
+                InferenceWarning,
+            )
         return self._adopt(
             predictor,
             training,

@@ -111,7 +111,7 @@ class Perceptron(ClassifierMixin, Fitted):
     def decision_function(self, X: Any) -> Array:
         """w·x + b: (rows,), or (rows, classes) for more than two classes."""
         weights = self._fitted()
-        scores = self._matrix(X) @ weights[:, 1:].T + weights[:, 0]
+        scores = self._answer(lambda X: X @ weights[:, 1:].T + weights[:, 0], X)
         return scores[:, 0] if len(weights) == 1 else scores
 
     def predict(self, X: Any) -> Array:

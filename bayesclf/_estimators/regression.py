@@ -147,7 +147,7 @@ class LinearRegression(RegressorMixin, LinearEstimator):
 
     def predict(self, X: Any) -> Array:
         """The predicted mean of y for each row."""
-        return self._fitted().mean(self._matrix(X))
+        return self._answer(self._fitted().mean, X)
 
     def predict_latent(self, X: Any) -> tuple[Array, Array]:
         """The ``(mean, sd)`` of w·x + b, without the noise. The sd is NaN under ML and MAP."""

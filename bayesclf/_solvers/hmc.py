@@ -1,7 +1,7 @@
 """Hamiltonian Monte Carlo that advances all chains together, with no compile step."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -56,16 +56,14 @@ def split_hmc(
     tuner = _StepSize(_QUARTER_TURN, target_accept)
     kept, potentials = np.empty((draws, n_chains, size)), np.empty((draws, n_chains))
     energies, errors = np.empty((2, draws, n_chains))
-    steps = np.empty((draws, 2))
-    allowances = rng.standard_exponential((warmup + draws, n_chains))
-    durations = (_QUARTER_TURN * rng.uniform(0.8, 1.25, warmup + draws)).tolist()
-    jitters = rng.uniform(0.7, 1.3, warmup + draws).tolist()
+    steps, moved = np.empty((draws, 2)), np.empty((draws, n_chains), dtype=bool)
     with np.errstate(all="ignore"):  # a diverging path is rejected
         slack = _slack(remainder, rng.standard_normal((16, size)))
         potential, state[2] = remainder.exact(state[0]), remainder.force(state[0])
-        for iteration, allowance in enumerate(allowances):
-            n_steps = math.ceil(durations[iteration] / (tuner.step * jitters[iteration]))
-            step, n_steps = durations[iteration] / n_steps, min(n_steps, _MOST_STEPS)
+        plans = zip(range(-warmup, draws), _plans(rng, n_chains), strict=False)
+        for at, (duration, jitter, allowance) in plans:
+            n_steps = math.ceil(duration / (tuner.step * jitter))
+            step, n_steps = duration / n_steps, min(n_steps, _MOST_STEPS)
             rng.standard_normal(out=state[1])
             end, new_potential = _path(remainder, state, step, n_steps)
             before = _orbital(state)
@@ -78,21 +76,29 @@ def split_hmc(
             energy, moves = before + potential, error < allowance
             np.copyto(state, end, where=moves[:, None])
             np.copyto(potential, new_potential, where=moves)
-            if (at := iteration - warmup) < 0:
+            if at < 0:
                 tuner.update(error, last=at == -1)
             else:
                 kept[at], potentials[at], energies[at] = state[0], potential, energy
-                errors[at], steps[at] = error, (step, n_steps)
+                errors[at], moved[at], steps[at] = error, moves, (step, n_steps)
             advance(n_chains)
     stats = {
         "lp": -potentials - np.vecdot(kept, kept) / 2,
-        "energy": energies + np.where(errors < allowances[warmup:], errors, 0.0),
+        "energy": energies + np.where(moved, errors, 0.0),
         "acceptance_rate": np.exp(-np.maximum(errors, 0.0)),
         "diverging": errors > _DIVERGENCE,
         "step_size": np.repeat(steps[:, :1], n_chains, axis=1),
         "n_steps": np.repeat(steps[:, 1:].astype(int), n_chains, axis=1),
     }
     return Chains(kept.swapaxes(0, 1), {name: values.T for name, values in stats.items()})
+
+
+def _plans(rng: np.random.Generator, n_chains: int) -> Iterator[tuple[float, float, Array]]:
+    """Each path's duration, a factor on its step, and the energy error that each chain accepts."""
+    while True:
+        durations, jitters = _QUARTER_TURN * rng.uniform(0.8, 1.25, 256), rng.uniform(0.7, 1.3, 256)
+        allowances = rng.standard_exponential((256, n_chains))
+        yield from zip(durations.tolist(), jitters.tolist(), allowances, strict=True)
 
 
 def _path(remainder: Remainder, state: Array, step: float, n_steps: int) -> tuple[Array, Array]:
@@ -134,4 +140,4 @@ class _StepSize:
         gain = 2.0 / (len(self._log_steps) + 4) ** 0.5
         self._log_steps.append(math.log(self.step) + gain * (acceptance - self._target))
         recent = self._log_steps[len(self._log_steps) // 2 :] if last else self._log_steps[-1:]
-        self.step = min(math.exp(sum(recent) / len(recent)), 2.5)
+        self.step = min(max(math.exp(sum(recent) / len(recent)), 1e-12), 2.5)

@@ -11,6 +11,7 @@ from bayesclf._data.labels import find_classes, read_labels
 from bayesclf._estimators.classifier import Classifier
 from bayesclf._estimators.loss import LossClassifier
 from bayesclf.errors import _listing
+from bayesclf.losses import MarginLoss
 
 
 def candidates(models: Any, inference: Any, seed: int) -> dict[str, Any]:
@@ -82,13 +83,13 @@ def fit_describing(model: Any, X: Any, y: Any, positive: Any = None) -> Any:
         return clone(model).fit(X, y)
     flipped = clone(model)
     # Arguments that speak of the classes keep their meaning only if the classes keep their order.
-    own = final_step(flipped).get_params()
+    own = (last := final_step(flipped)).get_params()
     given = [own.get(name) for name in ("class_weight", "class_prior", "prior")]
     means = [value for name, value in own.items() if name.endswith("__loc")]
     if (
         any(isinstance(value, Mapping | list) for value in given)
         or any(means)
-        or own.get("link") == "cloglog"
+        or (isinstance(last, LossClassifier) and not isinstance(last._loss(), MarginLoss))
     ):
         raise ValueError(
             f"This model's arguments are written for class {classes.tolist()[1]!r}, "

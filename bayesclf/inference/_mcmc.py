@@ -99,8 +99,6 @@ class MCMC(Engine):
         accept = self.target_accept or (0.99 if problem.traits.funnel else 0.85)
         what = f"{self.chains * self.draws:,} draws of {density.size:,} parameters"
         check_size(2 * self.chains * self.draws * density.size, what, "Use fewer, or 'laplace'.")
-        warmup = self.chains * (self.warmup or 0)
-        check_size(10 * warmup, f"{warmup:,} warm-up iterations", "Use fewer.")
         if isinstance(density, Linear) and problem.traits.smooth and density.size <= MOST_DENSE:
             run = self._sample("hmc", partial(_hmc, density), 150, self.target_accept or 0.9, rng)
             # Short chains fail the checks under any sampler, so only poor mixing is its fault.

@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from bayesclf._base import Array, Matrix, check_number
-from bayesclf._data.blocks import as_dense, map_rows
+from bayesclf._data.blocks import as_dense, map_rows, recentred
 from bayesclf._data.moments import Moments, spreads
 from bayesclf.kernels._algebra import AUTO, Kernel, Plan
 
@@ -125,14 +125,21 @@ class RBF(_OnVectors):
     def _rule(self, X: Matrix, weights: Array) -> Array:
         moments = Moments.of(X, weights)
         spread = spreads(moments, True, sparse.issparse(X))
+        if (extreme := (spread > 0) & ((spread < 1e-153) | (spread > 1e153))).any():
+            raise ValueError(
+                f"Column {extreme.argmax()} has a spread of {spread[extreme.argmax()]:.0e}, whose "
+                "square is out of range for RBF's gamma. Rescale it."
+            )
         inverse = np.divide(1, spread, out=np.zeros(len(spread)), where=spread > 0)
         return inverse**2 / (np.sum((moments.sd * inverse) ** 2) or 1.0)
 
-    def _stretched(self, X: Matrix, origin: Any) -> Matrix:
+    def _stretched(self, X: Matrix, origin: Array) -> Matrix:
         if np.size(self.gamma) not in (1, X.shape[1]):
             raise ValueError(f"RBF has {np.size(self.gamma)} gammas, for {X.shape[1]} columns.")
         root = np.broadcast_to(np.sqrt(self.gamma), X.shape[1])
-        return X @ sparse.diags_array(root) if sparse.issparse(X) else (X - origin) * root
+        if sparse.issparse(X):
+            return recentred(X, origin) @ sparse.diags_array(root)
+        return (X - origin) * root
 
     def gram(self, X: Matrix, Z: Matrix) -> Array:
         return self._from(Z, np.float64)(X)
@@ -175,8 +182,15 @@ class RBF(_OnVectors):
         return np.append(by_column.sum(), by_column)[: len(offsets)]
 
 
-def _origin(X: Matrix) -> Any:
-    return 0.0 if sparse.issparse(X) else np.median(X[:: 1 + len(X) // 25], axis=0)
+def _origin(X: Matrix) -> Array:
+    """A point among the rows. For sparse ones it is zero, but in full columns far from zero."""
+    sample, origin = X[:: 1 + X.shape[0] // 25], np.zeros(X.shape[1])
+    if not sparse.issparse(X):
+        return np.median(sample, axis=0)
+    full = np.bincount(sample.indices, minlength=X.shape[1]) > 0.9 * sample.shape[0]
+    middle = np.median(cells := sample[:, full].toarray(), axis=0)
+    origin[full] = middle * (np.median(np.abs(cells - middle), axis=0) < np.abs(middle) / 100)
+    return origin
 
 
 class ChiSquared(_OnVectors):

@@ -60,7 +60,7 @@ def collinear():
 
 def one_positive():
     X, _, new, _ = plain(10_000)
-    return Case(X, 1 * (np.arange(10_000) == 5), new, binary(np.full(100, 1e-4)), "^$", within=1e-3)
+    return Case(X, 1 * (np.arange(10_000) == 5), new, binary(np.full(100, 1e-4)), "^$", within=None)
 
 
 def fifty_classes():
@@ -161,6 +161,14 @@ LONG = (
 MISFITS = "50 classes.*regression|positive.*structured"  # a number is no class; no intercept
 
 
+# Every other pair must answer, with no message.
+MAY_SPEAK = (
+    r": perceptron|identifier|(separated|collinear|50 classes|wide|levels): \w+ ml|collinear: firth"
+    "|50 classes: (program|logistic laplace)|1e150: (raw svm|program|structured)"
+    f"|(wide|levels).*({COMPILED})|levels: (structured|regression auto|(logistic|svm) (vi|mcmc))"
+)
+
+
 def pairs():
     for data_name, name in itertools.product(CASES, MODELS):
         label = f"{data_name}: {name}"
@@ -183,6 +191,7 @@ def test_a_right_answer_or_its_cause(data_name, name):
     try:
         scores = score(model.fit(data.X, data.y), data.new)
     except MESSAGES as message:
+        assert re.search(MAY_SPEAK, f"{data_name}: {name}"), message  # noqa: PT017
         cause = (
             "not separated" if name == "perceptron" and data_name != "an identifier" else data.cause
         )
@@ -195,9 +204,36 @@ def test_a_right_answer_or_its_cause(data_name, name):
         return
     if hasattr(model, "predict_proba") and data.within:
         assert np.abs(model.predict_proba(data.new) - data.truth).max(axis=1).mean() < data.within
+    # Under ML, a class of one row has no spread, and so no chance anywhere else.
+    if data_name == "one positive" and hasattr(model, "predict_proba") and name != "naive bayes ml":
+        assert (
+            0.1 < model.predict_proba(data.new)[:, 1].mean() / 1e-4 < 10
+        )  # all that one case says
     clear = data.truth.max(axis=1) > 0.85
     if clear.any():
         labels = scores > 0.5 if is_regressor(model) else model.predict(data.new)
         assert np.mean(labels[clear] == data.truth.argmax(axis=1)[clear]) >= 0.9
     elif name != "structured":  # nothing tells the rows apart; a posterior mean has sampling error
         assert np.ptp(scores) < 0.1
+
+
+@pytest.mark.parametrize(
+    "name", ["logistic auto", "probit", "naive bayes auto", "gaussian process"]
+)
+def test_a_row_that_overflows_is_right_or_named(name):
+    X, y, *_ = plain()
+    model = clone(MODELS[name]).fit(X * 1e-150, y)
+    try:
+        proba = model.predict_proba([[0, 0, 0], [1e5, 0, 0]])
+    except ValueError as error:
+        assert str(error).startswith("Row 1 is so far")  # noqa: PT017
+    else:
+        np.testing.assert_allclose(proba.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("name", ["naive bayes auto", "kernel svm"])
+@pytest.mark.parametrize("unit", [1e-165, 1e165])
+def test_a_column_that_cannot_be_squared_is_refused(name, unit):
+    X, y, *_ = plain()
+    with pytest.raises(ValueError, match=r"square.*Rescale"):
+        clone(MODELS[name]).fit(X * [unit, 1, 1], y)

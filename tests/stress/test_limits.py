@@ -62,7 +62,6 @@ TOO_LARGE = {
     "bc.LogisticRegression(Normal(), inference='vi').fit(words, y)": "3,000 parameters",
     "bc.LogisticRegression(StudentT(), inference='map').fit(words, y)": "dense matrix",
     "bc.LogisticRegression(inference=MCMC(10**9)).fit(X[:50], y[:50])": "draws of 4 parameters",
-    "bc.LogisticRegression(inference=MCMC(warmup=10**10)).fit(X[:50], y[:50])": "warm-up",
     "small.predict_proba_draws(X, 10**6)": "draws for 100,000 rows",
     "small.predict_proba_draws(X[:1], 10**9)": "draws",
     "small.to_arviz(draws=10**9)": "draws",

@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -118,6 +118,8 @@ class TestTheAnswer:
         subject, (X, y, new, rng) = SUBJECTS[name], drawn(seed)
         expected = answer(clone(subject.model).fit(X, y), new)
         changes = [row_order, column_order, as_frame]
+        if name == "diagonal vi" and y.max() > 1:  # its axes are contrasts of the classes, in order
+            subject = replace(subject, ignores_names=False)
         changes += [label_names] * subject.ignores_names + [as_sparse] * subject.ignores_container
         for change in changes + [units_and_origin] * subject.ignores_units:
             found = change(clone(subject.model), X, y, new, rng)
@@ -185,3 +187,48 @@ def test_inputs_are_neither_changed_nor_kept(name, container):
     y[:], weights[:] = 0, 0
     assert pickle.dumps(model) == state
     np.testing.assert_array_equal(answer(model, original), expected)
+
+
+@pytest.mark.parametrize("name", [name for name, s in SUBJECTS.items() if s.ignores_container])
+@pytest.mark.parametrize("seed", range(2))
+def test_sparse_rows_with_a_timestamp_give_the_dense_answer_and_intervals(name, seed, monkeypatch):
+    monkeypatch.setattr("bayesclf._data.design._SMALL", 0)
+    rng, subject = np.random.default_rng(seed), SUBJECTS[name]
+    X = rng.normal(size=(400, 12)) * (rng.random((400, 12)) < 0.15)
+    X[:, 0] = rng.normal(size=400)
+    y = np.digitize(X[:, 0] + X[:, 1] + rng.logistic(size=400), [-0.5, 1][: 1 + seed])
+    X[:, 0] += 1.7e9
+    rows, weights = sparse.csr_array(X), rng.uniform(0.5, 2, 400)
+    dense, other = (clone(subject.model).fit(given, y, weights) for given in (X, rows))
+    tolerance = max(subject.tolerance, 1e-5)  # a timestamp itself is rounded to 2e-7
+    for found in (answer(other, rows), answer(other, X), answer(dense, rows)):
+        np.testing.assert_allclose(found, answer(dense, X), 0, tolerance)
+    if name not in ("svm", "fixed kernel"):
+        np.testing.assert_allclose(other.summary()["sd"], dense.summary()["sd"], tolerance)
+
+
+@pytest.mark.parametrize(
+    ("name", "weight"),
+    [("ml", 1e-14), ("ml", 1e14), ("naive bayes by ml", 1e-6), ("naive bayes by ml", 1e14)],
+)
+def test_ml_ignores_the_unit_of_the_weights(name, weight):
+    X, y, new, _ = drawn(0)
+    fits = (clone(SUBJECTS[name].model).fit(X, y, np.full(len(y), w)) for w in (1, weight))
+    np.testing.assert_allclose(*(answer(model, new) for model in fits), atol=1e-9)
+
+
+def test_a_light_class_keeps_its_own_distribution():
+    X, y, new, _ = drawn(0)
+    model = bc.NaiveBayes("gaussian", class_prior=[0.5, 0.5], inference="ml")
+    fits = (clone(model).fit(X, y, np.where(y, 1, weight)) for weight in (1, 1e13))
+    np.testing.assert_allclose(*(answer(model, new) for model in fits))
+    with pytest.warns(bc.errors.InferenceWarning, match="weights sum to"):
+        model.fit(X, y, np.where(y, 1e-13, 1))
+
+
+def test_a_kernels_items_are_not_kept():
+    sets = [{i % 3, 5 + i % 2} for i in range(12)]
+    model = bc.SVM(kernel=bc.kernels.Pairwise(lambda a, b: len(a & b))).fit(sets, np.arange(12) % 2)
+    for item in sets:
+        item.clear()
+    assert model.decision_function([{0, 6}]) == pytest.approx(1)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._data.blocks import check_size, map_rows
+from bayesclf._data.cells import width_of
 from bayesclf._data.design import Design
 from bayesclf._models.linear.basis import Basis, RowSpace
 from bayesclf._models.predictor import Predictor, normal_marginals
@@ -159,7 +160,7 @@ class LinearScores(Predictor):
         return sd[:, 0] if self.response.n_scores == 1 else sd
 
     def _by_block(self, function: Callable[[Matrix], Array], X: Matrix) -> Array:
-        stored = X.nnz // X.shape[0] if sparse.issparse(X) else X.size // len(X)
+        stored = width_of(X) if X.ndim == 2 else 1
         lifted = self.theta.size if self.basis.lift else 0
         draws = self.posterior.count(None) if self.posterior.draws else 1
         return map_rows(

@@ -35,7 +35,7 @@ class Gaussian(Family):
             if whole
             else class_totals(X, members, np.ones_like)
         )
-        n[n < 1e-12 * members.sum()] = 0.0
+        n[n < 1e-12 * members.sum(axis=0)[:, None]] = 0.0
         share = np.divide(1, n, out=np.zeros_like(n), where=n > 0)
         mean = (as_dense(members.T @ X) if whole else class_totals(X, members, lambda x: x)) * share
         mean += class_totals(X, members, np.subtract, mean) * share
@@ -43,6 +43,12 @@ class Gaussian(Family):
             squares = class_totals(X, members, lambda x, mean: (x - mean) ** 2, mean)
         if not np.isfinite(squares).all():
             raise ValueError("A Gaussian column is too large to square. Rescale it below 1e150.")
+        if (faint := (squares.sum(axis=0) < 1e-305) & mean.any(axis=0)).any():
+            gaps = class_totals(X[:, faint], members, lambda x, m: np.abs(x - m), mean[:, faint])
+            if np.any(gaps * share[:, faint] > 1e-14 * np.abs(mean[:, faint])):
+                raise ValueError(
+                    "A Gaussian column is too small to square. Rescale it above 1e-150."
+                )
         return n, mean, np.maximum(squares, 0.0)
 
     def merged(self, other: Self) -> Self:
