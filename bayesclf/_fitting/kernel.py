@@ -15,7 +15,7 @@ from bayesclf._models.linear.prior import PriorSpec
 from bayesclf._models.support import SupportModel
 from bayesclf._problems.linear import MOST_DENSE, Rows
 from bayesclf._problems.response import Response
-from bayesclf.errors import UnsupportedError
+from bayesclf.errors import InferenceWarning, UnsupportedError, _warn
 from bayesclf.inference import MAP
 from bayesclf.kernels import Kernel
 from bayesclf.kernels._features import KernelFeatures, MercerCheck
@@ -23,6 +23,7 @@ from bayesclf.priors import Normal
 
 M = TypeVar("M", bound=LinearModel)
 _MOST_EXACT = 8000
+_MOST_QUICK_DUAL = 100_000
 MOST_JOINT_DUAL = 1500  # multipliers: a joint SVM needs dense features, and pairs of classes do not
 
 
@@ -119,6 +120,12 @@ class KernelFitter(LinearFitter):
         spec, n_classes = self.columns["spec"], int(y.max()) + 1
         if not self._suits_dual(X, n_classes):
             return super().__call__(X, y, weights)
+        if self.rank == "auto" and len(y) > _MOST_QUICK_DUAL:
+            _warn(
+                f"An exact kernel SVM on {len(y):,} rows can take hours. Pass rank=500 for a "
+                "low-rank one, or rank=None to accept that.",
+                InferenceWarning,
+            )
         features = self.bound(X, y, weights, n_classes)[0] if n_classes > 2 else None
         response = class_response(self.loss, n_classes, spec)
         model = SupportModel(

@@ -1,5 +1,6 @@
 """What all engines share."""
 
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -89,6 +90,18 @@ class Notes(list[str]):
     def warn(self, message: str, category: type[Warning]) -> None:
         self.append(message)
         _warn(message, category)
+
+
+def warn_if_slow(problem: Problem, size: int, method: str, most: float = math.inf) -> None:
+    """Before the generic path starts on more parameters than it gets through in minutes."""
+    joint_hinge = problem.linear is not None and not problem.linear.response.integrable
+    if size > (100 if joint_hinge else most):
+        remedy = "multiclass='ovr'" if joint_hinge else "Another engine, or fewer columns,"
+        _warn(
+            f"{method} on {size:,} parameters of this model can take hours. {remedy} would be far "
+            "quicker.",
+            InferenceWarning,
+        )
 
 
 def require_proper(problem: Problem, mode: Array | None = None) -> None:

@@ -18,8 +18,8 @@ from bayesclf._problems.whitened import whitened
 from bayesclf._solvers.bridge import bridge_sampling
 from bayesclf._solvers.hmc import Chains, split_hmc
 from bayesclf._solvers.mixing import r_hat_and_ess
-from bayesclf.errors import InferenceWarning, _warn
-from bayesclf.inference._engine import Engine, Notes, require_proper
+from bayesclf.errors import InferenceWarning
+from bayesclf.inference._engine import Engine, Notes, require_proper, warn_if_slow
 from bayesclf.inference._expected import variational_gaussian
 
 MOST_R_HAT, LEAST_ESS = 1.01, 400  # Vehtari et al. 2021
@@ -110,13 +110,7 @@ class MCMC(Engine):
         if run is None:
             from bayesclf.inference._nuts import nuts
 
-            if density.size > MOST_DENSE:
-                _warn(
-                    f"NUTS on {density.size:,} parameters can take hours, and may mix badly. Another "
-                    "engine, or fewer columns, would be far quicker.",
-                    InferenceWarning,
-                )
-
+            warn_if_slow(problem, density.size, "NUTS", MOST_DENSE)
             compiled = self._compiled(problem) if isinstance(density, Linear) else density
             run = self._sample("nuts", partial(nuts, compiled), 1000, accept, rng)
         if run.faults:

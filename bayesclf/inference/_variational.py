@@ -15,7 +15,7 @@ from bayesclf._problems.problem import Problem
 from bayesclf._solvers.minimize import Minimum
 from bayesclf._solvers.variational import maximise_elbo
 from bayesclf.errors import UnsupportedError
-from bayesclf.inference._engine import Notes, require_proper
+from bayesclf.inference._engine import Notes, require_proper, warn_if_slow
 from bayesclf.inference._expected import variational_gaussian
 from bayesclf.inference._gaussian import GaussianEngine
 
@@ -77,6 +77,7 @@ class VI(GaussianEngine):
             start = density.start()
             found, gaussian = variational_gaussian(density, start, full, self.tol, self.max_iter)
         else:
+            warn_if_slow(problem, density.size, "VI")
             found, gaussian = self._generic(density, full, rng)
         if not found.converged:
             notes.warn(

@@ -60,7 +60,14 @@ def collinear():
 
 def one_positive():
     X, _, new, _ = plain(10_000)
-    return Case(X, 1 * (np.arange(10_000) == 5), new, binary(np.full(100, 1e-4)), "^$", within=None)
+    return Case(
+        X,
+        1 * (np.arange(10_000) == 5),
+        new,
+        binary(np.full(100, 1e-4)),
+        "These draws may not",
+        within=None,
+    )
 
 
 def fifty_classes():
@@ -69,7 +76,14 @@ def fifty_classes():
     radius = np.sqrt(1 - height**2)  # on a sphere, so that a plane can cut off each class
     centres = 3 * np.column_stack([height, radius * np.cos(turn), radius * np.sin(turn)])
     X, new = (centres[rows] + rng.normal(0, 0.15, (len(rows), 3)) for rows in (y, y[:50]))
-    return Case(X, y, new, np.eye(50), "separated|describes 2 classes", within=None)
+    return Case(
+        X,
+        y,
+        new,
+        np.eye(50),
+        "separated|describes 2 classes|196 parameters|mixed badly",
+        within=None,
+    )
 
 
 def wide():
@@ -94,7 +108,9 @@ def many_levels(repeats):
     X, y, new, truth = plain(100_000 * repeats)
     towns = np.char.add("town ", (np.arange(len(y)) % 100_000).astype(str))
     X, new = (pd.DataFrame({"x": rows[:, 0], "town": towns[: len(rows)]}) for rows in (X, new))
-    cause = "100,00[01]|200,003|over 3,000 columns|dense matrix|this many rows|by .town"
+    cause = (
+        "100,00[01]|200,003|over 3,000 columns|kernel SVM on|dense matrix|this many rows|by .town"
+    )
     return Case(X, y, new.assign(town="elsewhere"), truth, cause)
 
 
@@ -151,21 +167,19 @@ MODELS = {
 IN_RAW_UNITS = "raw|structured|program (?!ml)"
 COMPILED = "(bayes|regression) (laplace|vi|mcmc)|program|svm mcmc|firth"
 SLOW = (
-    f"{COMPILED}|levels|identifier|50 classes.*(vi|process|kernel|auto)"
+    f"{COMPILED}|levels|identifier|50 classes.*(vi|mcmc|process|kernel|auto)"
     "|positive.*(process|vi)|1e150.*structured"
 )
-LONG = (
-    "levels.*(process|kernel|logistic ml)|50 classes.*(firth|logistic mcmc|svm (vi|mcmc))"
-    "|positive.*(program (mcmc|vi)|regression vi|svm mcmc)"
-)
+LONG = "levels: logistic ml|50 classes: firth|positive: program vi"
 MISFITS = "50 classes.*regression|positive.*structured"  # a number is no class; no intercept
 
 
 # Every other pair must answer, with no message.
 MAY_SPEAK = (
     r": perceptron|identifier|(separated|collinear|50 classes|wide|levels): \w+ ml|collinear: firth"
-    "|50 classes: (program|logistic laplace)|1e150: (raw svm|program|structured)"
-    f"|(wide|levels).*({COMPILED})|levels: (structured|regression auto|(logistic|svm) (vi|mcmc))"
+    "|50 classes: (program|logistic (laplace|mcmc)|svm (vi|mcmc))|positive: svm mcmc|"
+    "1e150: (raw svm|program|structured)"
+    f"|(wide|levels).*({COMPILED})|levels: (structured|kernel svm|regression auto|(logistic|svm) (vi|mcmc))"
 )
 
 
