@@ -7,12 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix
-from bayesclf._data.blocks import (
-    CACHED_CELLS,
-    recentred,
-    row_blocks,
-    threaded,
-)
+from bayesclf._data.blocks import CACHED_CELLS, recentred, row_blocks, threaded
 
 _SMALL = 1_000_000  # cells below which a sparse matrix is faster dense
 

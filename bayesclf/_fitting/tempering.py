@@ -68,9 +68,8 @@ def choose_temperature(path: ScalePath, log_score_sd: float) -> tuple[float, flo
     bayesian, cool = losses(logs), find_peak(plug_in_fit, on_grid, STEP, _MOST_STEPS + 1)
     if cool > on_grid + _MOST_STEPS * STEP:  # one Newton step cannot leave out a memorised row
         return log_score_sd, 1.0
-    if (cooled := left_out(cool)) is None or not weights @ (
-        bayesian - losses(cooled.logs(0.0))
-    ) > 0:
+    cooled = left_out(cool)
+    if cooled is None or not weights @ (bayesian - losses(cooled.logs(0.0))) > 0:
         return log_score_sd, 1.0
     gains = {t: bayesian - losses(cooled.logs(t)) for t in _TEMPERATURES}
     best = max(gains, key=lambda t: weights @ gains[t])

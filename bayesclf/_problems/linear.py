@@ -1,6 +1,6 @@
 """The linear structure: a design, a loss and a Gaussian or flat prior, in NumPy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -17,6 +17,7 @@ from bayesclf._solvers.newton import in_one_pass, newton
 from bayesclf.losses import Logistic
 
 MOST_DENSE = 3000  # parameters up to which a full Hessian is formed
+_MOST_BLOCK_CELLS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,18 @@ class Rows:
 
     @cached_property
     def _blocks(self) -> list["Rows"]:
+        """Small enough to stay in cache."""
         n, q = self.design.shape
         if self.design.shift is not None or n <= 4096:  # slices of a sparse matrix are copies
             return [self]
         return [self[rows] for rows in row_blocks(n, 1, cells=max(4096, 200_000 // q))]
 
-    def total(self, function: Callable[["Rows"], Array]) -> Array:
-        """The sum of ``function`` over blocks of rows small enough to stay in cache."""
-        return reduce(np.add, map(function, self._blocks))
+    def total(self, function: Callable[["Rows"], Array], width: int = 1) -> Array:
+        """The sum of ``function``, which holds ``width`` numbers a row, over blocks of rows."""
+        blocks: Iterable[Rows] = self._blocks
+        if len(self._blocks[0].y) * width > _MOST_BLOCK_CELLS:
+            blocks = (self[rows] for rows in row_blocks(len(self.y), width, _MOST_BLOCK_CELLS))
+        return reduce(np.add, map(function, blocks))
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,8 @@ class PartitionedRows:
     parts: Partitions
     total_weight: float
 
-    def total(self, function: Callable[[Rows], Array]) -> Array:
-        return self.parts.map(lambda rows: rows.total(function)).fold(np.add)
+    def total(self, function: Callable[[Rows], Array], width: int = 1) -> Array:
+        return self.parts.map(lambda rows: rows.total(function, width)).fold(np.add)
 
 
 @dataclass(frozen=True)
@@ -182,7 +187,8 @@ class Linear:
             return np.concatenate([[value], self.pull(slope, rows), bend])
 
         with np.errstate(over="ignore", invalid="ignore"):  # line searches reject such points
-            total, (value, gradient), size = self.rows.total(of), self.penalty(x), self.size
+            total = self.rows.total(of, self.response.n_classes ** (1 + curved))
+            (value, gradient), size = self.penalty(x), self.size
             hessian = total[1 + size :]
             hessian = self.add_prior(hessian.reshape(size, size).copy()) if curved else hessian
             return float(total[0] + value), total[1 : 1 + size] + gradient, hessian
@@ -200,7 +206,7 @@ class Linear:
         def of(rows: Rows) -> Array:
             return self.gram(self.response.curvature(rows.y, self.scores(x, rows)), rows)
 
-        return self.add_prior(self.rows.total(of))
+        return self.add_prior(self.rows.total(of, self.response.n_classes**2))
 
     def values(self, xs: Array) -> Array:
         def of(xs: Array) -> Array:

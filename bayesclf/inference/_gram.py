@@ -37,9 +37,8 @@ def gram_mode(
     def among(rows: Array) -> Array:
         return gram.rows_maker(rows, single)(rows)
 
-    for beta, scores in islice(
-        rounds(among, whole_rows, sign, cost, ridge, gram.intercept), budget
-    ):
+    steps = rounds(among, whole_rows, sign, cost, ridge, gram.intercept)
+    for beta, scores in islice(steps, budget):
         value, bound, offset, _ = _certificate(gram, beta, scores)
         # Once near the end, so that the last small steps start from exact scores, and at the end.
         if single and (relative_gap(value, bound) or 0.0) <= correct_at:
@@ -49,9 +48,7 @@ def gram_mode(
         history.append(value)
         if (relative_gap(value, bound) or 0.0) <= goal:
             break
-    if (
-        len(sign) <= _MOST_RECOMPUTED
-    ):  # large kernel values leave rounding error in the running scores
+    if len(sign) <= _MOST_RECOMPUTED:  # large kernel values leave rounding error in running scores
         scores = gram.scores(beta[None])[0]
     value, bound, offset, stretch = _certificate(gram, beta, scores)
     if not np.isfinite(value):

@@ -219,3 +219,11 @@ def test_draws_by_rows_are_worked_in_blocks():
     finally:
         tracemalloc.stop()
     assert peak < 500e6
+
+
+def test_a_hessian_summed_in_small_blocks_gives_the_same_fit(monkeypatch):
+    X, y = simulated(300, 3, classes=5)
+    model = bc.LogisticRegression(Normal(1.0), inference="map")
+    whole = model.fit(X, y).summary()
+    monkeypatch.setattr("bayesclf._problems.linear._MOST_BLOCK_CELLS", 500)
+    np.testing.assert_allclose(model.fit(X, y).summary(), whole, rtol=1e-9)

@@ -179,7 +179,8 @@ MAY_SPEAK = (
     r": perceptron|identifier|(separated|collinear|50 classes|wide|levels): \w+ ml|collinear: firth"
     "|50 classes: (program|logistic (laplace|mcmc)|svm (vi|mcmc))|positive: svm mcmc|"
     "1e150: (raw svm|program|structured)"
-    f"|(wide|levels).*({COMPILED})|levels: (structured|kernel svm|regression auto|(logistic|svm) (vi|mcmc))"
+    f"|(wide|levels).*({COMPILED})"
+    "|levels: (structured|kernel svm|regression auto|(logistic|svm) (vi|mcmc))"
 )
 
 

@@ -63,11 +63,7 @@ class Columns:
 
     def widest(self, other: Self) -> Self:
         """Of the surveys of two partitions, the one that suits both: a sparse one may be negative."""
-        return (
-            other
-            if other.families.count(Gaussian.name) > self.families.count(Gaussian.name)
-            else self
-        )
+        return max(self, other, key=lambda columns: columns.families.count(Gaussian.name))
 
     def settled(self, profiles: dict[int, "Profile"]) -> Self:
         chosen = list(self.families)
