@@ -34,10 +34,15 @@ class Configured(BaseEstimator):
         if not isinstance(other, Configured) or type(other) is not type(self):
             return False
         theirs = other.get_params(deep=False)
-        return all(np.array_equal(v, theirs[k]) for k, v in self.get_params(deep=False).items())
+        return all(same(v, theirs[k]) for k, v in self.get_params(deep=False).items())
 
     def __hash__(self) -> int:
         return hash(type(self))
+
+
+def same(one: Any, other: Any) -> bool:
+    """Equality of two arguments. NumPy 2.1's ``array_equal`` fails on text beside a number."""
+    return isinstance(one, str) == isinstance(other, str) and np.array_equal(one, other)
 
 
 def check_number(

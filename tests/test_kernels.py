@@ -70,3 +70,8 @@ def test_bad_kernels(kernel, cause):
 def test_features_reproduce_the_kernel():
     parts = k.Features(k.Polynomial(2), rank=10).fit(RNG.random((50, 3))).transform([X, Z])
     np.testing.assert_allclose(parts[0] @ parts[1].T, (X @ Z.T + 1) ** 2, rtol=1e-6)
+
+
+def test_a_number_is_not_equal_to_auto():
+    assert k.RBF(1.0) != k.RBF()
+    assert k.RBF() == k.RBF("auto")

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from bayesclf._base import Array, Matrix, check_number
+from bayesclf._base import Array, Matrix, check_number, same
 from bayesclf._data.blocks import as_dense, map_rows, recentred
 from bayesclf._data.moments import Moments, spreads
 from bayesclf.kernels._algebra import AUTO, Kernel, Plan
@@ -29,7 +29,7 @@ class _OnVectors(Kernel):
         return self._open is not None and isinstance(getattr(self, self._open), str)
 
     def _validate(self) -> None:
-        if self._open is not None and not np.array_equal(value := getattr(self, self._open), AUTO):
+        if self._open is not None and not same(value := getattr(self, self._open), AUTO):
             check_number(f"{type(self).__name__}'s {self._open}, unless it is 'auto',", value)
 
     def _plan(self, X: Matrix, weights: Array) -> Plan:
@@ -205,7 +205,7 @@ class ChiSquared(_OnVectors):
         self.gamma = gamma
 
     def _validate(self) -> None:
-        if not np.array_equal(self.gamma, AUTO):
+        if not same(self.gamma, AUTO):
             check_number("ChiSquared's gamma, unless it is 'auto',", self.gamma, at_least=0)
 
     def _distances(self, X: Matrix, Z: Matrix) -> Array:
@@ -262,7 +262,7 @@ class Constant(Kernel):
         self.value = value
 
     def _validate(self) -> None:
-        if not np.array_equal(self.value, AUTO):
+        if not same(self.value, AUTO):
             check_number("Constant's value, unless it is 'auto',", self.value, at_least=0)
 
     def _plan(self, X: Matrix, weights: Array) -> Plan:
