@@ -9,6 +9,7 @@ from numpyro.infer import Predictive
 from numpyro.infer.util import log_density
 from scipy import sparse, special, stats
 from sklearn import naive_bayes as peers
+from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
 import bayesclf as bc
@@ -101,6 +102,23 @@ def test_exact_matches_quadrature(family, X, evidence):
     np.testing.assert_allclose(model.predict_proba(new.reshape(1, -1))[0], expected, atol=1e-5)
 
 
+def sd_of_one_draw(exact):
+    """The Monte Carlo error of log p(class | row) from one posterior draw, by the delta method.
+
+    A factor's likelihood L has E[L^2] / E[L]^2 = p(x | the data and x) / p(x | the data). The sd of
+    draws would not do: for an outlying row L is so skewed that 4,000 of them miss most of it.
+    """
+    before, variance = exact._predictor.contributions(exact._matrix(MIXED)), []
+    for i in range(len(y)):
+        again = clone(exact).set_params(families=exact.families_)
+        again.fit(pd.concat([MIXED, MIXED.iloc[[i, i, i]]]), [*y, 0, 1, 2])
+        gain = again._predictor.contributions(again._matrix(MIXED.iloc[[i]]))[0] - before[i]
+        factors = np.add.reduceat(gain[:, :6], range(5), axis=1)  # the two words are one factor
+        variance.append(np.expm1(factors).sum(axis=1) + 1 / np.bincount(y))
+    slopes = np.eye(3) - exact.predict_proba(MIXED)[:, None, :]
+    return np.sqrt(np.einsum("nck,nk->nc", slopes**2, variance))
+
+
 def test_every_family_by_mcmc_and_by_the_generic_map():
     exact = bc.NaiveBayes(WORDS, concentration=2, random_state=0).fit(MIXED, y)
     assert list(exact.families_.values())[:4] == ["gaussian", "bernoulli", "categorical", "poisson"]
@@ -109,8 +127,8 @@ def test_every_family_by_mcmc_and_by_the_generic_map():
     assert np.all(
         np.abs(chains.summary().estimate - exact.summary().estimate) < error * exact.summary().sd
     )
-    gap = np.abs(chains.predict_proba(MIXED) - exact.predict_proba(MIXED))
-    assert np.all(gap < error * exact.predict_proba_draws(MIXED).std(axis=0))
+    gap = np.abs(chains.predict_log_proba(MIXED) - exact.predict_log_proba(MIXED))
+    assert np.all(gap < error * sd_of_one_draw(exact))
     factor = bc.bayes_factor(chains, exact)
     assert factor.log_value == pytest.approx(0, abs=4 * factor.se)
 
