@@ -50,10 +50,15 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def width_of(X: Matrix) -> int:
+    """Stored cells per row."""
+    return X.nnz // max(1, X.shape[0]) + 1 if sparse.issparse(X) else X.shape[1]
+
+
 def sparse_blocks(X: Matrix) -> list[slice]:
     """Blocks large enough that a result per column costs little beside one."""
     n, d = X.shape
-    return list(row_blocks(n, X.nnz // n + 1, cells=max(BLOCK_CELLS // 2, 10 * d)))
+    return list(row_blocks(n, width_of(X), cells=max(BLOCK_CELLS // 2, 10 * d)))
 
 
 def row_view(X: Matrix, rows: slice) -> Matrix:

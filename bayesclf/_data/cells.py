@@ -11,14 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix
-from bayesclf._data.blocks import all_finite, map_rows, row_blocks
+from bayesclf._data.blocks import all_finite, map_rows, row_blocks, width_of
 
 CellFunction = Callable[..., Array]
-
-
-def width_of(X: Matrix) -> int:
-    """Stored cells per row."""
-    return X.nnz // max(1, X.shape[0]) + 1 if sparse.issparse(X) else X.shape[1]
 
 
 def class_totals(X: Matrix, members: Matrix, function: CellFunction, *parameters: Array) -> Array:

@@ -83,8 +83,9 @@ class Encoder:
                 warn_if_numbers(table.column(j), names[j])
                 discrete.add(j)
         factors = {j: _learn_factor(table.column(j), weights) for j in sorted(discrete)}
-        for j, factor in {} if partial else factors.items():
-            _warn_if_identifier(names[j], len(factor.levels), max(len(weights), weights.sum()))
+        if not partial:
+            for j, factor in factors.items():
+                _warn_if_identifier(names[j], len(factor.levels), max(len(weights), weights.sum()))
         if missing == "error":
             return cls(names, factors, None, ())
         numeric = [j for j in range(len(names)) if j not in factors]

@@ -14,6 +14,7 @@ from bayesclf._data.blocks import (
     row_view,
     sparse_blocks,
     threaded,
+    width_of,
     with_data,
 )
 
@@ -128,7 +129,7 @@ def _sparse_sums(
 ) -> tuple[Array, Array]:
     d = len(mean)
     variance, stored, count, between = np.zeros((4, d))
-    for rows in row_blocks(X.shape[0], X.nnz // X.shape[0] + 1, cells=max(200_000, 4 * d)):
+    for rows in row_blocks(X.shape[0], width_of(X), cells=max(200_000, 4 * d)):
         block = X[rows]
         j, mass = block.indices.astype(np.intp), np.repeat(share[rows], np.diff(block.indptr))
         variance += np.bincount(j, mass * ((block.data - mean[j]) / unit[j]) ** 2, d)

@@ -148,7 +148,7 @@ class NaiveBayes(Classifier):
             complete,
             **attributes,
             families_=dict(zip(columns.names, columns.families, strict=True)),
-            class_count_=predictor.model.counts,
+            class_count_=counts,
             _encoder=columns,
         )
 

@@ -264,8 +264,7 @@ class Linear:
             return lbfgs(self.energy, start, tol, max_iter, self.unit)
         pair = in_one_pass(self._expansion) if self.reuse == 1 else (self.energy, self.hessian)
         budget = min(max_iter, 200 * self.reuse)
-        tol *= min(1.0, 2 * self.unit)  # under tiny weights, a standard error is vast
-        return newton(*pair, start, tol, budget, reuse=self.reuse, lower=lower)
+        return newton(*pair, start, tol, budget, self.unit, reuse=self.reuse, lower=lower)
 
     def _at_base_rates(self) -> Array:
         """Zero, but for an intercept that a logistic model would have with no columns."""

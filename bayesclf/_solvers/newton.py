@@ -19,6 +19,7 @@ def newton(
     x: Array,
     tol: float,
     max_iter: int,
+    unit: float = 1.0,
     *,
     reuse: int = 1,
     lower: Array | None = None,
@@ -31,6 +32,7 @@ def newton(
     problem, given by its Cholesky factor ``lower``. With ``confirm``, only a fresh one can declare
     convergence. ``noise`` bounds the error in the objective's values.
     """
+    tol *= min(1.0, 2 * unit)  # under tiny weights, a standard error is vast
     value, gradient = objective(x)
     history, converged = [value], False
     metric = _Metric(lower) if lower is not None and reuse > 1 else None

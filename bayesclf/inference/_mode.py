@@ -31,7 +31,7 @@ def require_small(density: Density, method: str, remedy: str) -> None:
 
 def _newton(density: Density, x: Array, tol: float, max_iter: int) -> Minimum:
     require_small(density, "Newton's method", "Use optimizer='lbfgs'.")
-    return newton(density.energy, density.hessian, x, tol * min(1, 2 * density.unit), max_iter)
+    return newton(density.energy, density.hessian, x, tol, max_iter, density.unit)
 
 
 def _lbfgs(density: Density, x: Array, tol: float, max_iter: int) -> Minimum:

@@ -8,8 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix, Sites
-from bayesclf._data.blocks import check_size, map_rows
-from bayesclf._data.cells import width_of
+from bayesclf._data.blocks import check_size, map_rows, width_of
 from bayesclf._data.design import Design
 from bayesclf._models.linear.basis import Basis, RowSpace
 from bayesclf._models.predictor import Predictor, normal_marginals

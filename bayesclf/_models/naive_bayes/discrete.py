@@ -15,9 +15,10 @@ from bayesclf._data.blocks import (
     row_blocks,
     row_view,
     threaded,
+    width_of,
     with_data,
 )
-from bayesclf._data.cells import class_totals, row_totals, width_of
+from bayesclf._data.cells import class_totals, row_totals
 from bayesclf._models.naive_bayes.family import Family, Terms, floored_log
 from bayesclf._models.predictor import draw_labels
 from bayesclf._posterior.laws import Beta, Dirichlet, Gamma
