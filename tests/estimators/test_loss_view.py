@@ -102,7 +102,8 @@ def test_the_horseshoe_finds_a_few_effects_among_many():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100, 300))
     y = X[:, :2] @ [3, -3] + rng.logistic(size=100) > 0
-    w = bc.LogisticRegression(Horseshoe(), random_state=0).fit(X, y).coef_[0]
+    engine = bc.inference.MCMC(draws=2500)  # at 1,000 the largest of 600 R-hats is near its limit
+    w = bc.LogisticRegression(Horseshoe(), inference=engine, random_state=0).fit(X, y).coef_[0]
     assert w[0] > 1.5
     assert w[1] < -1.5
     assert set(np.argsort(-np.abs(w))[:2]) == {0, 1}
