@@ -14,6 +14,7 @@ from bayesclf._models.naive_bayes.family import Family
 from bayesclf._posterior.laws import Gamma
 from bayesclf._posterior.posterior import Posterior
 from bayesclf._posterior.results import Check, Diagnostics
+from bayesclf._store import kinds, values
 from bayesclf.inference._engine import Engine
 from bayesclf.priors import Normal
 from tests.cases import SEP, Grid, monte_carlo_error, simulated
@@ -90,14 +91,17 @@ class Exponential(Family):
         return rng.exponential(1 / sites["rate"])
 
 
-def test_a_family(monkeypatch):
+def test_a_family(monkeypatch, tmp_path):
     monkeypatch.setitem(FAMILIES, Exponential.name, Exponential)
+    # The store fills these two from FAMILIES when it is imported, which here has already happened.
+    monkeypatch.setitem(kinds.RECORDS, "family.exponential", Exponential)
+    monkeypatch.setitem(values._NAMES, Exponential, "family.exponential")
     X, y = pd.DataFrame({"wait": [0.2, 0.5, np.nan, 0.1, 3.0, 1.5, 4.0, 2.0]}), np.arange(8) // 4
     waits, new = [X.wait[y == k].dropna() for k in (0, 1)], pd.DataFrame({"wait": [1.0]})
 
-    def marginal(values):
+    def marginal(times):
         return integrate.quad(
-            lambda r: stats.expon.pdf([*values], scale=1 / r).prod() * np.exp(-r), 0, 50
+            lambda r: stats.expon.pdf([*times], scale=1 / r).prod() * np.exp(-r), 0, 50
         )[0]
 
     model = bc.NaiveBayes("exponential").partial_fit(X[::2], y[::2]).partial_fit(X[1::2], y[1::2])
@@ -107,6 +111,8 @@ def test_a_family(monkeypatch):
     evidence = np.log(marginal(waits[0]) * marginal(waits[1])) + special.betaln(5, 5)
     assert model.log_evidence().value == pytest.approx(evidence)
     assert model.sample(50)[0].wait.min() > 0
+    bc.save(model, tmp_path / "model")
+    assert (bc.load(tmp_path / "model").predict_proba(new) == model.predict_proba(new)).all()
 
     for engine in ("ml", bc.inference.ML(backend="numpyro")):
         rates = bc.NaiveBayes("exponential", inference=engine).fit(X, y).summary().estimate[-2:]
@@ -123,7 +129,7 @@ class OnAGrid(Engine):
         chosen = rng.choice(points, 4000, p=special.softmax(-density.values(points)))
         sites = density.sites(chosen)
         return Posterior(
-            {name: values.mean(axis=0) for name, values in sites.items()},
+            {name: v.mean(axis=0) for name, v in sites.items()},
             Diagnostics(self._name, "grid", True, 1, float(density.values(chosen).mean())),
             draws={name: v.reshape(4, 1000, *v.shape[1:]) for name, v in sites.items()},
         )

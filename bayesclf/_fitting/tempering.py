@@ -28,22 +28,31 @@ _LEAST_GAIN = 4.0  # nats in all, beyond which a difference in elpd is usually t
 def choose_temperature(path: ScalePath, log_score_sd: float) -> tuple[float, float]:
     """The log score sd and the temperature: as given and 1, unless cooling is clearly better."""
     on_grid = path.nearest(log_score_sd)[0]
-    linear, _, curvature = path.laplace(on_grid)
+    cooler = _cooler(path, log_score_sd, on_grid) if _worth_testing(path, on_grid) else None
+    return cooler or (log_score_sd, 1.0)
+
+
+def _worth_testing(path: ScalePath, u: float) -> bool:
+    """Whether the scores are uncertain enough for their spread to matter, and the rows at hand."""
+    linear, _, curvature = path.laplace(u)
     if curvature is None:
-        return log_score_sd, 1.0
+        return False
     covariance = curvature.covariance
     spread = path.rows.total(
         lambda rows: np.einsum("n,naa->", rows.weights, covariance.of_scores(rows.design))
     )
-    if not spread > 0.25 * path.rows.total_weight:
-        return log_score_sd, 1.0  # the scores are known too well for their spread to matter
-    if not linear.is_local:
+    matters = bool(spread > 0.25 * path.rows.total_weight)
+    if matters and not linear.is_local:
         _warn(
             "On rows in memory the default would test whether to temper these predictions, and here "
             "it cannot. Pass inference=Laplace(correct_mean=True) to accept them untempered.",
             InferenceWarning,
         )
-        return log_score_sd, 1.0
+    return matters and linear.is_local
+
+
+def _cooler(path: ScalePath, log_score_sd: float, on_grid: float) -> tuple[float, float] | None:
+    """The scale and temperature that predict left-out rows clearly better, if any do."""
     y, weights = path.rows.y, path.rows.weights
 
     def losses(logs: Array) -> Array:
@@ -60,21 +69,21 @@ def choose_temperature(path: ScalePath, log_score_sd: float) -> tuple[float, flo
         return float(log_hyperprior(u, log_sd=3.0) + weights @ rows.logs(0.0)[y, np.arange(len(y))])
 
     if (warm := left_out(log_score_sd)) is None:
-        return log_score_sd, 1.0
+        return None
     logs = warm.logs(1.0)
     # Cooling does little more than sharpen two classes' probabilities. It also reorders many.
     if len(logs) == 2 and _gain_by_sharpening(logs, y, weights) < _LEAST_GAIN / 4:
-        return log_score_sd, 1.0
+        return None
     bayesian, cool = losses(logs), find_peak(plug_in_fit, on_grid, STEP, _MOST_STEPS + 1)
     if cool > on_grid + _MOST_STEPS * STEP:  # one Newton step cannot leave out a memorised row
-        return log_score_sd, 1.0
+        return None
     cooled = left_out(cool)
     if cooled is None or not weights @ (bayesian - losses(cooled.logs(0.0))) > 0:
-        return log_score_sd, 1.0
+        return None
     gains = {t: bayesian - losses(cooled.logs(t)) for t in _TEMPERATURES}
     best = max(gains, key=lambda t: weights @ gains[t])
     se = np.sqrt(weights @ (gains[best] - np.average(gains[best], weights=weights)) ** 2)
-    return (cool, best) if weights @ gains[best] > max(se, _LEAST_GAIN) else (log_score_sd, 1.0)
+    return (cool, best) if weights @ gains[best] > max(se, _LEAST_GAIN) else None
 
 
 def _gain_by_sharpening(logs: Array, y: Array, weights: Array) -> float:
