@@ -18,6 +18,7 @@ from bayesclf._solvers.peak import find_peak
 _MEDIAN = 2.0
 SEPARATING = 30.0  # a score sd that little but separated classes ask for
 STEP = 0.6
+_MOST_MOVE = 0.05
 _MOST_FACTORS = 4  # Hessians to keep, each of up to 72 MB
 
 
@@ -60,7 +61,9 @@ class ScalePath:
         linear = self.at(log_score_sd).as_gaussian(self.rows)
         linear.require_room_for_pairs()
         if log_score_sd not in self._modes:
-            tol = self.tol if linear.suits_newton else 1e-5
+            # The Hessian is taken before the last step, which must therefore move no score far.
+            # A score's standard error is at most about its prior sd.
+            tol = min(self.tol, _MOST_MOVE / np.exp(log_score_sd)) if linear.suits_newton else 1e-5
             self._modes[log_score_sd] = linear.minimum(self.guess(log_score_sd), tol)
             for far in self.nearest(log_score_sd)[_MOST_FACTORS:]:
                 self._modes[far] = replace(self._modes[far], lower=None)

@@ -1,5 +1,7 @@
 """Data on which a default prior goes wrong."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bayesclf as bc
-from bayesclf._fitting.scale import log_hyperprior
+from bayesclf._fitting.scale import ScalePath, log_hyperprior
 from bayesclf.inference import MCMC, Laplace
 from bayesclf.priors import Normal
 from tests.cases import rdataset, simulated
@@ -91,6 +93,15 @@ def test_text_is_tempered_and_no_worse_than_a_tuned_peer():
     assert "tempered" in ours.diagnostics_.notes[0]
     again = bc.LogisticRegression(ours.prior_, inference=ours.inference_).fit(X, y)
     np.testing.assert_allclose(again.predict_proba(X_test), proba, atol=1e-4)
+
+
+def test_the_search_finds_the_scale_that_exact_modes_would_on_separated_classes(monkeypatch):
+    table = rdataset("modeldata", "tate_text")
+    table = table[table.artist.isin(table.artist.value_counts().index[:4])]
+    X, y = TfidfVectorizer().fit_transform(table.title), table.artist
+    scale = bc.LogisticRegression().fit(X, y).prior_.scale
+    monkeypatch.setattr("bayesclf._fitting.linear.ScalePath", partial(ScalePath, tol=1e-6))
+    assert scale == pytest.approx(bc.LogisticRegression().fit(X, y).prior_.scale, rel=0.1)
 
 
 def test_temperature_zero_predicts_as_map_and_leaves_the_intervals():
