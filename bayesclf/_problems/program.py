@@ -45,7 +45,10 @@ class Compiler:
         constants = getattr(getattr(lowered, "_lowering", None), "const_args", None)
         for constant in constants or ():
             digest.update(np.asarray(constant).tobytes())
-        self._key: Hashable = object() if constants is None else (digest.digest(), lowered.out_tree)
+        # The code holds neither the arguments' names nor the shapes of those that it does not use.
+        inputs = lowered.in_tree, tuple(map(jax.typeof, jax.tree.leaves(args)))
+        key = digest.digest(), inputs, lowered.out_tree
+        self._key: Hashable = object() if constants is None else key
 
     def call(self, name: Hashable, function: Callable[..., Any], *args: Any) -> Any:
         """``function(*args)`` in float64, as NumPy arrays. ``name`` must identify the function."""

@@ -85,6 +85,19 @@ def test_a_large_constant_is_part_of_the_compiled_codes_identity():
         np.testing.assert_allclose(fitted(scales).predict_proba(X), expected, atol=1e-7)
 
 
+def test_programs_that_differ_only_in_names_or_unused_data_share_no_compiled_code():
+    y = np.arange(8) < 6
+    for name, columns in [("rate", 1), ("chance", 1), ("chance", 2)]:
+
+        def program(X, y=None, name=name):
+            p = numpyro.sample(name, dist.Beta(2, 2))
+            numpyro.sample("y", dist.Bernoulli(p).expand([len(X)]), obs=y)
+
+        X = np.ones((8, columns))
+        model = bc.NumPyroClassifier(program, inference="map").fit(X, y)
+        assert model.predict_proba(X)[0, 1] == pytest.approx(7 / 10)
+
+
 def test_a_program_may_use_numpy_on_its_data():
     def by_numpy(X, y=None):
         slope = numpyro.sample("slope", dist.Normal(0, 1))
