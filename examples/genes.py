@@ -17,7 +17,7 @@ samples = samples[samples["y"].isin(["cerebellum", "hippocampus"])]
 y, X = samples.pop("y"), scale(samples)
 genes = samples.columns.str.removeprefix("x.")
 
-sampler = bc.inference.MCMC(draws=2000, warmup=500)
+sampler = bc.inference.MCMC(draws=4000, warmup=500)
 models = {
     "ridge, posterior mean": bc.LogisticRegression(Normal(0.3)),
     "lasso, mode": bc.LogisticRegression(DoubleExponential(1.0)),
