@@ -1,6 +1,7 @@
 """A NumPyro program with its data, and its energy compiled by JAX."""
 
 import hashlib
+import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -40,7 +41,8 @@ class Compiler:
         import jax
 
         lowered = jax.jit(computation).lower(*args)
-        digest = hashlib.sha256(lowered.as_text().encode())
+        code = lowered.as_text()
+        digest = hashlib.sha256(code.encode())
         # Newer JAX keeps large constants out of the code, and has no public way to list them.
         constants = getattr(getattr(lowered, "_lowering", None), "const_args", None)
         for constant in constants or ():
@@ -48,7 +50,9 @@ class Compiler:
         # The code holds neither the arguments' names nor the shapes of those that it does not use.
         inputs = lowered.in_tree, tuple(map(jax.typeof, jax.tree.leaves(args)))
         key = digest.digest(), inputs, lowered.out_tree
-        self._key: Hashable = object() if constants is None else key
+        # Nor does it say which Python function a callback runs, so such code is never shared.
+        is_whole = constants is not None and not re.search(r"python_\w+_callback", code)
+        self._key: Hashable = key if is_whole else object()
 
     def call(self, name: Hashable, function: Callable[..., Any], *args: Any) -> Any:
         """``function(*args)`` in float64, as NumPy arrays. ``name`` must identify the function."""

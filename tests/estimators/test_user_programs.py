@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -96,6 +97,19 @@ def test_programs_that_differ_only_in_names_or_unused_data_share_no_compiled_cod
         X = np.ones((8, columns))
         model = bc.NumPyroClassifier(program, inference="map").fit(X, y)
         assert model.predict_proba(X)[0, 1] == pytest.approx(7 / 10)
+
+
+def test_programs_that_differ_only_in_a_callback_share_no_compiled_code():
+    X, y = simulated()
+    for function in (np.sin, np.square):
+
+        def program(X, y=None, function=function):
+            ridge(jax.pure_callback(function, jax.ShapeDtypeStruct(X.shape, X.dtype), X), y)
+
+        peer = bc.LogisticRegression(Normal(1.0), fit_intercept=False, inference="map")
+        expected = peer.fit(function(X), y).predict_proba(function(X))
+        model = bc.NumPyroClassifier(program, inference="map").fit(X, y)
+        np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-6)
 
 
 def test_a_program_may_use_numpy_on_its_data():
