@@ -5,13 +5,14 @@ posterior predictive is then too timid at every scale, exact or not, and a tuned
 it. Approximate leave-one-out can see this, and averaging over a cooler posterior mends it.
 """
 
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._fitting.scale import STEP, ScalePath, log_hyperprior
-from bayesclf._problems.curvature import Curvature
+from bayesclf._problems.curvature import Curvature, curvature_at
 from bayesclf._problems.linear import Linear
 from bayesclf._problems.response import score_roots
 from bayesclf._solvers.minimize import Minimum
@@ -21,7 +22,6 @@ from bayesclf.inference._expected import Expected
 
 _TEMPERATURES = (0.3, 0.1, 0.0)
 _MOST_LOSS = 10.0  # one Newton step overshoots wildly on a row that alone fixes a coefficient
-_MOST_STEPS = 8
 _LEAST_GAIN = 4.0  # nats in all, beyond which a difference in elpd is usually taken seriously
 
 
@@ -60,7 +60,9 @@ def _cooler(path: ScalePath, log_score_sd: float, on_grid: float) -> tuple[float
 
     @lru_cache(maxsize=1)
     def left_out(u: float) -> _LeftOut | None:
-        linear, mode, curvature = path.laplace(u)
+        linear, mode, _ = path.laplace(u)
+        # A Hessian from before the last step will not do: leverages near 1 magnify its error.
+        curvature = curvature_at(linear, replace(mode, lower=None))
         return None if curvature is None else _LeftOut(linear, mode, curvature)
 
     def plug_in_fit(u: float) -> float:
@@ -71,12 +73,12 @@ def _cooler(path: ScalePath, log_score_sd: float, on_grid: float) -> tuple[float
     if (warm := left_out(log_score_sd)) is None:
         return None
     logs = warm.logs(1.0)
-    # Cooling does little more than sharpen two classes' probabilities. It also reorders many.
-    if len(logs) == 2 and _gain_by_sharpening(logs, y, weights) < _LEAST_GAIN / 4:
+    # Cooling does little more than sharpen two classes' probabilities. It also reorders many, and
+    # lifts a narrow kernel's weak signal above the intercept.
+    only_sharpens = len(logs) == 2 and path.model.features is None
+    if only_sharpens and _gain_by_sharpening(logs, y, weights) < _LEAST_GAIN / 4:
         return None
-    bayesian, cool = losses(logs), find_peak(plug_in_fit, on_grid, STEP, _MOST_STEPS + 1)
-    if cool > on_grid + _MOST_STEPS * STEP:  # one Newton step cannot leave out a memorised row
-        return None
+    bayesian, cool = losses(logs), find_peak(plug_in_fit, on_grid, STEP)
     cooled = left_out(cool)
     if cooled is None or not weights @ (bayesian - losses(cooled.logs(0.0))) > 0:
         return None

@@ -24,13 +24,12 @@ def newton(
     reuse: int = 1,
     lower: Array | None = None,
     noise: float = 0.0,
-    confirm: bool = True,
 ) -> Minimum:
     """Damped Newton. Where the Hessian is not positive definite its absolute value is used.
 
     A Hessian serves for up to ``reuse`` steps, corrected by BFGS; the first may be that of a like
-    problem, given by its Cholesky factor ``lower``. With ``confirm``, only a fresh one can declare
-    convergence. ``noise`` bounds the error in the objective's values.
+    problem, given by its Cholesky factor ``lower``. Only a fresh one can declare convergence, since
+    BFGS can collapse after a wild step. ``noise`` bounds the error in the objective's values.
     """
     tol *= min(1.0, 2 * unit)  # under tiny weights, a standard error is vast
     value, gradient = objective(x)
@@ -42,8 +41,6 @@ def newton(
             direction = metric.direction(x, gradient)
             if -gradient @ direction > max(tol**2 / 10, resolution):
                 found = armijo(objective, x, value, gradient, direction, 1.0, noise)
-            elif not confirm:
-                return Minimum(x + direction, np.array(history), True, "newton")
         if found is None:
             matrix = hessian(x)
             metric = None if (lower := cholesky(matrix)) is None else _Metric(lower)

@@ -1,7 +1,6 @@
 """A linear problem's energy averaged over a Gaussian. It needs only each row's score, by quadrature."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -90,8 +89,7 @@ def _newton(
     # Averaging over draws makes a gradient dearer, and a Hessian no dearer.
     reuse = linear.reuse if linear.shape[1] == 1 else max(1, linear.reuse // 6)
     noise = 1e-6 * linear.rows.total_weight * rough
-    options: dict[str, Any] = {"reuse": reuse, "lower": lower, "noise": noise}
-    return newton(energy, hessian, x, tol, 200 * reuse, confirm=False, **options)
+    return newton(energy, hessian, x, tol, 200 * reuse, reuse=reuse, lower=lower, noise=noise)
 
 
 def corrected_mean(

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import sparse, special
 from sklearn import datasets
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegressionCV
@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import bayesclf as bc
 from bayesclf._fitting.scale import ScalePath, log_hyperprior
 from bayesclf.inference import MCMC, Laplace
+from bayesclf.kernels import RBF
 from bayesclf.priors import Normal
 from tests.cases import rdataset, simulated
 
@@ -102,6 +103,44 @@ def test_the_search_finds_the_scale_that_exact_modes_would_on_separated_classes(
     scale = bc.LogisticRegression().fit(X, y).prior_.scale
     monkeypatch.setattr("bayesclf._fitting.linear.ScalePath", partial(ScalePath, tol=1e-6))
     assert scale == pytest.approx(bc.LogisticRegression().fit(X, y).prior_.scale, rel=0.1)
+
+
+def clusters(rows, columns, classes, apart):
+    rng, y = np.random.default_rng(1), np.arange(rows) % classes
+    return apart * rng.normal(size=(classes, columns))[y] + rng.normal(size=(rows, columns)), y
+
+
+@ignore_peer_warnings
+@pytest.mark.parametrize(("columns", "classes", "apart"), [(2000, 2, 0.15), (1000, 4, 0.2)])
+def test_wide_clusters_are_no_worse_than_a_tuned_peer(columns, classes, apart):
+    X, y = clusters(500, columns, classes, apart)
+    peer = LogisticRegressionCV(scoring="neg_log_loss")
+    assert held_out(bc.LogisticRegression(), X, y, 100) <= held_out(peer, X, y, 100)
+
+
+def test_leverages_near_one_do_not_mislead_the_search(monkeypatch):
+    X, y = clusters(60, 400, 2, 0.4)
+    model = bc.LogisticRegression(link="cloglog")
+    scale = model.fit(X, y).prior_.scale
+    monkeypatch.setattr("bayesclf._fitting.linear.ScalePath", partial(ScalePath, tol=1e-6))
+    assert scale == pytest.approx(model.fit(X, y).prior_.scale, rel=0.1)
+
+
+def test_a_narrow_kernel_still_beats_a_guess():
+    X = np.random.default_rng(0).normal(size=(600, 5))
+    assert held_out(bc.LogisticRegression(kernel=RBF(5.0)), X, X[:, 0] > 0, 200) < 0.95 * np.log(2)
+
+
+def test_the_corrected_mean_is_found_under_a_vast_prior(monkeypatch):
+    """Keeping a Hessian for several steps must end where plain Newton's method does."""
+    rng = np.random.default_rng(0)
+    y, words = rng.integers(4, size=500), np.exp(rng.normal(size=(4, 150))) / np.arange(1, 151)
+    words /= words.sum(axis=1, keepdims=True)
+    X = sparse.csr_array([rng.multinomial(rng.integers(10, 80), words[k]) for k in y])
+    model = bc.LogisticRegression(Normal(100.0))
+    proba = model.fit(X[:100], y[:100]).predict_proba(X)
+    monkeypatch.setattr("bayesclf._problems.linear.Linear.reuse", 1)
+    np.testing.assert_allclose(proba, model.fit(X[:100], y[:100]).predict_proba(X), atol=0.01)
 
 
 def test_temperature_zero_predicts_as_map_and_leaves_the_intervals():
