@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -10,9 +9,10 @@ from typing import Any
 import numpy as np
 from datasets import BINARY, MULTICLASS, load
 from default_prior import peer
-from measure import timed
+from measure import peak_bytes, timed
 from scipy import sparse
 from sklearn import gaussian_process, linear_model, naive_bayes, svm
+from sklearn.base import clone
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import normalize, scale
@@ -27,18 +27,20 @@ def row(data: str, ours: float, theirs: float, **more: Any) -> dict[str, Any]:
     return {"data": data, "ours": ours, "peer": theirs, "ratio": theirs / ours, **more}
 
 
+def _held_out(name: str, models: Any, split: Any, repeats: int) -> dict[str, Any]:
+    """The two models differ, so they agree only in that ours predicts about as well, or better."""
+    X, X_test, y, y_test = split
+    seconds = [timed(partial(model.fit, X, y), repeats)[0] for model in models]
+    mine, theirs = (log_loss(y_test, m.predict_proba(X_test), labels=m.classes_) for m in models)
+    assert mine < theirs + 0.1, (name, mine, theirs)
+    return row(name, *seconds, **{"log-loss ratio": mine / theirs})
+
+
 def _default(names: list[str], repeats: int) -> Rows:
     for name in names:
         X, y = load(name)
-        X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, stratify=y, random_state=0)
-        runs = [
-            timed(partial(model.fit, X, y), repeats) for model in (bc.LogisticRegression(), peer(X))
-        ]
-        mine, theirs = (
-            log_loss(y_test, model.predict_proba(X_test), labels=model.classes_)
-            for _, model in runs
-        )
-        yield row(name, runs[0][0], runs[1][0], **{"log-loss ratio": mine / theirs})
+        split = train_test_split(X, y, test_size=0.2, stratify=y, random_state=0)
+        yield _held_out(name, (bc.LogisticRegression(), peer(X)), split, repeats)
 
 
 binary, multiclass = partial(_default, BINARY), partial(_default, MULTICLASS)
@@ -119,18 +121,19 @@ def text_like(n: int = 800_000, d: int = 47_000, entries: int = 75) -> tuple[Any
 def sparse_svm(repeats: int) -> Rows:
     X, y = text_like()
     bc.SVM().fit(X[:2000], y[:2000])  # compiles
-    seconds, model = timed(lambda: bc.SVM(keep_data=False).fit(X, y), repeats)
-    tracemalloc.start()
-    model.fit(X, y)
-    memory = tracemalloc.get_traced_memory()[1] / (X.data.nbytes + X.indices.nbytes)
-    tracemalloc.stop()
+    ours = {}
+    for keep_data in (True, False):
+        fit = partial(bc.SVM(keep_data=keep_data).fit, X, y)
+        seconds, model = timed(fit, repeats)
+        ours[keep_data] = seconds, peak_bytes(fit) / (X.data.nbytes + X.indices.nbytes)
     for tol in (1.0, 0.5, 0.2, 0.1, 0.01):
         theirs, rival = timed(partial(svm.LinearSVC(loss="hinge", tol=tol).fit, X, y), 1)
         if _objective(rival, X, y, bc.losses.Hinge()) <= 1.001 * model.diagnostics_.objective:
             break
     if repeats > 1:
         theirs = timed(partial(rival.fit, X, y), repeats)[0]
-    yield row("text-like", seconds, theirs, tol=tol, extra_memory=memory)
+    for keep_data, (seconds, memory) in ours.items():
+        yield row(f"text-like, {keep_data=}", seconds, theirs, tol=tol, extra_memory=memory)
 
 
 def rbf_svm(repeats: int) -> Rows:
@@ -147,14 +150,11 @@ def rbf_svm(repeats: int) -> Rows:
 
 
 def process(repeats: int) -> Rows:
-    X, X_test, y, y_test = train_test_split(
-        scale(load("cells")[0]), load("cells")[1], train_size=1000, random_state=0
-    )
+    X, y = load("cells")
     kernel = 1.0 * gaussian_process.kernels.RBF(np.sqrt(X.shape[1]))
     models = bc.LogisticRegression(kernel=RBF()), gaussian_process.GaussianProcessClassifier(kernel)
-    runs = [timed(partial(model.fit, X, y), repeats) for model in models]
-    mine, theirs = (log_loss(y_test, model.predict_proba(X_test)) for model in models)
-    yield row("cells", runs[0][0], runs[1][0], **{"log-loss ratio": mine / theirs})
+    split = train_test_split(scale(X), y, train_size=1000, random_state=0)
+    yield _held_out("cells", models, split, repeats)
 
 
 def bayes(repeats: int) -> Rows:
@@ -170,24 +170,28 @@ def bayes(repeats: int) -> Rows:
         "multinomial 200,000 by 47,000": (words, labels, naive_bayes.MultinomialNB()),
     }
     for name, (X, y, rival) in cases.items():
-        mine = bc.NaiveBayes(name.split()[0], concentration=2, inference="map", keep_data=False)
-        (a, p), (b, q) = (
+        mine = bc.NaiveBayes(name.split()[0], concentration=2, inference="map")
+        (kept, _), (a, p), (b, q) = (
             timed(lambda m=m, X=X, y=y: m.fit(X, y).predict_proba(X), repeats)
-            for m in (mine, rival)
+            for m in (mine, clone(mine).set_params(keep_data=False), rival)
         )
         assert np.abs(p - q).max() < 1e-3
-        yield row(name, a, b)
+        yield row(name, a, b, **{"keep_data=True ratio": b / kept})
 
 
 def new_process(repeats: int) -> Rows:
     script = (
         "from {} import LogisticRegression as L; from sklearn.datasets import load_breast_cancer as d;"
-        "X, y = d(return_X_y=True); L().fit(X, y).predict_proba(X)"
+        "X, y = d(return_X_y=True); print(*L().fit(X, y).predict_proba(X)[:, 1])"
     )
     commands = (
         [sys.executable, "-W", "ignore", "-c", script.format(m)]
         for m in ("bayesclf", "sklearn.linear_model")
     )
-    yield row(
-        "breast cancer", *(timed(partial(subprocess.check_call, c), repeats)[0] for c in commands)
+    seconds, printed = zip(
+        *(timed(partial(subprocess.check_output, c), repeats) for c in commands), strict=True
     )
+    y = load("breast_cancer")[1]
+    mine, theirs = (log_loss(y, np.array(text.split(), dtype=float)) for text in printed)
+    assert mine < theirs + 0.1
+    yield row("breast cancer", *seconds)

@@ -1,23 +1,27 @@
 """Time and memory at ten times the size, and beyond the memory of a Dask cluster."""
 
 import tempfile
-import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from measure import timed
+from measure import peak_bytes, timed
 from sklearn.base import clone
 
 import bayesclf as bc
+from bayesclf.kernels import RBF
 
 MODELS = {
     "default": bc.LogisticRegression(),
     "MAP": bc.LogisticRegression(bc.priors.Normal(1.0), inference="map"),
     "SVM": bc.SVM(),
     "naive Bayes": bc.NaiveBayes(),
+    "VI": bc.LogisticRegression(bc.priors.Normal(1.0), inference="vi"),
+    "MCMC": bc.LogisticRegression(bc.priors.Normal(1.0), inference="mcmc", random_state=0),
+    "RBF SVM": bc.SVM(kernel=RBF()),
+    "GP": bc.LogisticRegression(kernel=RBF()),
 }
 
 
@@ -29,22 +33,19 @@ def data(rows: int, columns: int, classes: int, seed: int = 0) -> tuple[Any, Any
 
 
 def tenfold(repeats: int) -> Iterator[dict[str, Any]]:
-    """From 5,000 rows, 10 columns and 2 classes."""
-    sizes = {
-        "usual": (5000, 10, 2),
-        "rows": (50_000, 10, 2),
-        "columns": (5000, 100, 2),
-        "classes": (5000, 10, 20),
-    }
+    """From 5,000 rows, or 500 under a kernel, with 10 columns and 2 classes."""
     for name, model in MODELS.items():
+        n = 5000 if getattr(model, "kernel", None) is None else 500
+        sizes = {
+            "usual": (n, 10, 2),
+            "rows": (10 * n, 10, 2),
+            "columns": (n, 100, 2),
+            "classes": (n, 10, 20),
+        }
         row: dict[str, Any] = {"data": name}
         for label, size in sizes.items():
             fit = partial(model.fit, *data(*size))
-            row[f"{label} s"] = timed(fit, repeats)[0]
-            tracemalloc.start()
-            fit()
-            row[f"{label} MB"] = tracemalloc.get_traced_memory()[1] / 1e6
-            tracemalloc.stop()
+            row[f"{label} s"], row[f"{label} MB"] = timed(fit, repeats)[0], peak_bytes(fit) / 1e6
         yield row
 
 
@@ -66,7 +67,7 @@ def cluster(repeats: int) -> Iterator[dict[str, Any]]:
         X, y = table.drop(columns="y"), table["y"]
         sample = data(20_000, 50, 2, seed=100)
         new = pd.DataFrame(sample[0]).add_prefix("x")
-        for name in ("naive Bayes", "MAP"):
+        for name in ("naive Bayes", "MAP", "default"):
             seconds, model = timed(partial(MODELS[name].fit, X, y), repeats)
             proba = model.predict_proba(new)
             in_memory = clone(model).fit(*data(200_000, 50, 2, seed=101)).predict_proba(sample[0])

@@ -1,6 +1,7 @@
 """Timing two things side by side."""
 
 import time
+import tracemalloc
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -21,6 +22,16 @@ def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
             result = work()
         seconds.append(time.perf_counter() - start)
     return float(np.median(seconds)), result
+
+
+def peak_bytes(work: Callable[[], Any]) -> int:
+    """The most that Python and NumPy hold at once during a run, beyond what they held before."""
+    tracemalloc.start()
+    try:
+        timed(work, 1)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def report(title: str, rows: Iterable[dict[str, Any]]) -> None:
