@@ -73,10 +73,7 @@ def _cooler(path: ScalePath, log_score_sd: float, on_grid: float) -> tuple[float
     if (warm := left_out(log_score_sd)) is None:
         return None
     logs = warm.logs(1.0)
-    # Cooling does little more than sharpen two classes' probabilities. It also reorders many, and
-    # lifts a narrow kernel's weak signal above the intercept.
-    only_sharpens = len(logs) == 2 and path.model.features is None
-    if only_sharpens and _gain_by_sharpening(logs, y, weights) < _LEAST_GAIN / 4:
+    if _only_sharpens(logs, y, weights) and _gain_by_sharpening(logs, y, weights) < _LEAST_GAIN / 4:
         return None
     bayesian, cool = losses(logs), find_peak(plug_in_fit, on_grid, STEP)
     cooled = left_out(cool)
@@ -86,6 +83,15 @@ def _cooler(path: ScalePath, log_score_sd: float, on_grid: float) -> tuple[float
     best = max(gains, key=lambda t: weights @ gains[t])
     se = np.sqrt(weights @ (gains[best] - np.average(gains[best], weights=weights)) ** 2)
     return (cool, best) if weights @ gains[best] > max(se, _LEAST_GAIN) else None
+
+
+def _only_sharpens(logs: Array, y: Array, weights: Array) -> bool:
+    """Whether cooling would keep these probabilities in their order.
+
+    It reorders those of many classes, and lifts a signal that is too weak to beat the base rates.
+    """
+    base = np.log(np.bincount(y, weights)[y] / weights.sum())
+    return len(logs) == 2 and weights @ (logs[y, np.arange(len(y))] - base) > _LEAST_GAIN
 
 
 def _gain_by_sharpening(logs: Array, y: Array, weights: Array) -> float:
