@@ -76,8 +76,7 @@ class LabelEvidence:
 
     def __call__(self, covariance: Array) -> tuple[float, Array]:
         loss, sign = self.loss, self.sign
-        coef, value = self._mode(covariance)
-        scores = covariance @ coef
+        value, coef, scores = self._mode(covariance)
         bend = loss.curvature(sign, scores)
         root = np.sqrt(self.weights * bend)
         self._inverse, log_root = _inverse_of(root, covariance)
@@ -90,28 +89,27 @@ class LabelEvidence:
         slope += np.column_stack([coef + implicit, coef]) @ np.array([coef, implicit]) / 2
         return -value - log_root, slope
 
-    def _mode(self, covariance: Array) -> tuple[Array, float]:
-        """K⁻¹f at the mode, and the energy there."""
+    def _mode(self, covariance: Array) -> tuple[float, Array, Array]:
+        """The energy, K⁻¹f and f at the mode."""
         loss, sign, weights = self.loss, self.sign, self.weights
 
-        def energy(coef: Array) -> float:
+        def at(coef: Array) -> tuple[float, Array, Array]:
             scores = covariance @ coef
-            return float(coef @ scores / 2 + weights @ loss.value(sign, scores))
+            return float(coef @ scores / 2 + weights @ loss.value(sign, scores)), coef, scores
 
-        coef = min([0 * sign] + ([] if self._coef is None else [self._coef]), key=energy)
-        value = energy(coef)
+        starts = [0 * sign] + ([] if self._coef is None else [self._coef])
+        best = min(map(at, starts), key=lambda point: point[0])
         for _ in range(100):
-            scores = covariance @ coef
+            value, coef, scores = best
             root = np.sqrt(weights * loss.curvature(sign, scores))
             descent = -coef - weights * loss.slope(sign, scores)
             step = descent - root * self._solve(root, covariance, root * (covariance @ descent))
-            trials = (coef + step / 2**halvings for halvings in range(30))
-            coef = next((trial for trial in trials if energy(trial) <= value + 1e-9), coef)
-            before, value = value, energy(coef)
-            if before - value < 1e-4:
+            trials = (at(coef + step / 2**halvings) for halvings in range(30))
+            best = next((trial for trial in trials if trial[0] <= value + 1e-9), best)
+            if value - best[0] < 1e-4:
                 break
-        self._coef = coef
-        return coef, value
+        self._coef = best[1]
+        return best
 
     def _solve(self, root: Array, covariance: Array, right: Array) -> Array:
         """B⁻¹ right. On many rows conjugate gradients are quicker, guided by an earlier inverse."""
