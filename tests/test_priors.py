@@ -60,6 +60,7 @@ def test_prior_underscore_reproduces_the_fit():
 
 
 @pytest.mark.parametrize("counts", [[[4, 0], [1, 3]], [[3, 0, 2], [1, 4, 2]]])
+@pytest.mark.medium
 def test_firth_adds_a_half_to_each_cell_of_a_saturated_table(counts):
     counts = np.array(counts)
     x, y = np.indices(counts.shape).reshape(2, -1)
@@ -106,6 +107,7 @@ def test_prior_predictive_has_the_priors_spread():
     assert list(result.prior["feature"].values) == ["a", "b[v]"]
 
 
+@pytest.mark.medium
 def test_prior_predictive_of_other_models():
     def program(X, y=None):
         p = numpyro.sample("p", dist.Dirichlet(np.ones(3)))

@@ -82,6 +82,7 @@ def test_the_lasso_meets_its_optimality_conditions_on_raw_columns(width):
     assert np.all(np.abs(pull[w == 0]) <= 1)
 
 
+@pytest.mark.medium
 def test_the_horseshoe_in_one_dimension_by_importance_sampling():
     rng = np.random.default_rng(0)
     local = 0.3 * np.abs(rng.standard_cauchy(10**6) * rng.standard_cauchy(10**6))

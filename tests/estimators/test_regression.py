@@ -51,6 +51,7 @@ def test_known_noise_is_a_gaussian_process(data):
     np.testing.assert_allclose(model.predict_latent(data[20:]), expected)
 
 
+@pytest.mark.medium
 def test_inferred_noise_by_quadrature_and_mcmc():
     data, new = (X[:12, 2:4] - [26, 95], y[:12]), X[12:15, 2:4] - [26, 95]
     exact = bc.LinearRegression(Normal(0.1), random_state=0).fit(*data)

@@ -36,6 +36,7 @@ SCALE = [1.0]
 
 
 @pytest.mark.parametrize("inference", ["map", "laplace", "vi", "auto"])
+@pytest.mark.medium
 def test_a_hierarchy_pools_its_groups(inference):
     rates = np.array([0.1, 0.25, 0.4, 0.6, 0.75, 0.9])
     groups = np.arange(6.0)[:, None]
@@ -48,6 +49,7 @@ def test_a_hierarchy_pools_its_groups(inference):
 
 
 @pytest.mark.parametrize("inference", ["map", "vi"])
+@pytest.mark.medium
 def test_a_network_learns_a_band(inference):
     X = np.random.default_rng(0).normal(size=(200, 2))
     y = np.abs(X[:, 0]) < 0.7

@@ -47,6 +47,7 @@ def test_noise_gives_the_base_rate(rows, columns, rate):
     assert held_out(bc.LogisticRegression(), X, y, rows) < entropy + 0.03
 
 
+@pytest.mark.medium
 def test_a_wide_prior_on_few_rows_stays_near_mcmc():
     X, y = datasets.load_breast_cancer(return_X_y=True)
     order = np.random.default_rng(0).permutation(len(y))
@@ -153,6 +154,7 @@ def test_temperature_zero_predicts_as_map_and_leaves_the_intervals():
     np.testing.assert_allclose(cold.predict_proba_interval(X), plain.predict_proba_interval(X))
 
 
+@pytest.mark.medium
 def test_cloglog_under_a_wide_prior_is_no_worse_than_vi():
     X, y = datasets.load_breast_cancer(return_X_y=True)
     model = bc.LogisticRegression(Normal(10.0, standardize=True), link="cloglog")

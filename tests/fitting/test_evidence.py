@@ -52,6 +52,7 @@ def test_the_bridges_standard_error_is_honest():
     assert 0.001 < stats.chi2.cdf(np.sum(np.square(z)), len(z)) < 0.999
 
 
+@pytest.mark.medium
 def test_a_users_program_with_a_constrained_site():
     def coin(X, y=None):
         numpyro.sample("y", dist.Bernoulli(numpyro.sample("p", dist.Beta(2, 3))), obs=y)
@@ -81,6 +82,7 @@ def test_a_learned_scale_and_a_flat_intercept_are_integrated_over(inference, bia
     assert found.value == pytest.approx(exact, abs=4 * found.se + bias)
 
 
+@pytest.mark.medium
 def test_student_t_evidence():
     def log_joint(w):
         return 2 * special.log_expit(w) + 2 * special.log_expit(2 * w) + stats.t.logpdf(w, 5, 0, 2)

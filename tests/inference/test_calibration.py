@@ -43,6 +43,7 @@ def least_p_value(backend, solver, runs=150):
 LEVEL = 0.01 / 4  # over four test quantities
 
 
+@pytest.mark.medium
 def test_numpy_sampler_is_calibrated():
     assert least_p_value("auto", "hmc") > LEVEL
 
@@ -52,6 +53,7 @@ def test_nuts_is_calibrated():
     assert least_p_value("numpyro", "nuts") > LEVEL
 
 
+@pytest.mark.medium
 def test_a_sampler_of_the_squared_density_is_caught(monkeypatch):
     def squared(linear, center, root):
         rows = replace(linear.rows, weights=2 * linear.rows.weights)

@@ -133,6 +133,7 @@ def test_short_chains_warn():
     assert not model.diagnostics_.converged
 
 
+@pytest.mark.medium
 def test_a_stuck_fast_sampler_falls_back_to_nuts(monkeypatch):
     def astray(self, us):
         return self.exact(us), np.full_like(us, 1e4)
@@ -152,6 +153,7 @@ def test_progress_goes_to_standard_error(capsys):
 
 @pytest.mark.parametrize("engine", [MAP(backend="numpyro"), MCMC(300, 200, backend="numpyro")])
 @pytest.mark.filterwarnings("ignore::bayesclf.errors.InferenceWarning")
+@pytest.mark.medium
 def test_a_search_on_the_generic_path_compiles_once(engine):
     X, y = simulated(n=103)
     model = bc.LogisticRegression(Normal(0.3), inference=engine, random_state=0)
@@ -170,6 +172,7 @@ def test_a_search_on_the_generic_path_compiles_once(engine):
     assert not [name for name in events if "backend_compile" in name]
 
 
+@pytest.mark.medium
 def test_parallel_scoring_after_jax_equals_serial():
     data = simulated()
     model = bc.LogisticRegression(inference=Laplace(backend="numpyro"), random_state=0).fit(*data)

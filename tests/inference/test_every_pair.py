@@ -221,7 +221,10 @@ CASES = {
 
 
 @pytest.mark.parametrize("backend", ["auto", "numpyro"])
-@pytest.mark.parametrize("engine", [ML, MAP, Laplace, VI, MCMC, Exact])
+@pytest.mark.parametrize(
+    "engine",
+    [ML, MAP, Laplace, Exact, *(pytest.param(e, marks=pytest.mark.medium) for e in (VI, MCMC))],
+)
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.filterwarnings("ignore:There is no interval")
 def test_pair_is_right_or_refused(name, engine, backend):

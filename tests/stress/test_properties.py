@@ -146,6 +146,7 @@ class TestTheAnswer:
     "change", [row_order, column_order, label_names, units_and_origin, as_frame]
 )
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.medium
 def test_a_samplers_answer_changes_by_monte_carlo_error_alone(change, seed):
     X, y, new, rng = drawn(seed)
     first, second = (
