@@ -14,7 +14,7 @@ from bayesclf._models.naive_bayes.family import Family
 from bayesclf._posterior.laws import Gamma
 from bayesclf._posterior.posterior import Posterior
 from bayesclf._posterior.results import Check, Diagnostics
-from bayesclf._store import kinds, values
+from bayesclf._store import format1, values
 from bayesclf.inference._engine import Engine
 from bayesclf.priors import Normal
 from tests.cases import SEP, Grid, monte_carlo_error, simulated
@@ -93,9 +93,12 @@ class Exponential(Family):
 
 def test_a_family(monkeypatch, tmp_path):
     monkeypatch.setitem(FAMILIES, Exponential.name, Exponential)
-    # The store fills these two from FAMILIES when it is imported, which here has already happened.
-    monkeypatch.setitem(kinds.RECORDS, "family.exponential", Exponential)
-    monkeypatch.setitem(values._NAMES, Exponential, "family.exponential")
+    # The store fills this from FAMILIES when it is imported, which here has already happened.
+    monkeypatch.setitem(
+        format1.RECORDS,
+        "family.exponential",
+        values.Kind(Exponential, "columns concentration stats"),
+    )
     X, y = pd.DataFrame({"wait": [0.2, 0.5, np.nan, 0.1, 3.0, 1.5, 4.0, 2.0]}), np.arange(8) // 4
     waits, new = [X.wait[y == k].dropna() for k in (0, 1)], pd.DataFrame({"wait": [1.0]})
 

@@ -16,7 +16,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from bayesclf._base import Array
-from bayesclf._store.kinds import ESTIMATORS, PARTS
+from bayesclf._store.format1 import ESTIMATORS, PARTS, RECORDS, SETTINGS
 from bayesclf._store.values import Reader, Writer, is_fitted_name, name_of
 from bayesclf.errors import DataWarning, _warn
 
@@ -41,7 +41,7 @@ def save(model: Any, path: str | os.PathLike[str], *, keep_data: bool = False) -
     if ESTIMATORS.get(type(model).__name__) is not type(model):
         raise ValueError(f"save takes a bayesclf estimator, not a {type(model).__name__}.")
     check_is_fitted(model)
-    state, writer, parameters = _state(model, keep_data), Writer(), {}
+    state, writer, parameters = _state(model, keep_data), Writer(SETTINGS, RECORDS), {}
     for writer.argument, value in model.get_params(deep=False).items():
         parameters[writer.argument] = writer.write(value)
     manifest = {
@@ -78,7 +78,7 @@ def load(path: str | os.PathLike[str], *user_code: Any, **by_argument: Any) -> A
     with open(path, "rb") as file, _explaining(path), zipfile.ZipFile(file) as archive:
         manifest = _manifest(archive, os.fstat(file.fileno()).st_size)
         code = _matched(manifest["user_code"], list(user_code), by_argument)
-        reader = Reader(cache(partial(_array, archive)), code)
+        reader = Reader(SETTINGS, RECORDS, cache(partial(_array, archive)), code)
         model = ESTIMATORS[manifest["estimator"]](**reader.fields(manifest["parameters"]))
         attributes = {
             k: v for k, v in reader.fields(manifest["attributes"]).items() if is_fitted_name(k)

@@ -1,4 +1,4 @@
-"""Values as JSON and arrays, and back. Reading builds only the classes in ``kinds``."""
+"""Values as JSON and arrays, and back. Reading builds only what a format's tables name."""
 
 import dataclasses
 import datetime
@@ -13,7 +13,6 @@ import pandas as pd
 from scipy import sparse
 
 from bayesclf._base import Array, Configured
-from bayesclf._store.kinds import RECORDS, SETTINGS
 
 # Plain values that JSON lacks: each one's class, how it is taken apart, and how it is put together.
 _PLAIN: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -38,13 +37,34 @@ _PLAIN: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
         lambda v: pd.DataFrame(dict(enumerate(v[1]))).set_axis(v[0], axis=1).rename_axis(v[2]),
     ),
 }
-_NAMES = {kind: name for name, kind in (SETTINGS | RECORDS).items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    """A record of a file and its class. ``fields`` are the file's names, separated by spaces.
+
+    Where the class calls a field something else, write ``in_file=in_class``.
+    """
+
+    cls: type
+    fields: str
+
+    def _names(self) -> dict[str, str]:
+        return {field.split("=")[0]: field.split("=")[-1] for field in self.fields.split()}
+
+    def apart(self, value: object) -> dict[str, object]:
+        return {key: getattr(value, name) for key, name in self._names().items()}
+
+    def __call__(self, **fields: object) -> object:
+        return self.cls(**{name: fields[key] for key, name in self._names().items()})
 
 
 class Writer:
     """Collects the arrays, and the names of the user's own functions and classes."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Mapping[str, type], records: Mapping[str, Kind]) -> None:
+        self._settings = {kind: name for name, kind in settings.items()}
+        self._records = {kind.cls: (name, kind) for name, kind in records.items()}
         self.arrays: list[Array] = []
         self.user_code: list[dict[str, str]] = []
         self.argument = ""  # the estimator's argument being written
@@ -76,16 +96,15 @@ class Writer:
         for name, (kind, apart, _) in _PLAIN.items():
             if isinstance(value, kind):
                 return name, self.write(apart(value))
-        if type(value) in _NAMES and isinstance(value, Configured):
+        if type(value) in self._settings:
             learned = {k: v for k, v in vars(value).items() if is_fitted_name(k)}
-            return _NAMES[type(value)], [
+            return self._settings[type(value)], [
                 self.fields(value.get_params(deep=False)),
                 self.fields(learned),
             ]
-        if type(value) in _NAMES:
-            return _NAMES[type(value)], self.fields(
-                {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
-            )
+        if type(value) in self._records:
+            name, record = self._records[type(value)]
+            return name, self.fields(record.apart(value))
         if isinstance(value, Configured):
             return "user object", [self._user(type(value)), self.fields(vars(value))]
         if callable(value):
@@ -109,6 +128,10 @@ class Writer:
 
 @dataclasses.dataclass(frozen=True)
 class Reader:
+    """``records`` turns each record's plain fields into today's object: that is the migration."""
+
+    settings: Mapping[str, type]
+    records: Mapping[str, Callable[..., object]]
     array: Callable[[int], Array]
     user_code: Sequence[Any]
 
@@ -130,8 +153,8 @@ class Reader:
             return matrix
         if kind in _PLAIN:
             return _PLAIN[kind][2](self.read(content))
-        if kind in RECORDS:
-            return RECORDS[kind](**self.fields(content))
+        if kind in self.records:
+            return self.records[kind](**self.fields(content))
         if kind == "user function":
             return self.user_code[content]
         if kind == "user object":
@@ -139,7 +162,7 @@ class Reader:
             built = object.__new__(code if inspect.isclass(code) else type(code))
             vars(built).update(self.fields(content[1]))
             return built
-        built = SETTINGS[kind](**self.fields(content[0]))
+        built = self.settings[kind](**self.fields(content[0]))
         vars(built).update({k: v for k, v in self.fields(content[1]).items() if is_fitted_name(k)})
         return built
 

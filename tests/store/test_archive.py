@@ -1,10 +1,6 @@
-import json
 import pickle
-import subprocess
-import sys
 import zipfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,15 +8,13 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
 import bayesclf as bc
-from bayesclf._store.kinds import PARTS
+from bayesclf._store.format1 import PARTS
 from bayesclf.errors import DataWarning
-from tests.store.zoo import ZOO, X, answers, fitted, letters, program, y2
-
-FIXTURES = sorted(Path(__file__).parent.glob("format*/*.bclf"))
+from tests.store.zoo import ZOO, X, answers, fitted, letters, marked, program, y2
 
 
 @pytest.mark.parametrize("keep_data", [False, True])
-@pytest.mark.parametrize("name", ZOO)
+@pytest.mark.parametrize("name", marked(ZOO))
 def test_a_loaded_model_gives_identical_answers(name, keep_data, tmp_path):
     bc.save(model := fitted(name), tmp_path / "m", keep_data=keep_data)
     loaded = bc.load(tmp_path / "m", *ZOO[name][3:])
@@ -31,29 +25,6 @@ def test_a_loaded_model_gives_identical_answers(name, keep_data, tmp_path):
         assert set(vars(loaded)) == set(vars(model))
         if hasattr(model, "check"):
             assert loaded.check().message == model.check().message
-
-
-@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_every_released_format_opens(path):
-    expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
-    found = answers(path.stem, bc.load(path, *ZOO[path.stem][3:]))
-    for method, values in expected.items():
-        if found[method].dtype.kind == "f":
-            np.testing.assert_allclose(found[method], values, rtol=1e-6, atol=1e-7)
-        else:
-            assert found[method].tolist() == values
-
-
-def test_a_new_process_predicts_without_jax():
-    code = """
-import sys, bayesclf as bc
-from tests.store.zoo import ZOO, answers
-for name in set(ZOO) - {"program"}:
-    answers(name, bc.load(f"tests/store/format1/{name}.bclf", *ZOO[name][3:]), summary=False)
-print("jax" in sys.modules)
-"""
-    root = Path(__file__).parents[2]
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True) == "False\n"
 
 
 @pytest.mark.parametrize("inference", ["auto", "map"])

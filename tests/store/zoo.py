@@ -1,23 +1,29 @@
-"""One small fitted model of every kind, and everything that can be asked of each.
+"""One small fitted model of every kind, and its predictions.
 
-``python -m tests.store.zoo`` writes the fixtures of the current format. Those of a released format
-are never written again.
+``python -m tests.store.zoo`` writes the fixtures of the current format: each model without its rows,
+and with them as ``NAME.rows.bclf``. Those of a released format are never written again.
 """
 
+import contextlib
+import functools
 import json
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import sparse
+from sklearn.base import clone
 
 import bayesclf as bc
 from bayesclf import kernels as k
+from bayesclf._cli import main
 from bayesclf._store.archive import FORMAT
 from bayesclf.inference import MCMC, VI, Laplace
-from bayesclf.priors import DoubleExponential, Normal, StudentT
+from bayesclf.priors import DoubleExponential, Horseshoe, Jeffreys, Normal, StudentT
 from bayesclf.structures import Chain, Multiclass
+from tests.store.offers import as_json, offers, program_densities
 
 i = np.arange(18)
 X = np.column_stack([np.sin(i), np.cos(3 * i)])
@@ -96,14 +102,43 @@ ZOO = {
     "program": (bc.NumPyroClassifier(program, inference=SHORT), X, y2, program),
     "strings": (bc.SVM(kernel=k.Pairwise(letters)), WORDS, y2, letters),
     "own_loss": (bc.LossClassifier(Root(2.0)), X, y2, Root),
+    "kernel_svm": (bc.SVM(kernel=k.RBF()), X, y2),
+    "joint_kernel_svm": (bc.SVM(kernel=k.RBF(1.0)), X, y3),
+    "low_rank": (bc.LogisticRegression(Normal(2.0), kernel=k.RBF(1.0), rank=5), X, y3),
+    "factors": (bc.LogisticRegression(missing="impute"), TABLE, y3),
+    "firth": (bc.LogisticRegression(Jeffreys(), inference="map"), X, y2),
+    "horseshoe": (bc.LogisticRegression(Horseshoe(), inference=MCMC(8, 8, 2)), X, y2),
+    "wide_mcmc": (bc.LogisticRegression(Normal(0.2), inference=SHORT), WIDE, y2),
+    "wide_regression": (bc.LinearRegression(), WIDE, TARGET),
+    "regression_ml": (bc.LinearRegression(inference="ml"), X, 50 + 9 * TARGET),
+    "regression_map": (bc.LinearRegression(StudentT(loc=1.0), inference="map"), X, 50 + TARGET),
+    "regression_laplace": (bc.LinearRegression(inference="laplace"), X, 50 + 9 * TARGET),
+    "regression_known": (
+        bc.LinearRegression(Normal(3.0, 1.0), noise_scale=2.0, intercept_prior=Normal(9.0, 40.0)),
+        X,
+        50 + TARGET,
+    ),
+    "regression_kernel": (bc.LinearRegression(kernel=k.RBF()), X, TARGET),
+    "naive_bayes_vi": (bc.NaiveBayes(inference=VI("diagonal", max_iter=5)), X[:, :1] > 0, y2),
+    "program_map": (bc.NumPyroClassifier(program, inference="map"), X, y2, program),
+}
+# Their fits need JAX, and so take seconds.
+COMPILED = {
+    *("coin_mcmc", "student", "own_loss", "firth", "horseshoe", "naive_bayes_vi"),
+    *("regression_mcmc", "regression_map", "regression_laplace", "program", "program_map"),
 }
 
 
+def marked(names, mark=pytest.mark.medium):
+    return [pytest.param(name, marks=[mark] * (name in COMPILED)) for name in names]
+
+
+@functools.cache
 def fitted(name):
     model, X, y, *_ = ZOO[name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return model.set_params(random_state=0).fit(X, y)
+        return clone(model).set_params(random_state=0).fit(X, y)
 
 
 def answers(name, model, summary=True):
@@ -123,11 +158,36 @@ def answers(name, model, summary=True):
     return found
 
 
-if __name__ == "__main__":
-    folder = Path(__file__).parent / f"format{FORMAT}"
-    folder.mkdir()
-    expected = {}
+def prices(folder):
+    """A table as a German spreadsheet saves it, whose conventions ``bayesclf fit`` must keep."""
+    cells = zip(40 + 9 * X[:, 0], 1000 + 600 * X[:, 1], TABLE.town, y2, strict=True)
+    lines = [f"{a:.1f}%;{b:.2f};{c};{d}".replace(".", ",") for a, b, c, d in cells]
+    (path := folder / "prices.csv").write_text("\n".join(["rate;price;town;sold", *lines, ""]))
+    return path
+
+
+def write_fixtures(folder):
     for name in ZOO:
-        bc.save(model := fitted(name), folder / f"{name}.bclf", keep_data=name == "logistic")
-        expected[name] = {k: v.tolist() for k, v in answers(name, model).items()}
-    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+        model = fitted(name)
+        for path, rows in ((folder / f"{name}.bclf", False), (folder / f"{name}.rows.bclf", True)):
+            if not path.exists():
+                bc.save(model, path, keep_data=rows)
+    expected = {}
+    for path in sorted(folder.glob("*.bclf")):
+        _, X, y, *code = ZOO[path.name.split(".")[0]]
+        model = bc.load(path, *code)
+        program = as_json(program_densities(model, X, y))
+        expected[path.stem] = {"offers": as_json(offers(model, X, y)), "program": program}
+    lines = [f"{json.dumps(name)}: {json.dumps(values)}" for name, values in expected.items()]
+    (folder / "offers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+    (command := folder / "command").mkdir()
+    table, model = str(prices(command)), str(command / "prices.bclf")
+    main(["fit", table, "--target", "sold", "--out", model])
+    with open(command / "predicted.csv", "w") as file, contextlib.redirect_stdout(file):
+        main(["predict", model, table])
+
+
+if __name__ == "__main__":
+    (folder := Path(__file__).parent / f"format{FORMAT}").mkdir()
+    write_fixtures(folder)

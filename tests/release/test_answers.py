@@ -1,0 +1,41 @@
+"""Under stated priors, every model and engine gives the answers of each release."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from tests.release.answers import FOLDER, PAIRS, answers
+from tests.store.offers import assert_same
+
+RECORDS = [json.loads(path.read_text())["answers"] for path in sorted(FOLDER.glob("answers-*"))]
+COMPILED = (
+    "numpyro|student|firth|horseshoe|program|bernoulli|svm: mcmc|"
+    "(coin|regression|noise): (laplace|corrected|vi|mcmc)"
+)
+
+
+def tolerance(pair):
+    """What the engine's own stopping rule leaves open."""
+    if re.search("vi|diagonal|corrected|tempered", pair):
+        return 1e-3 if re.search("vi|diagonal", pair) else 1e-4
+    return 1e-5
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [pytest.param(p, marks=[pytest.mark.medium] * bool(re.search(COMPILED, p))) for p in PAIRS],
+)
+def test_the_answer_is_the_released_one(pair):
+    found = answers(pair)
+    for recorded in (record[pair] for record in RECORDS):
+        if "ess" not in recorded:
+            assert_same(found, recorded, tolerance(pair), tolerance(pair))
+            continue
+        # A seed's draws differ between processors.
+        assert found["names"].tolist() == recorded["names"]
+        error = 4 * np.sqrt(1 / found["ess"] + 1 / recorded["ess"])
+        for mean, sd in (("estimate", "sd"), ("score", "score sd")):
+            for key in {mean, sd} & set(recorded):
+                assert np.all(np.abs(found[key] - recorded[key]) <= error * np.array(recorded[sd]))

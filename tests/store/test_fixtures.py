@@ -1,0 +1,105 @@
+"""A file written by any release opens whole."""
+
+import io
+import json
+import subprocess
+import sys
+import zipfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesclf as bc
+from bayesclf._cli import main
+from bayesclf._store.format1 import RECORDS
+from tests.store.offers import assert_same, offers, program_densities
+from tests.store.zoo import COMPILED, ZOO
+
+FOLDERS = sorted(Path(__file__).parent.glob("format*"))
+FIXTURES = [path for folder in FOLDERS for path in sorted(folder.glob("*.bclf"))]
+
+
+def each(is_medium):
+    return pytest.mark.parametrize(
+        "path",
+        [
+            pytest.param(
+                p, id=f"{p.parent.name}-{p.stem}", marks=[pytest.mark.medium] * is_medium(p)
+            )
+            for p in FIXTURES
+        ],
+    )
+
+
+def kind(path):
+    return path.name.split(".")[0]
+
+
+@cache
+def recorded(folder):
+    return json.loads((folder / "offers.json").read_text())
+
+
+def opened(path):
+    _, X, y, *code = ZOO[kind(path)]
+    return bc.load(path, *code), X, y
+
+
+@each(lambda path: kind(path) in COMPILED or ".rows" in path.name)
+def test_a_file_offers_all_that_it_did(path):
+    found, expected = offers(*opened(path)), dict(recorded(path.parent)[path.stem]["offers"])
+    if "log_evidence.value" in expected:  # which may fit, and sample, again
+        value, se = expected.pop("log_evidence.value"), expected.pop("log_evidence.se")
+        error = 4 * np.hypot(se, found["log_evidence.se"])
+        assert found["log_evidence.value"] == pytest.approx(value, abs=error + 1e-4)
+    if "mcmc" in path.stem:  # so does partial_fit
+        expected = {k: v for k, v in expected.items() if not k.startswith("partial_fit.")} | {
+            k: v for k, v in expected.items() if k == "partial_fit.index"
+        }
+    rough = {k: expected.pop(k) for k in list(expected) if k.startswith(("check", "partial_fit"))}
+    assert_same(found, rough, 1e-3, 1e-3)
+    # Folded about their median, the two middle draws tie, and rounding decides their ranks.
+    assert_same(found, {k: expected.pop(k) for k in list(expected) if k == "summary.r_hat"}, 0.05)
+    assert_same(found, expected)
+
+
+@pytest.mark.medium
+@pytest.mark.parametrize(
+    "path",
+    [p for p in FIXTURES if ".rows" not in p.name],
+    ids=lambda p: f"{p.parent.name}-{p.stem}",
+)
+def test_a_file_has_the_program_that_it_did(path):
+    found, expected = program_densities(*opened(path)), recorded(path.parent)[path.stem]["program"]
+    assert found.keys() >= expected.keys()
+    assert_same(found, expected)
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_file_of_the_command_reads_new_rows_as_it_did(folder, capsys):
+    folder /= "command"
+    assert main(["predict", str(folder / "prices.bclf"), str(folder / "prices.csv")]) == 0
+    found = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    pd.testing.assert_frame_equal(found, pd.read_csv(folder / "predicted.csv"), rtol=1e-6)
+
+
+def test_the_fixtures_hold_every_kind_of_record():
+    texts = [zipfile.ZipFile(path).read("model.json").decode() for path in FIXTURES]
+    assert [k for k in RECORDS if not any(f'"kind": "{k}"' in text for text in texts)] == []
+
+
+@pytest.mark.medium
+def test_a_new_process_predicts_without_jax():
+    code = """
+import glob, os, sys, bayesclf as bc
+from tests.store.zoo import ZOO, answers
+for path in glob.glob("tests/store/format*/*.bclf"):
+    if not (name := os.path.basename(path).split(".")[0]).startswith("program"):
+        answers(name, bc.load(path, *ZOO[name][3:]), summary=False)
+print("jax" in sys.modules)
+"""
+    root = Path(__file__).parents[2]
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True) == "False\n"
