@@ -111,7 +111,7 @@ def test_a_worker_lost_in_mid_fit(client, monkeypatch):
     assert set(client.run(os.getpid).values()) != before
 
 
-@pytest.mark.medium
+@pytest.mark.slow
 def test_separation_is_found_across_partitions(client):
     X = simulated(200)[0]
     with pytest.warns(SeparationWarning, match="by 'x1'"):

@@ -26,9 +26,12 @@ CLAIMS = {
     "svm_or_logistic": "5 * len(models['hinge'].support_) < len(models['logistic'].support_) == 569",
     "word_counts": "study.best == 'exact posterior'",
 }
+TIERS = {"genes": pytest.mark.slow} | dict.fromkeys(
+    ["birthwt", "herds", "separation", "parquet_folder", "sequences", "kernel_width"],
+    pytest.mark.medium,
+)
 SCRIPTS = [
-    pytest.param(path.stem, marks=[pytest.mark.slow] * (path.stem == "genes"))
-    for path in sorted(FOLDER.glob("*.py"))
+    pytest.param(path.stem, marks=TIERS.get(path.stem, ())) for path in sorted(FOLDER.glob("*.py"))
 ]
 
 

@@ -107,7 +107,7 @@ def test_prior_predictive_has_the_priors_spread():
     assert list(result.prior["feature"].values) == ["a", "b[v]"]
 
 
-@pytest.mark.medium
+@pytest.mark.slow
 def test_prior_predictive_of_other_models():
     def program(X, y=None):
         p = numpyro.sample("p", dist.Dirichlet(np.ones(3)))

@@ -30,7 +30,7 @@ def test_laplace_on_sep_by_quadrature():
         ("auto", 2, 300),
         ("vi", 2, 300),
         ("auto", 3, 200),
-        pytest.param("mcmc", 2, 200, marks=pytest.mark.slow),
+        pytest.param("mcmc", 2, 200, marks=pytest.mark.medium),
     ],
 )
 def test_intervals_cover_on_data_from_the_prior(inference, classes, runs):

@@ -119,7 +119,7 @@ def sd_of_one_draw(exact):
     return np.sqrt(np.einsum("nck,nk->nc", slopes**2, variance))
 
 
-@pytest.mark.medium
+@pytest.mark.slow
 def test_every_family_by_mcmc_and_by_the_generic_map():
     exact = bc.NaiveBayes(WORDS, concentration=2, random_state=0).fit(MIXED, y)
     assert list(exact.families_.values())[:4] == ["gaussian", "bernoulli", "categorical", "poisson"]
@@ -140,7 +140,7 @@ def test_every_family_by_mcmc_and_by_the_generic_map():
     np.testing.assert_allclose(generic.summary(), closed.summary(), rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.medium
+@pytest.mark.slow
 def test_the_program_on_real_rows_is_the_joint_density():
     X = MIXED.drop(columns="height")
     model = bc.NaiveBayes(WORDS, concentration=2, inference="map").fit(X, y)
@@ -297,7 +297,7 @@ def test_a_distant_class_does_not_blur_the_others():
     assert bc.NaiveBayes().fit(X, y).predict_proba([[0]])[0, 0] > 0.99
 
 
-@pytest.mark.medium
+@pytest.mark.slow
 def test_long_documents_under_mcmc():
     X = RNG.multinomial(40, np.full(20, 0.05), 10)
     new = RNG.multinomial(400, np.full(20, 0.05), 30)

@@ -44,20 +44,15 @@ def weight_exemptions(estimator):
     return dict.fromkeys(names, "equal only up to Monte Carlo error")
 
 
-QUICK = [
-    bc.SVM(),
+QUICK = [bc.SVM(), bc.NaiveBayes(), bc.LinearRegression(), bc.LogisticRegression()]
+SLOW = [
     bc.SVM(loss="squared_hinge", probability=True),
     bc.LossClassifier("shifted_logistic", multiclass="dag"),
     bc.Perceptron(max_iter=500),
-    bc.NaiveBayes(),
     bc.NaiveBayes(inference="map"),
-    bc.LinearRegression(),
     bc.LinearRegression(Normal(10.0), inference="map"),
-    bc.LogisticRegression(),
     bc.LogisticRegression(Normal(1.0), inference="map"),
     bc.LogisticRegression(link="probit", inference="laplace", missing="impute"),
-]
-SLOW = [
     bc.SVM(kernel=bc.kernels.RBF()),
     bc.LogisticRegression(kernel=bc.kernels.RBF()),
     bc.LinearRegression(kernel=bc.kernels.RBF()),

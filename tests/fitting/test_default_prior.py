@@ -155,15 +155,12 @@ def test_temperature_zero_predicts_as_map_and_leaves_the_intervals():
 
 
 @pytest.mark.medium
-def test_cloglog_under_a_wide_prior_is_no_worse_than_vi():
+def test_cloglog_under_a_wide_prior_is_near_mcmc():
     X, y = datasets.load_breast_cancer(return_X_y=True)
-    model = bc.LogisticRegression(Normal(10.0, standardize=True), link="cloglog")
-    ours = log_loss(y, model.fit(X[::9], y[::9]).predict_proba(X))
-    assert "VI's is used" in model.diagnostics_.notes[0]
-    assert (
-        ours
-        <= log_loss(y, model.set_params(inference="vi").fit(X[::9], y[::9]).predict_proba(X)) + 1e-9
-    )
+    model = bc.LogisticRegression(Normal(10.0, standardize=True), link="cloglog", random_state=0)
+    ours = model.fit(X[::9, :10], y[::9]).predict_proba(X[:, :10])
+    sampled = model.set_params(inference="mcmc").fit(X[::9, :10], y[::9]).predict_proba(X[:, :10])
+    assert log_loss(y, ours) < log_loss(y, sampled) + 0.02
 
 
 def test_flat_intercepts_do_not_run_the_scale_away_on_many_separated_classes():

@@ -48,7 +48,7 @@ def test_numpy_sampler_is_calibrated():
     assert least_p_value("auto", "hmc") > LEVEL
 
 
-@pytest.mark.slow
+@pytest.mark.medium
 def test_nuts_is_calibrated():
     assert least_p_value("numpyro", "nuts") > LEVEL
 

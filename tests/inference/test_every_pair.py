@@ -220,7 +220,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("backend", ["auto", "numpyro"])
+@pytest.mark.parametrize("backend", ["auto", pytest.param("numpyro", marks=pytest.mark.medium)])
 @pytest.mark.parametrize(
     "engine",
     [ML, MAP, Laplace, Exact, *(pytest.param(e, marks=pytest.mark.medium) for e in (VI, MCMC))],

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import warnings
 from dataclasses import dataclass
 from functools import cache
 
@@ -166,10 +167,6 @@ MODELS = {
 # Their penalty is in the user's units, so on tiny values the right answer ignores the columns.
 IN_RAW_UNITS = "raw|structured|program (?!ml)"
 COMPILED = "(bayes|regression) (laplace|vi|mcmc)|program|svm mcmc|firth"
-SLOW = (
-    f"{COMPILED}|levels|identifier|50 classes.*(vi|mcmc|process|kernel|auto)"
-    "|positive.*(process|vi)|1e150.*structured"
-)
 LONG = "levels: logistic ml|50 classes: firth|positive: program vi"
 MISFITS = "50 classes.*regression|positive.*structured"  # a number is no class; no intercept
 
@@ -184,14 +181,25 @@ MAY_SPEAK = (
 )
 
 
+# One case for each solver's path, beside the defaults on every case. .ci/full runs the whole cross.
+QUICK = (
+    "(separated|collinear|wide|1e150|1e-150|labels): (logistic (auto|ml)|naive bayes auto|svm map)"
+    "|collinear: (lasso|raw|squared|diagonal|probit|kernel|gaussian|perceptron|structured)"
+    "|(separated|wide): (logistic (vi|mcmc)|regression auto)"
+)
+MEDIUM = (
+    "(positive|classes|levels|identifier): (logistic auto|naive bayes auto|svm map)"
+    "|separated: (program (ml|laplace)|firth|svm mcmc)|1e150: (logistic|regression (auto|ml|map))"
+)
+
+
 def pairs():
+    tiers = {QUICK: [], MEDIUM: [pytest.mark.medium], LONG: [pytest.mark.long]}
     for data_name, name in itertools.product(CASES, MODELS):
         label = f"{data_name}: {name}"
-        mark = "long" if re.search(LONG, label) else "slow" if re.search(SLOW, label) else None
+        marks = next((m for p, m in tiers.items() if re.search(p, label)), [pytest.mark.slow])
         if not re.search(MISFITS, label):
-            yield pytest.param(
-                data_name, name, id=label, marks=[getattr(pytest.mark, mark)] if mark else []
-            )
+            yield pytest.param(data_name, name, id=label, marks=marks)
 
 
 def score(model, X):
@@ -201,18 +209,29 @@ def score(model, X):
 @pytest.mark.filterwarnings("ignore:Column 'town' has levels not seen")
 @pytest.mark.parametrize(("data_name", "name"), list(pairs()))
 def test_a_right_answer_or_its_cause(data_name, name):
-    """The suite turns this package's warnings into errors, so a fit ends at its first message."""
+    """A warning must be fair, and does not excuse a wrong answer. Only an error gives none."""
     data, model = case(data_name), clone(MODELS[name]).set_params(random_state=0)
-    try:
-        scores = score(model.fit(data.X, data.y), data.new)
-    except MESSAGES as message:
-        assert re.search(MAY_SPEAK, f"{data_name}: {name}"), message  # noqa: PT017
-        cause = (
-            "not separated" if name == "perceptron" and data_name != "an identifier" else data.cause
-        )
-        assert re.search(cause, str(message)), message  # noqa: PT017  (an answer would also do)
-        return
+    scores, errors = None, []
+    with warnings.catch_warnings(record=True) as caught:
+        for category in MESSAGES:
+            if issubclass(category, Warning):
+                warnings.simplefilter("always", category)
+        warnings.filterwarnings("ignore", "Column 'town' has levels not seen")
+        try:
+            scores = score(model.fit(data.X, data.y), data.new)
+        except MESSAGES as error:
+            errors.append(error)
+    messages = [w.message for w in caught if issubclass(w.category, MESSAGES)] + errors
+    if messages:
+        assert re.search(MAY_SPEAK, f"{data_name}: {name}"), messages
+        cause = "not separated|" * (name == "perceptron") + data.cause
+        assert re.search(cause, str(messages[0])), messages
+    if not errors:
+        assert_right(data_name, name, model, scores)
 
+
+def assert_right(data_name, name, model, scores):
+    data = case(data_name)
     assert np.isfinite(scores).all()
     if data_name == "1e-150" and re.match(IN_RAW_UNITS, name):
         assert name == "structured" or np.ptp(scores) < 1e-6
@@ -237,13 +256,15 @@ def test_a_right_answer_or_its_cause(data_name, name):
 )
 def test_a_row_that_overflows_is_right_or_named(name):
     X, y, *_ = plain()
-    model = clone(MODELS[name]).fit(X * 1e-150, y)
+    model, ordinary = (clone(MODELS[name]).fit(X * unit, y) for unit in (1e-150, 1))
     try:
         proba = model.predict_proba([[0, 0, 0], [1e5, 0, 0]])
     except ValueError as error:
         assert str(error).startswith("Row 1 is so far")  # noqa: PT017
     else:
-        np.testing.assert_allclose(proba.sum(axis=1), 1)
+        # So far out, the answer has reached its limit along the column.
+        expected = ordinary.predict_proba([[0, 0, 0], [1e12, 0, 0]])
+        np.testing.assert_allclose(proba, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["naive bayes auto", "kernel svm"])

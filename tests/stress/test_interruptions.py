@@ -10,10 +10,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 import bayesclf as bc
-from tests.store.zoo import ZOO, answers
+from tests.store.zoo import COMPILED, ZOO, answers
 
 PACKAGE = str(Path(bc.__file__).parent)
-COMPILED = ("coin_mcmc", "student", "regression_mcmc", "program", "own_loss")
+# One model for each way of fitting. .ci/full runs them all.
+TIERS = dict.fromkeys(["logistic", "svm", "naive_bayes", "regression"], ()) | dict.fromkeys(
+    ["process", "lasso", "perceptron", "chain", "coin_mcmc"], pytest.mark.medium
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -40,7 +43,7 @@ def calls_made(work, stop_at=None):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in COMPILED)) for n in ZOO]
+    "name", [pytest.param(n, marks=TIERS.get(n, pytest.mark.slow)) for n in ZOO]
 )
 def test_ctrl_c_at_any_point(name):
     template, X, y, *_ = ZOO[name]

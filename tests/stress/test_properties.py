@@ -110,7 +110,12 @@ def as_frame(model, X, y, new, rng):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(s, marks=pytest.mark.slow) for s in range(4, 12))]
+    "seed",
+    [
+        0,
+        pytest.param(1, marks=pytest.mark.medium),
+        *(pytest.param(s, marks=pytest.mark.slow) for s in range(2, 12)),
+    ],
 )
 @pytest.mark.parametrize("name", SUBJECTS)
 class TestTheAnswer:
