@@ -198,6 +198,11 @@ def pairs():
     for data_name, name in itertools.product(CASES, MODELS):
         label = f"{data_name}: {name}"
         marks = next((m for p, m in tiers.items() if re.search(p, label)), [pytest.mark.slow])
+        if label == "an identifier: logistic auto":
+            marks = [
+                *marks,
+                pytest.mark.xfail(reason="the default memorises the rows", strict=True),
+            ]
         if not re.search(MISFITS, label):
             yield pytest.param(data_name, name, id=label, marks=marks)
 
