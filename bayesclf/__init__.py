@@ -5,19 +5,19 @@ underscore are private, and may change in any release.
 """
 
 from bayesclf import errors, inference, kernels, losses, plots, priors, structures
-from bayesclf._data.labels import expand_counts
-from bayesclf._estimators.coin import BetaBinomial
-from bayesclf._estimators.functions import bayes_factor, prior_predictive
-from bayesclf._estimators.loss import LossClassifier
-from bayesclf._estimators.naive_bayes import NaiveBayes
-from bayesclf._estimators.perceptron import Perceptron
-from bayesclf._estimators.presets import SVM, LogisticRegression
-from bayesclf._estimators.regression import LinearRegression
-from bayesclf._estimators.structured import StructuredSVM
-from bayesclf._estimators.user import NumPyroClassifier
+from bayesclf._coin.estimator import BetaBinomial
+from bayesclf._linear.classifier import LossClassifier
+from bayesclf._linear.presets import SVM, LogisticRegression
+from bayesclf._linear.regression.estimator import LinearRegression
+from bayesclf._naive_bayes.estimator import NaiveBayes
+from bayesclf._programs.estimator import NumPyroClassifier
 from bayesclf._store.archive import load, save
+from bayesclf._structured.perceptron import Perceptron
+from bayesclf._structured.svm import StructuredSVM
 from bayesclf._study.compare import compare
 from bayesclf._study.study import Study
+from bayesclf._tables.labels import expand_counts
+from bayesclf._workflow.functions import bayes_factor, prior_predictive
 
 __version__ = "0.1.0"
 

@@ -6,13 +6,15 @@ array([0.6931, 2.1269])
 """
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from types import ModuleType
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesclf._base import Array, Configured, resolve
+from bayesclf._types import Elements
 
 __all__ = [
     "Cloglog",
@@ -72,7 +74,7 @@ class Loss(Configured):
         """min over m of loss(m) + multiplier·m."""
         raise NotImplementedError
 
-    def value(self, y: Any, score: Any, xp: Any = np) -> Any:
+    def value(self, y: Elements, score: Elements, xp: ModuleType = np) -> Elements:
         """The loss, elementwise."""
         raise NotImplementedError(f"{type(self).__name__} must define value(y, score, xp).")
 
@@ -91,7 +93,7 @@ class Loss(Configured):
 class MarginLoss(Loss):
     """A loss of the margin m = y·f alone. A subclass writes ``of_margin``."""
 
-    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+    def of_margin(self, margin: Elements, xp: ModuleType = np) -> Elements:
         """The loss, elementwise."""
         raise NotImplementedError(f"{type(self).__name__} must define of_margin(margin, xp).")
 
@@ -103,7 +105,7 @@ class MarginLoss(Loss):
         """The second derivative in the margin."""
         return _differentiate(self.of_margin, margin, order=2)
 
-    def value(self, y: Any, score: Any, xp: Any = np) -> Any:
+    def value(self, y: Elements, score: Elements, xp: ModuleType = np) -> Elements:
         return self.of_margin(y * score, xp)
 
     def slope(self, y: Array, score: Array) -> Array:
@@ -118,7 +120,7 @@ class Logistic(MarginLoss):
 
     likelihood = analytic = True
 
-    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+    def of_margin(self, margin: Elements, xp: ModuleType = np) -> Elements:
         if xp is np:  # several times faster than np.logaddexp
             return np.log1p(np.exp(-np.abs(margin))) - np.minimum(margin, 0.0)
         return xp.logaddexp(0.0, -margin)
@@ -137,7 +139,7 @@ class Probit(MarginLoss):
 
     likelihood = analytic = True
 
-    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+    def of_margin(self, margin: Elements, xp: ModuleType = np) -> Elements:
         if xp is np:
             return -special.log_ndtr(margin)
         from jax.scipy.special import log_ndtr
@@ -161,7 +163,7 @@ class Cloglog(Loss):
 
     likelihood = True
 
-    def value(self, y: Any, score: Any, xp: Any = np) -> Any:
+    def value(self, y: Elements, score: Elements, xp: ModuleType = np) -> Elements:
         rate = xp.exp(xp.clip(score, -36.0, 6.0))
         event = -xp.log(-xp.expm1(-rate)) + xp.where(score < -36.0, -36.0 - score, 0.0)
         return xp.where(y > 0, event, self._rate(score, xp))
@@ -186,7 +188,7 @@ class Squared(MarginLoss):
     analytic = True
     falling = False
 
-    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+    def of_margin(self, margin: Elements, xp: ModuleType = np) -> Elements:
         return 0.5 * (1 - margin) ** 2
 
     def margin_slope(self, margin: Array) -> Array:
@@ -201,7 +203,7 @@ class ShiftedLogistic(Logistic):
 
     likelihood = False
 
-    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+    def of_margin(self, margin: Elements, xp: ModuleType = np) -> Elements:
         return super().of_margin(margin - 1, xp)
 
     def margin_slope(self, margin: Array) -> Array:
@@ -218,7 +220,7 @@ class Hinge(MarginLoss):
     _hinge = True
     _most_dual = 1.0
 
-    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+    def of_margin(self, margin: Elements, xp: ModuleType = np) -> Elements:
         return xp.maximum(0.0, 1 - margin)
 
     def margin_slope(self, margin: Array) -> Array:
@@ -242,7 +244,7 @@ class SquaredHinge(MarginLoss):
 
     _most_dual = np.inf
 
-    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+    def of_margin(self, margin: Elements, xp: ModuleType = np) -> Elements:
         return xp.maximum(0.0, 1 - margin) ** 2
 
     def margin_slope(self, margin: Array) -> Array:
@@ -258,7 +260,7 @@ class SquaredHinge(MarginLoss):
 class Exponential(MarginLoss):
     """exp(-m): AdaBoost's loss."""
 
-    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+    def of_margin(self, margin: Elements, xp: ModuleType = np) -> Elements:
         return xp.exp(xp.minimum(-margin, 300.0))  # capped so that sums and squares stay finite
 
     def margin_slope(self, margin: Array) -> Array:
@@ -274,7 +276,7 @@ class Sigmoid(MarginLoss):
     analytic = bounded = True
     convex = False
 
-    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+    def of_margin(self, margin: Elements, xp: ModuleType = np) -> Elements:
         return xp.exp(-xp.logaddexp(0.0, margin))
 
     def margin_slope(self, margin: Array) -> Array:
@@ -290,7 +292,7 @@ class ZeroOne(MarginLoss):
     smooth = convex = _fittable = False
     bounded = True
 
-    def of_margin(self, margin: Any, xp: Any = np) -> Any:
+    def of_margin(self, margin: Elements, xp: ModuleType = np) -> Elements:
         return xp.where(margin <= 0, 1.0, 0.0)
 
 
@@ -307,6 +309,22 @@ def _differentiate(function: Callable[[Any, Any], Any], at: Array, order: int) -
     with jax.enable_x64(True):
         return np.array(derivative(jnp.asarray(at, dtype=float), order))
 
+
+LossArgument = (
+    Loss
+    | Literal[
+        "logistic",
+        "shifted_logistic",
+        "probit",
+        "cloglog",
+        "hinge",
+        "squared_hinge",
+        "squared",
+        "exponential",
+        "sigmoid",
+        "zero_one",
+    ]
+)
 
 _BY_NAME: dict[str, type[Loss]] = {
     "logistic": Logistic,

@@ -11,9 +11,21 @@ Normal(scale=2.5, standardize=True)
 import math
 from typing import Any, ClassVar
 
-from bayesclf._base import Configured, check_number, check_option
+import numpy as np
+import pandas as pd
 
-__all__ = ["DoubleExponential", "Flat", "Horseshoe", "Jeffreys", "Normal", "Prior", "StudentT"]
+from bayesclf._base import Array, Configured, check_number, check_option
+
+__all__ = [
+    "DoubleExponential",
+    "Flat",
+    "Horseshoe",
+    "Jeffreys",
+    "Normal",
+    "Prior",
+    "StudentT",
+    "TermScales",
+]
 
 
 class Prior(Configured):
@@ -94,6 +106,33 @@ class Normal(Prior):
         return -0.5 * math.log(2 * math.pi)
 
 
+class TermScales(Normal):
+    """The prior that ``"auto"`` learns, as ``prior_`` reports it. Passing it back repeats the fit.
+
+    A numeric column's coefficient has sd ``scale * multipliers[name]`` per sd of the column, even if
+    it has only two values. Each level of a factor has an effect, in units that give the factor as a
+    whole that same variance. A name that ``multipliers`` lacks has 1.
+    """
+
+    standardize = True
+
+    def __init__(self, scale: float = 1.0, multipliers: pd.Series | None = None) -> None:
+        self.scale = scale
+        self.multipliers = multipliers
+
+    def _multipliers_of(self, names: list[str]) -> Array:
+        given = pd.Series(self.multipliers, dtype=float)
+        if given.index.tolist() == names:
+            return given.to_numpy()
+        return given[~given.index.duplicated()].reindex(names, fill_value=1.0).to_numpy()
+
+    def _validate(self) -> None:
+        super()._validate()
+        values = pd.Series(self.multipliers, dtype=float).to_numpy()
+        if not np.all((values > 0) & (values < np.inf)):
+            raise ValueError("TermScales' multipliers must be finite numbers above 0.")
+
+
 class StudentT(Prior):
     """Student's t with ``df`` degrees of freedom: it shrinks small effects and spares large ones."""
 
@@ -159,12 +198,12 @@ class Horseshoe(Prior):
 
     def __init__(
         self,
-        scale: Any = None,
+        scale: float | None = None,
         slab_scale: float = 2.0,
         slab_df: float = 4.0,
         standardize: bool = True,
     ) -> None:
-        self.scale = scale
+        self.scale: Any = scale  # None until ``_for_data``, unlike any other prior's
         self.slab_scale = slab_scale
         self.slab_df = slab_df
         self.standardize = standardize

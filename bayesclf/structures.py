@@ -3,53 +3,59 @@
 None of the built-in structures has an intercept. Add a constant column for one.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesclf._base import Array, Configured, check_number
-from bayesclf._data.blocks import as_dense, check_classes
-from bayesclf._data.items import Inputs
-from bayesclf._data.table import read_table
+from bayesclf._tables.blocks import as_dense, check_classes
+from bayesclf._tables.items import Inputs
+from bayesclf._tables.table import read_table
+from bayesclf._types import Costs, Label, TableLike
 from bayesclf.errors import _listing
 
 __all__ = ["Chain", "MultiLabel", "Multiclass", "Structure"]
 
+Input = TypeVar("Input")
+Output = TypeVar("Output")
+Steps = Sequence[Label] | Array  # a label for each step
 
-class Structure(Configured):
+
+class Structure(Configured, Generic[Input, Output]):
     """A subclass writes ``features``, ``loss`` and ``argmax``, for one input x and output y."""
 
-    def prepare(self, X: Sequence[Any], y: Sequence[Any]) -> Self:
+    def prepare(self, X: Sequence[Input] | Array, y: Sequence[Output]) -> Self:
         """Learn what the others need, such as the labels. It is called on a copy, in ``fit``."""
         return self
 
-    def inputs(self, X: Any) -> Sequence[Any]:
+    def inputs(self, X: Any) -> Sequence[Input] | Array:
         """The user's ``X`` as a sequence of checked inputs."""
         return list(X)
 
-    def outputs(self, y: Any) -> Sequence[Any]:
+    def outputs(self, y: Any) -> Sequence[Output]:
         """The user's ``y`` as a sequence of outputs."""
         return list(y)
 
-    def features(self, x: Any, y: Any) -> Array:
+    def features(self, x: Input, y: Output) -> Array:
         """The vector φ(x, y). An output's score is w · φ(x, y)."""
         raise NotImplementedError
 
-    def loss(self, truth: Any, y: Any) -> float:
+    def loss(self, truth: Output, y: Output) -> float:
         """Δ(truth, y), which is non-negative, and zero for the truth."""
         raise NotImplementedError
 
-    def argmax(self, w: Array, x: Any, truth: Any = None) -> Any:
+    def argmax(self, w: Array, x: Input, truth: Output | None = None) -> Output:
         """The y of highest score; given ``truth``, of highest score plus Δ(truth, y)."""
         raise NotImplementedError
 
-    def accuracy(self, truths: Sequence[Any], found: Sequence[Any]) -> float:
+    def accuracy(self, truths: Sequence[Output], found: Sequence[Output]) -> float:
         """The share of outputs that have no loss."""
         return float(np.mean([self.loss(a, b) == 0 for a, b in zip(truths, found, strict=True)]))
 
 
-class _Labelled(Structure):
+class _Labelled(Structure[Array, Output]):
     """A row of weights for each label, in the order of ``labels_``."""
 
     labels_: list[Any]
@@ -70,24 +76,24 @@ class _Labelled(Structure):
     def _unary(self, w: Array, x: Array) -> Array:
         return x @ w[: len(self.labels_) * self.n_features_].reshape(-1, self.n_features_).T
 
-    def inputs(self, X: Any) -> Any:
+    def inputs(self, X: TableLike) -> Sequence[Array] | Array:
         if not hasattr(self, "inputs_"):
             self.inputs_ = Inputs.learn(read_table(X))
         return as_dense(self.inputs_.read(X))
 
 
-class Multiclass(_Labelled):
+class Multiclass(_Labelled[Label]):
     """One label per row. With the default costs it is the joint SVM without intercepts.
 
     ``costs`` is a dict by ``(true label, predicted label)``, or a matrix in the order of the sorted
     labels. A mistake that it leaves out costs 1.
     """
 
-    def __init__(self, costs: Any = None) -> None:
+    def __init__(self, costs: Costs | ArrayLike | None = None) -> None:
         self.costs = costs
 
-    def prepare(self, X: Any, y: Sequence[Any]) -> Self:
-        k = len(self._learn(y, X.shape[1]).labels_)
+    def prepare(self, X: Sequence[Array] | Array, y: Sequence[Label]) -> Self:
+        k = len(self._learn(y, np.shape(X)[1]).labels_)
         self.costs_ = 1 - np.eye(k)
         if isinstance(self.costs, Mapping):
             for pair, cost in self.costs.items():
@@ -109,29 +115,29 @@ class Multiclass(_Labelled):
             )
         return self
 
-    def features(self, x: Array, y: Any) -> Array:
+    def features(self, x: Array, y: Label) -> Array:
         joint = np.zeros((len(self.labels_), len(x)))
         joint[self.labels_.index(y)] = x
         return joint.ravel()
 
-    def loss(self, truth: Any, y: Any) -> float:
+    def loss(self, truth: Label, y: Label) -> float:
         return self.costs_[tuple(self._codes([truth, y]))]
 
-    def argmax(self, w: Array, x: Array, truth: Any = None) -> Any:
+    def argmax(self, w: Array, x: Array, truth: Label | None = None) -> Label:
         extra = 0 if truth is None else self.costs_[self.labels_.index(truth)]
         return self.labels_[np.argmax(self._unary(w, x) + extra)]
 
-    def accuracy(self, truths: Sequence[Any], found: Sequence[Any]) -> float:
+    def accuracy(self, truths: Sequence[Label], found: Sequence[Label]) -> float:
         return float(np.mean([a == b for a, b in zip(truths, found, strict=True)]))
 
 
-class MultiLabel(_Labelled):
+class MultiLabel(_Labelled[set[Label]]):
     """A set of labels per row, each scored on its own, under the Hamming loss.
 
     ``y`` is a sequence of sets. A 0/1 matrix stands for the sets of its columns' positions.
     """
 
-    def outputs(self, y: Any) -> list[set[Any]]:
+    def outputs(self, y: Any) -> list[set[Label]]:
         rows_repeat = isinstance(y, list) and any(
             isinstance(row, list) and len(set(row)) < len(row) for row in y
         )
@@ -144,24 +150,24 @@ class MultiLabel(_Labelled):
             raise ValueError("Each y of MultiLabel must be a set of labels, such as {'news'}.")
         return [set(labels) for labels in y]
 
-    def prepare(self, X: Any, y: Sequence[Any]) -> Self:
-        return self._learn(set().union(*y), X.shape[1])
+    def prepare(self, X: Sequence[Array] | Array, y: Sequence[set[Label]]) -> Self:
+        return self._learn(set().union(*y), np.shape(X)[1])
 
-    def _signs(self, labels: set[Any]) -> Array:
+    def _signs(self, labels: set[Label]) -> Array:
         return np.array([1.0 if label in labels else -1.0 for label in self.labels_])
 
-    def features(self, x: Array, y: set[Any]) -> Array:
+    def features(self, x: Array, y: set[Label]) -> Array:
         return np.outer(self._signs(y) > 0, x).ravel()
 
-    def loss(self, truth: set[Any], y: set[Any]) -> float:
+    def loss(self, truth: set[Label], y: set[Label]) -> float:
         return len(truth ^ y)
 
-    def argmax(self, w: Array, x: Array, truth: Any = None) -> set[Any]:
+    def argmax(self, w: Array, x: Array, truth: set[Label] | None = None) -> set[Label]:
         gains = self._unary(w, x) - (0 if truth is None else self._signs(truth))
         return {label for label, gain in zip(self.labels_, gains, strict=True) if gain > 0}
 
 
-class Chain(_Labelled):
+class Chain(_Labelled[Steps]):
     """A label for each step of a sequence, under the Hamming loss, decoded by Viterbi.
 
     ``X`` is a list of (length, features) arrays, and ``y`` a list of label sequences. The weights
@@ -180,23 +186,23 @@ class Chain(_Labelled):
                 )
         return [x.reshape(-1, width) for x in sequences]
 
-    def outputs(self, y: Any) -> list[list[Any]]:
+    def outputs(self, y: Iterable[Iterable[Label]]) -> list[list[Label]]:
         return [list(labels) for labels in y]
 
-    def prepare(self, X: Sequence[Any], y: Sequence[Any]) -> Self:
+    def prepare(self, X: Sequence[Array] | Array, y: Sequence[Steps]) -> Self:
         for k, (x, labels) in enumerate(zip(X, y, strict=True)):
             if len(x) != len(labels):
                 raise ValueError(f"Sequence {k} has {len(x)} steps, but {len(labels)} labels.")
         return self._learn((label for labels in y for label in labels), X[0].shape[1])
 
-    def features(self, x: Array, y: Any) -> Array:
+    def features(self, x: Array, y: Steps) -> Array:
         steps = np.eye(len(self.labels_))[self._codes(y)]
         return np.concatenate([(steps.T @ x).ravel(), (steps[:-1].T @ steps[1:]).ravel()])
 
-    def loss(self, truth: Any, y: Any) -> float:
+    def loss(self, truth: Steps, y: Steps) -> float:
         return sum(a != b for a, b in zip(truth, y, strict=True))
 
-    def argmax(self, w: Array, x: Array, truth: Any = None) -> Array:
+    def argmax(self, w: Array, x: Array, truth: Steps | None = None) -> Array:
         k, scores = len(self.labels_), self._unary(w, x)
         transitions = w[-k * k :].reshape(k, k)
         if truth is not None:
@@ -208,6 +214,6 @@ class Chain(_Labelled):
             path.append(int(np.argmax(row + (transitions[:, path[-1]] if path else 0))))
         return np.array([self.labels_[code] for code in path[::-1]])
 
-    def accuracy(self, truths: Sequence[Any], found: Sequence[Any]) -> float:
+    def accuracy(self, truths: Sequence[Steps], found: Sequence[Steps]) -> float:
         """The share of steps labelled right."""
         return 1 - sum(map(self.loss, truths, found)) / sum(map(len, truths))

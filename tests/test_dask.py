@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import bayesclf as bc
-from bayesclf._data.partitions import Partitions
+from bayesclf._tables.partitions import Partitions
 from bayesclf.errors import SeparationWarning, UnsupportedError
 from bayesclf.priors import Normal, StudentT
 from tests.cases import simulated

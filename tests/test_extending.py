@@ -8,13 +8,13 @@ import pytest
 from scipy import integrate, optimize, special, stats
 
 import bayesclf as bc
-from bayesclf._data.cells import class_totals
-from bayesclf._models.naive_bayes.columns import FAMILIES
-from bayesclf._models.naive_bayes.family import Family
-from bayesclf._posterior.laws import Gamma
-from bayesclf._posterior.posterior import Posterior
-from bayesclf._posterior.results import Check, Diagnostics
-from bayesclf._store import format1, values
+from bayesclf._core.laws import Gamma
+from bayesclf._core.posterior import Draws
+from bayesclf._core.results import Check, Diagnostics
+from bayesclf._naive_bayes.columns import FAMILIES
+from bayesclf._naive_bayes.family import Family
+from bayesclf._store import format2, values
+from bayesclf._tables.cells import class_totals
 from bayesclf.inference._engine import Engine
 from bayesclf.priors import Normal
 from tests.cases import SEP, Grid, monte_carlo_error, simulated
@@ -95,7 +95,7 @@ def test_a_family(monkeypatch, tmp_path):
     monkeypatch.setitem(FAMILIES, Exponential.name, Exponential)
     # The store fills this from FAMILIES when it is imported, which here has already happened.
     monkeypatch.setitem(
-        format1.RECORDS,
+        format2.RECORDS,
         "family.exponential",
         values.Kind(Exponential, "columns concentration stats"),
     )
@@ -131,7 +131,7 @@ class OnAGrid(Engine):
         density, points = self._density(problem), np.linspace(-10, 10, 4001)[:, None]
         chosen = rng.choice(points, 4000, p=special.softmax(-density.values(points)))
         sites = density.sites(chosen)
-        return Posterior(
+        return Draws(
             {name: v.mean(axis=0) for name, v in sites.items()},
             Diagnostics(self._name, "grid", True, 1, float(density.values(chosen).mean())),
             draws={name: v.reshape(4, 1000, *v.shape[1:]) for name, v in sites.items()},

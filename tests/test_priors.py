@@ -53,10 +53,10 @@ def test_an_unknown_name_lists_the_known_ones():
 def test_prior_underscore_reproduces_the_fit():
     X, y = simulated()
     model = bc.LogisticRegression({"x1": Normal(0.1, loc=1.0)}).fit(X, y)
-    assert "scale was learned" in repr(model.summary())
+    assert "scales were learned" in repr(model.summary())
     again = bc.LogisticRegression(model.prior_).fit(X, y).summary()
     np.testing.assert_allclose(again, model.summary(), atol=1e-6)
-    assert "scale was learned" not in repr(again)
+    assert "scales were learned" not in repr(again)
 
 
 @pytest.mark.parametrize("counts", [[[4, 0], [1, 3]], [[3, 0, 2], [1, 4, 2]]])

@@ -17,11 +17,13 @@ from bayesclf._base import check_option
 from bayesclf._cli.cells import find
 from bayesclf._cli.files import Options
 from bayesclf._cli.tables import Dataset, read_new_rows, read_training
-from bayesclf._estimators.naive_bayes import NaiveBayes
-from bayesclf._estimators.presets import SVM, LogisticRegression
+from bayesclf._linear.presets import SVM, LogisticRegression
+from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._store.archive import load, save
+from bayesclf._structured.perceptron import Perceptron
 from bayesclf._study import compare as study_module
 from bayesclf._study.candidates import candidates, fit_describing
+from bayesclf._workflow.classifier import Classifier
 from bayesclf.kernels import RBF
 
 # Each scales the columns itself: by its prior, or by RBF's rule.
@@ -110,7 +112,7 @@ def fit(args: Namespace) -> int:
 
 def predict(args: Namespace) -> int:
     model = load(args.model)
-    if not (hasattr(model, "classes_") and hasattr(model, "n_features_in_")):
+    if not isinstance(model, Classifier | Perceptron):
         raise ValueError(f"{args.model} holds a {type(model).__name__}, which classifies no table.")
     X, ids, notes = read_new_rows(args.file, _options(args), model, args.id)
     _say(notes)

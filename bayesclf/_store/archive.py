@@ -16,16 +16,34 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from bayesclf._base import Array
-from bayesclf._store.format1 import ESTIMATORS, PARTS, RECORDS, SETTINGS
+from bayesclf._coin.estimator import BetaBinomial
+from bayesclf._linear.classifier import LossClassifier
+from bayesclf._linear.regression.estimator import LinearRegression
+from bayesclf._naive_bayes.estimator import NaiveBayes
+from bayesclf._programs.estimator import NumPyroClassifier
+from bayesclf._store import format1
+from bayesclf._store.format2 import ESTIMATORS, PARTS, RECORDS, SETTINGS
 from bayesclf._store.values import Reader, Writer, is_fitted_name, name_of
+from bayesclf._structured.perceptron import Perceptron
+from bayesclf._structured.svm import StructuredSVM
 from bayesclf.errors import DataWarning, _warn
 
-FORMAT = 1
+Model = (
+    BetaBinomial
+    | LinearRegression
+    | LossClassifier
+    | NaiveBayes
+    | NumPyroClassifier
+    | Perceptron
+    | StructuredSVM
+)
+
+FORMAT = 2
 _MANIFEST = "model.json"
 _MOST_BYTES, _MOST_MANIFEST_BYTES = 8 * 2**30, 2**27
 
 
-def save(model: Any, path: str | os.PathLike[str], *, keep_data: bool = False) -> None:
+def save(model: Model, path: str | os.PathLike[str], *, keep_data: bool = False) -> None:
     """Write a fitted estimator to ``path``, which is replaced only once the whole file is written.
 
     Training rows are left out, but for those that prediction needs: a kernel's, and the span of
@@ -69,7 +87,7 @@ def save(model: Any, path: str | os.PathLike[str], *, keep_data: bool = False) -
                 np.lib.format.write_array(member, array, version=(2, 0), allow_pickle=False)
 
 
-def load(path: str | os.PathLike[str], *user_code: Any, **by_argument: Any) -> Any:
+def load(path: str | os.PathLike[str], *user_code: object, **by_argument: object) -> Model:
     """Open a file written by ``save``. No code in the file is run.
 
     A model built on the user's own function, loss, kernel or structure needs it again: as
@@ -78,7 +96,8 @@ def load(path: str | os.PathLike[str], *user_code: Any, **by_argument: Any) -> A
     with open(path, "rb") as file, _explaining(path), zipfile.ZipFile(file) as archive:
         manifest = _manifest(archive, os.fstat(file.fileno()).st_size)
         code = _matched(manifest["user_code"], list(user_code), by_argument)
-        reader = Reader(SETTINGS, RECORDS, cache(partial(_array, archive)), code)
+        records = format1.RECORDS if manifest["version"] == 1 else RECORDS
+        reader = Reader(SETTINGS, records, cache(partial(_array, archive)), code)
         model = ESTIMATORS[manifest["estimator"]](**reader.fields(manifest["parameters"]))
         attributes = {
             k: v for k, v in reader.fields(manifest["attributes"]).items() if is_fitted_name(k)

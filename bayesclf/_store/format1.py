@@ -1,141 +1,117 @@
-"""Format 1: the names that a file may use, and the object that each stands for today.
+"""Format 1's records, restated as format 2's.
 
-Only this module ties a file's names to the package's own.
+Its linear model was a flat list of columns under at most one learned scale. That becomes one term,
+and a model with no scales but the common one, so that it keeps every answer.
 """
 
-from bayesclf import inference, kernels, losses, priors, structures
-from bayesclf._analysis.duals import Conditions
-from bayesclf._data import encoding, items
-from bayesclf._data.design import Design
-from bayesclf._estimators.coin import BetaBinomial
-from bayesclf._estimators.loss import LossClassifier
-from bayesclf._estimators.naive_bayes import NaiveBayes
-from bayesclf._estimators.perceptron import Perceptron
-from bayesclf._estimators.presets import SVM, LogisticRegression
-from bayesclf._estimators.regression import LinearRegression
-from bayesclf._estimators.structured import StructuredSVM
-from bayesclf._estimators.user import NumPyroClassifier
-from bayesclf._fitting.fit import Training
-from bayesclf._models import coin, support, user
-from bayesclf._models.linear import basis, combined, prior
-from bayesclf._models.linear.model import LinearModel
-from bayesclf._models.linear.predictor import LinearPredictor
-from bayesclf._models.linear.regression import RegressionModel
-from bayesclf._models.linear.regression_predictor import RegressionPredictor
-from bayesclf._models.linear.scores import LinearScores
-from bayesclf._models.naive_bayes.columns import FAMILIES, Columns
-from bayesclf._models.naive_bayes.model import NaiveBayesModel, NaiveBayesPredictor
-from bayesclf._posterior import gaussian, laws, results
-from bayesclf._posterior.posterior import Posterior
-from bayesclf._posterior.regression import RegressionLaw
-from bayesclf._problems import joint, response
-from bayesclf._store.values import Kind
-from bayesclf.kernels._features import KernelFeatures
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
-ESTIMATORS = {
-    kind.__name__: kind
-    for kind in (
-        BetaBinomial,
-        LinearRegression,
-        LogisticRegression,
-        LossClassifier,
-        NaiveBayes,
-        NumPyroClassifier,
-        Perceptron,
-        StructuredSVM,
-        SVM,
+from bayesclf._store import format2
+
+Builder = Callable[..., object]
+
+_UNCHANGED = """
+    encoder.factor, encoder.items, encoder.inputs, encoder.gram, encoder.families, design, basis.rows,
+    diagnostics, dual, conditions, gaussian, covariance.full, covariance.blocks, law.beta,
+    law.dirichlet, law.gamma, law.normal inverse gamma, law.regression, predictor.coin,
+    predictor.regression, predictor.naive bayes, predictor.program, predictor.support, predictor.ovr,
+    predictor.ovo, predictor.dag, predictor.calibrated, model.coin, model.naive bayes, model.program,
+    training, family.gaussian, family.bernoulli, family.categorical, family.poisson, family.multinomial
+"""
+
+
+def _new(kind: str, /, **fields: object) -> object:
+    """A record of format 2, which ignores the fields that it does not have."""
+    return format2.RECORDS[kind](**fields)
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    """A kernel's features, which stood in a basis or beside it, and are now a term."""
+
+    features: object
+
+
+@dataclass(frozen=True)
+class _Basis:
+    basis: object
+    kernel: _Kernel | None
+
+
+def _basis(lift: object, **fields: object) -> _Basis:
+    kernel = lift if isinstance(lift, _Kernel) else None
+    return _Basis(_new("basis", lift=None if kernel else lift, **fields), kernel)
+
+
+def _terms(kernel: _Kernel | None, width: int) -> object:
+    if kernel is not None:
+        return _new("terms", parts=(_new("term.kernel", basis=kernel.features, prior=None),))
+    return _new(
+        "terms", parts=(_new("term.numeric", start=0, stop=width, shares_unit=False, prior=None),)
     )
-}
 
-# Arguments, under their public names.
-SETTINGS: dict[str, type] = {
-    f"{module.__name__.split('.')[-1]}.{name}": getattr(module, name)
-    for module in (inference, kernels, losses, priors, structures)
-    for name in module.__all__
-    if name not in ("Features", "check_mercer")
-} | {"losses.hard margin": losses._HardMargin}
 
-# Frozen dataclasses of plain arrays.
-RECORDS = {
-    "encoder": Kind(encoding.Encoder, "columns factors medians flagged"),
-    "encoder.factor": Kind(encoding.Factor, "levels shares"),
-    "encoder.items": Kind(items.Items, ""),
-    "encoder.inputs": Kind(items.Inputs, "encoder labels"),
-    "encoder.gram": Kind(items.GramRows, "n_training diagonal needs_diagonal"),
-    "encoder.families": Kind(Columns, "names families levels container"),
-    "design": Kind(Design, "matrix shift"),
-    "basis": Kind(basis.Basis, "center multiplier intercept lift"),
-    "basis.rows": Kind(basis.RowSpace, "center multiplier span mix kept"),
-    "basis.kernel": Kind(KernelFeatures, "kernel centres mix note"),
-    "response.binary": Kind(response.Binary, "loss"),
-    "response.softmax": Kind(joint.Softmax, "loss n_classes n_scores"),
-    "response.hinge": Kind(joint.JointHinge, "loss n_classes n_scores"),
-    "response.normal": Kind(response.Continuous, "noise"),
-    "posterior": Kind(
-        Posterior,
-        "estimate diagnostics point sd gaussian draws positions sample_stats laws tempered dual seed",
-    ),
-    "diagnostics": Kind(
-        results.Diagnostics,
-        "engine solver converged n_iter objective history duality_gap r_hat ess divergences notes",
-    ),
-    "dual": Kind(results.Dual, "coef alpha margins norm"),
-    "conditions": Kind(Conditions, "rows classifier alpha margins tolerance"),
-    "gaussian": Kind(gaussian.Gaussian, "mean covariance joint_log_volume"),
-    "covariance.full": Kind(gaussian.Full, "root"),
-    "covariance.blocks": Kind(gaussian.Blocks, "roots"),
-    "law.beta": Kind(laws.Beta, "site a b"),
-    "law.dirichlet": Kind(laws.Dirichlet, "site counts"),
-    "law.gamma": Kind(laws.Gamma, "site shape rate"),
-    "law.normal inverse gamma": Kind(laws.NormalInverseGamma, "sites loc count shape scale"),
-    "law.regression": Kind(RegressionLaw, "loc covariance intercept noise shape scale mode_count"),
-    "predictor.coin": Kind(coin.CoinPredictor, "posterior"),
-    "predictor.linear": Kind(LinearPredictor, "posterior response basis rest_scale n_columns"),
-    "predictor.scores": Kind(LinearScores, "posterior response basis rest_scale n_columns"),
-    "predictor.regression": Kind(RegressionPredictor, "posterior scores center unit dof width"),
-    "predictor.naive bayes": Kind(NaiveBayesPredictor, "posterior model"),
-    "predictor.program": Kind(user.UserPredictor, "posterior class_count function"),
-    "predictor.support": Kind(support.SupportPredictor, "posterior kernel vectors coef"),
-    "predictor.ovr": Kind(combined.OneVsRest, "posterior parts class_count"),
-    "predictor.ovo": Kind(combined.OneVsOne, "posterior parts class_count"),
-    "predictor.dag": Kind(combined.DecisionDag, "posterior parts class_count"),
-    "predictor.calibrated": Kind(combined.Calibrated, "posterior inner temperature"),
-    "model.coin": Kind(coin.CoinModel, "a b"),
-    "model.linear": Kind(
-        LinearModel,
-        "response spec prior working basis anchor names scale breadth rest_scale features",
-    ),
-    "model.regression": Kind(
-        RegressionModel,
-        "response spec prior working basis anchor names scale breadth rest_scale features "
-        "center unit infers_noise uses_prior",
-    ),
-    "model.naive bayes": Kind(
-        NaiveBayesModel, "columns families counts class_concentration shares"
-    ),
-    "model.program": Kind(user.UserModel, "function n_classes improper observed"),
-    "model.support": Kind(support.SupportModel, "kernel dual_scale response intercept X features"),
-    "priors": Kind(prior.PriorSpec, "named rest intercept is_mapping"),
-    "priors.by column": Kind(prior.ColumnPriors, "families which loc scale"),
-    "training": Kind(Training, "X y weights model engine posterior parts"),
-} | {
-    f"family.{name}": Kind(
-        family, "columns concentration stats" + " levels" * (name == "categorical")
+def _scores(
+    kind: str, posterior: object, response: object, basis: _Basis, rest_scale: float, n_columns: int
+) -> object:
+    terms = _terms(basis.kernel, n_columns)
+    return _new(
+        kind,
+        posterior=posterior,
+        terms=terms,
+        likelihood=response,
+        basis=basis.basis,
+        residual_scale=rest_scale,
     )
-    for name, family in FAMILIES.items()
-}
 
-# What a fitted estimator holds beside its public attributes: the name in the file, and in memory.
-PARTS = {
-    "predictor": "_predictor",
-    "encoder": "_encoder",
-    "model": "_model",
-    "column labels": "_labels",
-    "coefficient names": "_names",
-    "scale was learned": "_learned",
-    "classes are centred": "_centred",
-    "binary tasks": "_tasks",
-    "conditions": "_conditions",
-    "training": "_training",
-    "file conventions": "_conventions",
+
+def _model(
+    kind: str,
+    response: object,
+    basis: _Basis,
+    names: tuple[str, ...],
+    features: _Kernel | None,
+    infers_noise: bool = False,
+    **fields: object,
+) -> object:
+    return _new(
+        kind,
+        terms=_terms(features, len(names)),
+        likelihood=_new("likelihood.normal", noise=None) if infers_noise else response,
+        encoded=names,
+        scales=_new("scales", common=fields["scale"], multipliers=None, score_sd=fields["breadth"]),
+        basis=basis.basis,
+        residual_scale=fields["rest_scale"],
+        **fields,
+    )
+
+
+def _posterior(**fields: object) -> object:
+    """It had one record for all four kinds."""
+    kinds = {"point": "point", "draws": "draws", "laws": "closed form"}
+    kind = next((name for field, name in kinds.items() if fields[field]), "gaussian")
+    return _new(f"posterior.{kind}", sharpness=1.0, **fields)
+
+
+RECORDS: dict[str, Builder] = {
+    **{kind.strip(): partial(_new, kind.strip()) for kind in _UNCHANGED.split(",")},
+    **{
+        f"response.{kind}": partial(_new, f"likelihood.{kind}")
+        for kind in ("binary", "softmax", "hinge", "normal")
+    },
+    "encoder": partial(_new, "encoder", marks_unseen=()),
+    "basis": _basis,
+    "basis.kernel": lambda **fields: _Kernel(_new("basis.kernel", **fields)),
+    "posterior": _posterior,
+    "predictor.linear": partial(_scores, "predictor.linear"),
+    "predictor.scores": partial(_scores, "predictor.scores"),
+    "model.linear": partial(_model, "model.linear"),
+    "model.regression": partial(_model, "model.regression"),
+    "model.support": lambda response, **fields: _new(
+        "model.support", likelihood=response, **fields
+    ),
+    "priors": lambda rest, **fields: _new("priors", default=rest, **fields),
+    "priors.by column": lambda which, **fields: _new("priors.by column", family=which, **fields),
 }

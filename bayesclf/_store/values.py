@@ -27,6 +27,11 @@ _PLAIN: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "set": (set, list, set),
     "dict": (Mapping, lambda v: [list(pair) for pair in v.items()], dict),
     "sequence": (range | pd.Index, list, list),
+    "series": (
+        pd.Series,
+        lambda v: [v.to_numpy(), list(v.index)],
+        lambda v: pd.Series(v[0], pd.Index(v[1], dtype=object)),
+    ),
     "frame": (
         pd.DataFrame,
         lambda v: [

@@ -7,9 +7,9 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from bayesclf import inference as engines
-from bayesclf._data.labels import find_classes, read_labels
-from bayesclf._estimators.classifier import Classifier
-from bayesclf._estimators.loss import LossClassifier
+from bayesclf._linear.classifier import LossClassifier
+from bayesclf._tables.labels import find_classes, read_labels
+from bayesclf._workflow.classifier import Classifier
 from bayesclf.errors import _listing
 from bayesclf.losses import MarginLoss
 

@@ -4,42 +4,44 @@ import copy
 import sys
 import time
 import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, get_tags
 from tqdm import tqdm
 
 from bayesclf._base import Array, check_option, generator
-from bayesclf._data.blocks import as_dense
-from bayesclf._data.labels import find_classes, read_labels
-from bayesclf._data.partitions import is_dask, refuse
-from bayesclf._data.table import codes_of
-from bayesclf._estimators.loss import LossClassifier
+from bayesclf._linear.classifier import LossClassifier
 from bayesclf._study.candidates import candidates
 from bayesclf._study.report import Inputs
 from bayesclf._study.scoring import measures, paired_se, row_losses
 from bayesclf._study.splits import Split, make_splits
 from bayesclf._study.study import COLUMNS, Study
+from bayesclf._tables.blocks import as_dense
+from bayesclf._tables.labels import count_rows, find_classes, indexable, read_labels
+from bayesclf._tables.partitions import is_dask, refuse
+from bayesclf._tables.table import codes_of
+from bayesclf._types import Auto, Folds, Keyed, RandomState, TableLike, Target
+from bayesclf.inference import InferenceArgument
 
 
 def compare(
-    models: Any,
-    X: Any,
-    y: Any,
+    models: BaseEstimator | Keyed[object, BaseEstimator],
+    X: TableLike,
+    y: Target,
     *,
-    inference: Any = None,
-    cv: Any = 5,
-    groups: Any = None,
-    train_sizes: Any = None,
+    inference: InferenceArgument | Sequence[InferenceArgument] | None = None,
+    cv: int | float | Folds = 5,
+    groups: Target | None = None,
+    train_sizes: Iterable[float] | None = None,
     n_jobs: int | None = None,
-    random_state: Any = 0,
-    progress: bool | str = "auto",
+    random_state: RandomState = 0,
+    progress: bool | Auto = "auto",
 ) -> Study:
     """Score classifiers on the same held-out rows.
 
@@ -72,8 +74,8 @@ def compare(
         raise refuse("compare")
     drawn = int(generator(random_state).integers(2**31))
     seed = int(random_state) if isinstance(random_state, int | np.integer) else drawn
-    X = X.tocsr() if sparse.issparse(X) else X
-    labels = read_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
+    X = indexable(X)
+    labels = read_labels(y, count_rows(X))
     classes, codes = find_classes(labels)
     named = candidates(models, inference, seed)
     splits = make_splits(cv, X, codes, groups, train_sizes, seed)

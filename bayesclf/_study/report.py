@@ -17,12 +17,12 @@ from sklearn.pipeline import Pipeline
 
 from bayesclf import plots
 from bayesclf._base import Array
-from bayesclf._data.encoding import Encoder
-from bayesclf._data.labels import find_classes
-from bayesclf._data.table import read_table
-from bayesclf._estimators.loss import LossClassifier
-from bayesclf._estimators.naive_bayes import NaiveBayes
+from bayesclf._linear.classifier import LossClassifier
+from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._study.candidates import final_step, fit_describing
+from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.labels import find_classes
+from bayesclf._tables.table import read_table
 from bayesclf.errors import _listing
 from bayesclf.losses import Logistic
 from bayesclf.plots._canvas import literal
@@ -190,7 +190,7 @@ def _refit(name: str, inputs: Inputs, positive: Any) -> _Effects:
             if len(model) > 1:
                 X, names = model[:-1].transform(X), _names_out(model[:-1], names)
             model = model[-1]
-        spread = _spread(ours._matrix(X))
+        spread = _spread(ours._features(X))
     outputs = len(ours.coef_)
     rows = pd.DataFrame(summary).iloc[outputs * ours.fit_intercept :].iloc[: ours.coef_.size]
     if names is not None and not hasattr(ours, "feature_names_in_"):

@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from bayesclf._analysis.reliability import reliability
 from bayesclf._base import Array
+from bayesclf._workflow.reliability import reliability
 
 LEAST_PROBA = np.finfo(float).eps  # as in scikit-learn, so that one row costs at most 36
 

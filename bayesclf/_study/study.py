@@ -5,13 +5,17 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from bayesclf._base import Array
 from bayesclf._study.report import Inputs, render
+from bayesclf._types import Label
 from bayesclf.plots._studies import differences
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 COLUMNS = [
     "log_loss",
@@ -73,7 +77,7 @@ class Study:
             )
         return text
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each log-loss above the best, with two paired standard errors, and return the Axes.
 
         Where no candidate gives probabilities it draws their accuracy.
@@ -86,7 +90,7 @@ class Study:
         *,
         title: str | None = None,
         notes: Iterable[str] = (),
-        positive: Any = None,
+        positive: Label | None = None,
     ) -> None:
         """Write one self-contained page. For its coefficients, a candidate is refitted on all rows.
 

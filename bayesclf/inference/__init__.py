@@ -5,10 +5,10 @@
 MCMC(chains=8, draws=2000)
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from bayesclf._base import resolve
-from bayesclf._problems.problem import Traits
+from bayesclf._core.problem import Traits
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference._engine import Engine
 from bayesclf.inference._exact import Exact
@@ -18,6 +18,8 @@ from bayesclf.inference._point import MAP, ML
 from bayesclf.inference._variational import VI
 
 __all__ = ["MAP", "MCMC", "ML", "VI", "Exact", "Laplace"]
+
+InferenceArgument = Engine | Literal["auto", "ml", "map", "laplace", "vi", "mcmc", "exact"]
 
 _BY_NAME: dict[str, type[Engine]] = {e._name: e for e in (ML, MAP, Laplace, VI, MCMC, Exact)}
 

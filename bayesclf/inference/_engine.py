@@ -2,25 +2,26 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
 from bayesclf._base import Array, Configured, check_option
-from bayesclf._posterior.posterior import Posterior
-from bayesclf._posterior.results import Check, Diagnostics, Evidence
-from bayesclf._problems.identification import find_defects
-from bayesclf._problems.linear import Linear
-from bayesclf._problems.problem import Problem, Traits
-from bayesclf._solvers.minimize import Minimum
+from bayesclf._core.density import Density
+from bayesclf._core.posterior import Posterior
+from bayesclf._core.problem import Problem, Traits
+from bayesclf._core.results import Check, Diagnostics, Evidence
+from bayesclf._numerics.minimize import Minimum
 from bayesclf.errors import InferenceWarning, UnsupportedError, _warn
 
 if TYPE_CHECKING:
-    from bayesclf._problems.compiled import Compiled
+    from bayesclf._core.compiled import Compiled
+
+Backend = Literal["auto", "numpyro"]
 
 
 class Engine(Configured):
-    """Turns a problem into a posterior. It chooses its path by the problem's structure alone."""
+    """Turns a problem into a posterior. It asks the problem for operations, and knows no model."""
 
     backend: str = "auto"
 
@@ -72,13 +73,14 @@ class Engine(Configured):
     def _validate(self) -> None:
         check_option("backend", self.backend, ("auto", "numpyro"))
 
-    def _density(self, problem: Problem, jacobian: bool = True) -> "Linear | Compiled":
-        if problem.linear is not None and self.backend == "auto":
-            return problem.linear
-        return self._compiled(problem, jacobian)
+    def _fast(self, problem: Problem) -> Density | None:
+        return problem.density if self.backend == "auto" else None
+
+    def _density(self, problem: Problem, jacobian: bool = True) -> Density:
+        return self._fast(problem) or self._compiled(problem, jacobian)
 
     def _compiled(self, problem: Problem, jacobian: bool = True) -> "Compiled":
-        from bayesclf._problems.compiled import Compiled
+        from bayesclf._core.compiled import Compiled
 
         offset = problem.log_normaliser if self._uses_prior else 0.0
         return Compiled(problem.program(), self._uses_prior, jacobian, offset)
@@ -94,7 +96,7 @@ class Notes(list[str]):
 
 def warn_if_slow(problem: Problem, size: int, method: str, most: float = math.inf) -> None:
     """Before the generic path starts on more parameters than it gets through in minutes."""
-    joint_hinge = problem.linear is not None and not problem.linear.response.integrable
+    joint_hinge = problem.density is not None and not problem.density.integrable
     if size > (100 if joint_hinge else most):
         remedy = "multiclass='ovr'" if joint_hinge else "Another engine, or fewer columns,"
         _warn(
@@ -106,7 +108,7 @@ def warn_if_slow(problem: Problem, size: int, method: str, most: float = math.in
 
 def require_proper(problem: Problem, mode: Array | None = None) -> None:
     """Refuse a posterior that a flat prior leaves with infinite mass."""
-    messages = [] if problem.linear is None else find_defects(problem.linear, mode).messages
+    messages = [] if problem.density is None else problem.density.defects(mode).messages
     if problem.conjugate is not None and problem.conjugate.dependence:
         messages = [problem.conjugate.dependence]
     if messages:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bayesclf._posterior.posterior import Posterior
-from bayesclf._posterior.results import Check, Diagnostics, Evidence
-from bayesclf._problems.problem import Problem, Traits
+from bayesclf._core.posterior import ClosedForm, Posterior
+from bayesclf._core.problem import Problem, Traits
+from bayesclf._core.results import Check, Diagnostics, Evidence
 from bayesclf.errors import UnsupportedError
-from bayesclf.inference._engine import Engine, require_proper
+from bayesclf.inference._engine import Backend, Engine, require_proper
 
 
 class Exact(Engine):
@@ -14,7 +14,7 @@ class Exact(Engine):
 
     _name = "exact"
 
-    def __init__(self, *, backend: str = "auto") -> None:
+    def __init__(self, *, backend: Backend = "auto") -> None:
         self.backend = backend
 
     def _obstacle(self, traits: Traits) -> str | None:
@@ -30,7 +30,7 @@ class Exact(Engine):
         laws, objective = problem.conjugate.posterior, -problem.conjugate.log_evidence
         estimate = {name: value for law in laws for name, value in law.mean().items()}
         diagnostics = Diagnostics("exact", "closed form", True, 0, objective, np.array([objective]))
-        return Posterior(estimate, diagnostics, laws=laws)
+        return ClosedForm(estimate, diagnostics, laws)
 
     def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
         return Evidence(-posterior.diagnostics.objective, 0.0, "closed form")

@@ -3,17 +3,23 @@
 import numpy as np
 
 from bayesclf._base import Array
-from bayesclf._data.blocks import row_blocks
-from bayesclf._posterior.gaussian import Gaussian
-from bayesclf._posterior.posterior import CHAINS, DRAWS, Posterior
-from bayesclf._posterior.results import Check, Diagnostics
-from bayesclf._problems.linear import Linear
-from bayesclf._problems.problem import Density, Problem
-from bayesclf._solvers.mixing import pareto_k
-from bayesclf._solvers.quadrature import normal_nodes
+from bayesclf._core.density import Density
+from bayesclf._core.gaussian import Gaussian
+from bayesclf._core.posterior import CHAINS, DRAWS, Draws, GaussianPosterior, Posterior
+from bayesclf._core.problem import Problem
+from bayesclf._core.results import Check, Diagnostics
+from bayesclf._numerics.mixing import pareto_k
+from bayesclf._numerics.quadrature import normal_nodes
+from bayesclf._tables.blocks import row_blocks
 from bayesclf.inference._engine import Engine
 
 _CHECK_DRAWS = 8000
+
+
+def gaussian_of(posterior: Posterior) -> Gaussian:
+    assert isinstance(posterior, GaussianPosterior | Draws)
+    assert posterior.gaussian is not None
+    return posterior.gaussian
 
 
 class GaussianEngine(Engine):
@@ -24,22 +30,20 @@ class GaussianEngine(Engine):
         diagnostics: Diagnostics,
         rng: np.random.Generator,
     ) -> Posterior:
-        if isinstance(density, Linear):  # its sites are linear, so the Gaussian says it all
-            estimate = {k: v[0] for k, v in density.sites(gaussian.mean[None]).items()}
-            return Posterior(estimate, diagnostics, gaussian=gaussian)
+        if density.linear_sites:
+            return GaussianPosterior(density.sites_at(gaussian.mean), diagnostics, gaussian)
         half = normal_nodes(4096, density.size)[: CHAINS * DRAWS // 2]
         noise = rng.permutation(np.vstack([half, -half]))
         sites = density.sites(gaussian.mean + gaussian.covariance.color(noise))
         estimate = {name: values.mean(axis=0) for name, values in sites.items()}
         draws = {k: v.reshape(CHAINS, DRAWS, *v.shape[1:]) for k, v in sites.items()}
-        return Posterior(estimate, diagnostics, gaussian=gaussian, draws=draws)
+        return Draws(estimate, diagnostics, draws, gaussian=gaussian)
 
     def _log_weights(self, problem: Problem, posterior: Posterior) -> Array:
         """log p(data, θ) - log q(θ) at fresh draws from the Gaussian q."""
-        assert posterior.gaussian is not None
         density, rng, parts = self._density(problem), posterior.rng(1), []
         for block in row_blocks(_CHECK_DRAWS, density.size):
-            xs, log_density = posterior.gaussian.sample(rng, block.stop - block.start)
+            xs, log_density = gaussian_of(posterior).sample(rng, block.stop - block.start)
             parts.append(problem.log_normaliser - density.values(xs) - log_density)
         return np.nan_to_num(np.concatenate(parts), nan=-1e300, neginf=-1e300)
 

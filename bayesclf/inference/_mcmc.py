@@ -1,26 +1,25 @@
 """Markov chain Monte Carlo."""
 
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Literal
 
 import numpy as np
 from tqdm import tqdm
 
 from bayesclf._base import check_number, check_option
-from bayesclf._data.blocks import check_size
-from bayesclf._posterior.posterior import Posterior
-from bayesclf._posterior.results import Check, Diagnostics, Evidence
-from bayesclf._problems.linear import MOST_DENSE, Linear
-from bayesclf._problems.problem import Density, Problem
-from bayesclf._problems.whitened import whitened
-from bayesclf._solvers.bridge import bridge_sampling
-from bayesclf._solvers.hmc import Chains, split_hmc
-from bayesclf._solvers.mixing import r_hat_and_ess
+from bayesclf._core.density import Density, Sampler
+from bayesclf._core.factor import MOST_DENSE
+from bayesclf._core.posterior import Draws, Posterior
+from bayesclf._core.problem import Problem
+from bayesclf._core.results import Check, Diagnostics, Evidence
+from bayesclf._numerics.bridge import bridge_sampling
+from bayesclf._numerics.hmc import Chains
+from bayesclf._numerics.mixing import r_hat_and_ess
+from bayesclf._tables.blocks import check_size
 from bayesclf.errors import InferenceWarning
-from bayesclf.inference._engine import Engine, Notes, require_proper, warn_if_slow
-from bayesclf.inference._expected import variational_gaussian
+from bayesclf.inference._engine import Backend, Engine, Notes, require_proper, warn_if_slow
 
 MOST_R_HAT, LEAST_ESS = 1.01, 400  # Vehtari et al. 2021
 
@@ -71,10 +70,10 @@ class MCMC(Engine):
         draws: int = 1000,
         warmup: int | None = None,
         chains: int = 4,
-        progress: bool | str = "auto",
+        progress: bool | Literal["auto"] = "auto",
         *,
         target_accept: float | None = None,
-        backend: str = "auto",
+        backend: Backend = "auto",
     ) -> None:
         self.draws = draws
         self.warmup = warmup
@@ -95,12 +94,13 @@ class MCMC(Engine):
 
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         require_proper(problem)
-        density, notes, run = self._density(problem), Notes(), None
+        compiled = cache(partial(self._compiled, problem))
+        density, notes, run = self._fast(problem) or compiled(), Notes(), None
         accept = self.target_accept or (0.99 if problem.traits.funnel else 0.85)
         what = f"{self.chains * self.draws:,} draws of {density.size:,} parameters"
         check_size(2 * self.chains * self.draws * density.size, what, "Use fewer, or 'laplace'.")
-        if isinstance(density, Linear) and problem.traits.smooth and density.size <= MOST_DENSE:
-            run = self._sample("hmc", partial(_hmc, density), 150, self.target_accept or 0.9, rng)
+        if sampler := density.fast_sampler():
+            run = self._sample("hmc", sampler, 150, self.target_accept or 0.9, rng)
             # Short chains fail the checks under any sampler, so only poor mixing is its fault.
             total = self.chains * self.draws
             if run.faults and (run.divergences or total >= 4000 or not run.ess > 0.1 * total):
@@ -111,8 +111,7 @@ class MCMC(Engine):
             from bayesclf.inference._nuts import nuts
 
             warn_if_slow(problem, density.size, "NUTS", MOST_DENSE)
-            compiled = self._compiled(problem) if isinstance(density, Linear) else density
-            run = self._sample("nuts", partial(nuts, compiled), 1000, accept, rng)
+            run = self._sample("nuts", partial(nuts, compiled()), 1000, accept, rng)
         if run.faults:
             notes.warn(
                 f"These draws may not represent the posterior: {run.faults}. Take more draws, "
@@ -124,7 +123,7 @@ class MCMC(Engine):
     def _sample(
         self,
         solver: str,
-        sampler: Callable[..., Chains],
+        sampler: Sampler,
         warmup: int,
         accept: float,
         rng: np.random.Generator,
@@ -159,7 +158,7 @@ class MCMC(Engine):
             divergences=run.divergences,
             notes=tuple(notes),
         )
-        return Posterior(
+        return Draws(
             {name: values.mean(axis=0) for name, values in sites.items()},
             diagnostics,
             draws={k: v.reshape(*positions.shape[:2], *v.shape[1:]) for k, v in sites.items()},
@@ -168,6 +167,7 @@ class MCMC(Engine):
         )
 
     def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
+        assert isinstance(posterior, Draws)
         assert posterior.positions is not None
         density = self._density(problem)
         value, se = bridge_sampling(density.values, posterior.positions, posterior.rng(1))
@@ -180,18 +180,3 @@ class MCMC(Engine):
             f"The chains agree: R-hat is at most {found.r_hat:.3f}, the effective sample size is "
             f"at least {found.ess:.0f}, and there were no divergences.",
         )
-
-
-def _hmc(
-    linear: Linear,
-    shape: tuple[int, int, int],
-    target_accept: float,
-    rng: np.random.Generator,
-    advance: Callable[[int], object],
-) -> Chains:
-    # A few variational steps whiten a skewed posterior better than the curvature at its mode.
-    _, gaussian = variational_gaussian(linear, linear.start(), True, tol=0.05, max_iter=10)
-    root = gaussian.covariance.color(np.eye(linear.size)).T
-    remainder = whitened(linear, gaussian.mean, root)
-    white = split_hmc(remainder, linear.size, shape, target_accept, rng, advance)
-    return replace(white, positions=gaussian.mean + white.positions @ root.T)

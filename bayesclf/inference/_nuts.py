@@ -11,8 +11,8 @@ from joblib import cpu_count
 from numpyro.infer import NUTS
 
 from bayesclf._base import Array
-from bayesclf._problems.compiled import Compiled
-from bayesclf._solvers.hmc import Chains
+from bayesclf._core.compiled import Compiled
+from bayesclf._numerics.hmc import Chains
 
 _CHUNK = 50  # iterations between returns to Python, for progress and Ctrl-C
 _MOST_DENSE_MASS = 100

@@ -1,24 +1,25 @@
 """Point estimates: maximum likelihood and MAP."""
 
+from dataclasses import replace
+from typing import Literal
+
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from bayesclf._base import Array, Sites, check_number, check_option
-from bayesclf._posterior.gaussian import Full, Gaussian
-from bayesclf._posterior.posterior import Posterior
-from bayesclf._posterior.results import Check
-from bayesclf._problems.identification import Defects, find_defects
-from bayesclf._problems.linear import MOST_DENSE, Linear
-from bayesclf._problems.problem import Conjugate, Density, Problem, Traits
-from bayesclf._solvers.linalg import cholesky, descent_solve, inverse_root
-from bayesclf._solvers.minimize import Minimum
-from bayesclf._solvers.nonsmooth import bfgs
+from bayesclf._core.density import Defects, Density, Solution
+from bayesclf._core.factor import Factor
+from bayesclf._core.gaussian import Gaussian
+from bayesclf._core.posterior import Point, Posterior
+from bayesclf._core.problem import Conjugate, Problem, Traits
+from bayesclf._core.results import Check
+from bayesclf._numerics.minimize import Minimum, gradient_descent, lbfgs
+from bayesclf._numerics.newton import newton
+from bayesclf._numerics.nonsmooth import bfgs
 from bayesclf.errors import InferenceWarning, SeparationWarning, UnsupportedError, _listing
-from bayesclf.inference._engine import Engine, Notes
-from bayesclf.inference._gram import gram_mode
-from bayesclf.inference._hinge import Solution, hinge_mode, smooth_dual
-from bayesclf.inference._mode import OPTIMIZERS, require_small, still_moving, unconverged
-from bayesclf.inference._sparse import lasso_mode
+from bayesclf.inference._engine import Backend, Engine, Notes
+
+_MOST_ITERATIONS = {"auto": 5000, "gd": 20_000, "newton": 200, "lbfgs": 5000}
 
 
 class _Mode(Engine):
@@ -26,11 +27,11 @@ class _Mode(Engine):
 
     def __init__(
         self,
-        optimizer: str = "auto",
+        optimizer: Literal["auto", "gd", "newton", "lbfgs"] = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
         *,
-        backend: str = "auto",
+        backend: Backend = "auto",
     ) -> None:
         self.optimizer = optimizer
         self.tol = tol
@@ -39,123 +40,123 @@ class _Mode(Engine):
 
     def _validate(self) -> None:
         super()._validate()
-        check_option("optimizer", self.optimizer, OPTIMIZERS)
+        check_option("optimizer", self.optimizer, _MOST_ITERATIONS)
         if self.tol is not None:
             check_number("tol", self.tol, at_least=0)
         if self.max_iter is not None:
             check_number("max_iter", self.max_iter, at_least=1, whole=True)
 
-    def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
+    def _fit(self, problem: Problem, rng: np.random.Generator) -> Point:
         if problem.conjugate is not None and (self.backend, self.optimizer) == ("auto", "auto"):
             return self._closed_form(problem.conjugate)
-        if problem.gram is not None:
-            return self._in_the_dual(
-                gram_mode(problem.gram, problem.linear, self.tol, self.max_iter)
-            )
-        lasso = problem.lasso if self.backend == "auto" else None
-        density = lasso.smooth if lasso else self._density(problem, jacobian=False)
-        solution = self._solve(problem, density, rng)
-        found = solution.minimum
-        has_curvature = problem.traits.smooth and density.size <= MOST_DENSE
-        lower = found.lower if self.tol is None else None  # a long last step outdates it
-        hessian, notes = None, Notes()
-        if has_curvature and (lower is None or density is not problem.linear):
-            lower = cholesky(hessian := density.hessian(found.x))
-        converged = self._judge(problem, density, found, hessian, notes)
-        if not converged and not notes:
-            notes.warn(unconverged(found), ConvergenceWarning)
-
-        gaussian = sd = None
-        if lower is not None and not notes:
-            root = inverse_root(lower)
-            gaussian = Gaussian(found.x, Full(root))
-            sd = None if density is problem.linear else _delta_method(density, found.x, root)
-        diagnostics = self._diagnostics(found, notes, converged=converged, duality_gap=solution.gap)
-        estimate = {name: value[0] for name, value in density.sites(found.x[None]).items()}
-        return Posterior(
-            estimate, diagnostics, point=True, sd=sd, gaussian=gaussian, dual=solution.dual
-        )
-
-    def _solve(self, problem: Problem, density: Density, rng: np.random.Generator) -> Solution:
-        """By the method that the energy's form calls for."""
-        tol, optimizer = 1e-6 if self.tol is None else self.tol, OPTIMIZERS[self.optimizer]
-        budget = self.max_iter or optimizer.max_iter
-        linear = density if isinstance(density, Linear) else None
-        if problem.traits.smooth:
-            found = optimizer.run(density, density.start(rng), tol, budget)
-            return (
-                smooth_dual(linear, found)
-                if linear and linear.is_local and self._uses_prior
-                else Solution(found)
-            )
-        if self.optimizer != "auto":
+        if not problem.traits.smooth and self.optimizer != "auto":
             raise UnsupportedError(
                 f"optimizer={self.optimizer!r} needs a smooth energy, and this one has kinks. Use "
                 "optimizer='auto'."
             )
-        if linear and problem.lasso and not linear.response.loss._hard:
-            return Solution(lasso_mode(problem.lasso, tol, budget))
-        if linear and linear.response.loss._hinge:
-            return hinge_mode(linear, self.tol, self.max_iter)
+        if problem.kinked_mode is not None and self.backend == "auto":
+            solution = problem.kinked_mode(self.tol, self.max_iter)
+            return self._point(problem, solution, solution.minimum.converged)
+        density = self._density(problem, jacobian=False)
+        if not problem.traits.smooth:
+            found = self._past_kinks(problem, density, rng)
+            return self._point(problem, Solution(found, density.sites_at(found.x)), found.converged)
+
+        found = self._minimise(density, rng)
+        solution = density.solution(found, self._uses_prior)
+        if not density.has_exact_factor:
+            return self._point(problem, solution, found.converged)
+        # After a long last step, the optimiser's own factor is out of date.
+        factor = density.factor(found) if self.tol is None else density.factor_at(found.x)
+        converged, moving = self._settled(problem, density, found, factor)
+        point = self._point(problem, solution, converged, moving)
+        if not factor.definite or point.diagnostics.notes:
+            return point
+        sd = None if density.linear_sites else _delta_method(density, found.x, factor)
+        return replace(point, sd=sd, gaussian=Gaussian(found.x, factor.covariance))
+
+    def _minimise(self, density: Density, rng: np.random.Generator) -> Minimum:
+        tol = 1e-6 if self.tol is None else self.tol
+        budget = self.max_iter or _MOST_ITERATIONS[self.optimizer]
+        if self.optimizer == "auto":
+            return density.mode(rng, tol, budget)
+        arguments = density.start(rng), tol, budget, density.unit
+        if self.optimizer != "newton":
+            return (lbfgs if self.optimizer == "lbfgs" else gradient_descent)(
+                density.energy, *arguments
+            )
+        if not density.has_exact_factor:
+            density.require_small("Newton's method", "Use optimizer='lbfgs'.")
+        return newton(density.energy, density.factor_at, *arguments)
+
+    def _past_kinks(self, problem: Problem, density: Density, rng: np.random.Generator) -> Minimum:
         if problem.traits.no_likelihood_mode:
             raise UnsupportedError("A hard margin is a constraint, which has no NumPyro program.")
-        require_small(
-            density, "With kinks and no known structure, MAP", "Use a smooth loss and prior."
+        density.require_small(
+            "With kinks and no known structure, MAP", "Use a smooth loss and prior."
         )
-        return Solution(bfgs(density.energy, density.start(rng), budget, density.unit))
+        budget = self.max_iter or _MOST_ITERATIONS["auto"]
+        return bfgs(density.energy, density.start(rng), budget, density.unit)
 
-    def _judge(
-        self,
-        problem: Problem,
-        density: Density,
-        found: Minimum,
-        hessian: Array | None,
-        notes: Notes,
-    ) -> bool:
-        """Whether ``found`` is a finite optimum. Warns of each reason why none exists."""
+    def _settled(
+        self, problem: Problem, density: Density, found: Minimum, factor: Factor
+    ) -> tuple[bool, list[str] | None]:
+        """Whether ``found`` is an optimum, and which sites are running away, where that can be told."""
         converged = found.converged
-        if converged and hessian is not None:
+        if converged and not (factor is found.factor and factor.definite):
             # A small gradient proves little along a weakly curved direction.
             gradient = density.energy(found.x)[1]
             limit = max(1e-2, 100 * (self.tol or 0)) ** 2
-            converged = bool(gradient @ descent_solve(hessian, gradient) <= limit)
-        defects = Defects()
-        if problem.linear is not None:
-            precise = converged and self.tol is None and found.by_newton
-            defects = find_defects(problem.linear, found.x if precise else None)
-        elif converged and hessian is not None and self.tol is None:
-            moving = still_moving(density, found.x, hessian)
-            message = (
-                f"The objective keeps falling as {_listing(moving)} grow(s) without bound, so the "
-                "optimum is infinite. The classes may be separated. Use proper priors with "
-                "inference='map' or 'mcmc'."
-            )
-            defects = Defects(message if moving else None)
-        elif not (self._uses_prior or problem.conjugate) and 0 <= found.value < 1e-3:
-            defects = Defects(
-                "The likelihood is all but 1, so the classes are separated and its maximum is at "
-                "infinity. Use proper priors with inference='map' or 'mcmc'."
-            )
+            converged = bool(gradient @ factor.solve(gradient) <= limit)
+        can_tell = converged and self.tol is None and problem.density is None
+        return converged, density.still_moving(found.x, factor) if can_tell else None
+
+    def _point(
+        self, problem: Problem, solution: Solution, converged: bool, moving: list[str] | None = None
+    ) -> Point:
+        """With a warning for each reason why the solution is no finite optimum."""
+        found, notes = solution.minimum, Notes()
+        defects = self._defects(problem, found, converged, moving)
         if defects.separation:
             notes.warn(defects.separation, SeparationWarning)
         if defects.dependence:
             notes.warn(defects.dependence, InferenceWarning)
-        return converged and not defects.separation
-
-    def _in_the_dual(self, solution: Solution) -> Posterior:
-        found, notes = solution.minimum, Notes()
-        if not found.converged:
+        if not converged and not notes:
+            gap = "" if solution.gap is None else f" The duality gap is still {solution.gap:.2g}."
             notes.warn(
-                f"The duality gap is still {solution.gap:.2g} after {found.n_iter:,} rounds, so the "
-                "fit has not converged. Scale the columns, lower C, or raise max_iter.",
+                f"The optimiser ({found.solver}) stopped after {found.n_iter:,} iterations without "
+                f"converging.{gap} Raise max_iter, rescale any very large column, or use a tighter "
+                "prior (in an SVM, a lower C).",
                 ConvergenceWarning,
             )
-        diagnostics = self._diagnostics(found, notes, duality_gap=solution.gap)
-        return Posterior(
-            {"intercept": np.squeeze(found.x)}, diagnostics, point=True, dual=solution.dual
-        )
+        converged = converged and not defects.separation
+        diagnostics = self._diagnostics(found, notes, converged=converged, duality_gap=solution.gap)
+        return Point(solution.estimate, diagnostics, dual=solution.dual)
 
-    def _closed_form(self, conjugate: Conjugate) -> Posterior:
+    def _defects(
+        self, problem: Problem, found: Minimum, converged: bool, moving: list[str] | None
+    ) -> Defects:
+        remedy = "Use proper priors with inference='map' or 'mcmc'."
+        if problem.density is not None:
+            precise = converged and self.tol is None and found.by_newton
+            return problem.density.defects(found.x if precise else None)
+        if moving:
+            return Defects(
+                f"The objective keeps falling as {_listing(moving)} grow(s) without bound, so the "
+                f"optimum is infinite. The classes may be separated. {remedy}"
+            )
+        if (
+            moving is None
+            and not (self._uses_prior or problem.conjugate)
+            and 0 <= found.value < 1e-3
+        ):
+            return Defects(
+                "The likelihood is all but 1, so the classes are separated and its maximum is at "
+                f"infinity. {remedy}"
+            )
+        return Defects()
+
+    def _closed_form(self, conjugate: Conjugate) -> Point:
         laws = conjugate.posterior if self._uses_prior else conjugate.likelihood
         estimate = {name: value for law in laws for name, value in law.mode().items()}
         sd = {name: value for law in laws for name, value in law.mode_sd().items()}
@@ -169,10 +170,10 @@ class _Mode(Engine):
             )
         found = Minimum(np.empty(0), np.array([objective]), conjugate.converged, "closed form")
         diagnostics = self._diagnostics(found, notes)
-        return Posterior(estimate, diagnostics, point=True, sd=sd, laws=laws)
+        return Point(estimate, diagnostics, sd, laws=laws)
 
     def _check(self, problem: Problem, posterior: Posterior) -> Check:
-        if problem.linear is not None and (defects := find_defects(problem.linear).messages):
+        if problem.density is not None and (defects := problem.density.defects().messages):
             return Check(False, " ".join(defects))
         if problem.traits.local or (problem.conjugate and problem.conjugate.dependence):
             return Check(False, " ".join(posterior.diagnostics.notes))
@@ -211,8 +212,9 @@ class MAP(_Mode):
     _name = "map"
 
 
-def _delta_method(density: Density, x: Array, root: Array, step: float = 1e-4) -> Sites:
+def _delta_method(density: Density, x: Array, factor: Factor, step: float = 1e-4) -> Sites:
     """Each site's standard error, from its change along the columns of the covariance's root."""
+    root = factor.covariance.color(np.eye(density.size)).T
     steps = step / np.maximum(1.0, np.abs(root).max(axis=0))
     above, below = density.sites(x + (root * steps).T), density.sites(x - (root * steps).T)
     return {

@@ -1,28 +1,19 @@
 """Gaussian variational inference."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Literal
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from bayesclf._base import check_number, check_option
-from bayesclf._posterior.gaussian import Blocks, Full, Gaussian
-from bayesclf._posterior.posterior import Posterior
-from bayesclf._posterior.results import Evidence
-from bayesclf._problems.linear import MOST_DENSE, Linear
-from bayesclf._problems.problem import Problem
-from bayesclf._solvers.minimize import Minimum
-from bayesclf._solvers.variational import maximise_elbo
+from bayesclf._core.density import Density
+from bayesclf._core.posterior import Posterior
+from bayesclf._core.problem import Problem
+from bayesclf._core.results import Evidence
 from bayesclf.errors import UnsupportedError
-from bayesclf.inference._engine import Notes, require_proper, warn_if_slow
-from bayesclf.inference._expected import variational_gaussian
+from bayesclf.inference._engine import Backend, Notes, require_proper, warn_if_slow
 from bayesclf.inference._gaussian import GaussianEngine
-
-if TYPE_CHECKING:
-    from bayesclf._problems.compiled import Compiled
-
-_MOST_GENERIC_FULL = 500
 
 
 class VI(GaussianEngine):
@@ -42,11 +33,11 @@ class VI(GaussianEngine):
 
     def __init__(
         self,
-        covariance: str = "full",
+        covariance: Literal["full", "diagonal"] = "full",
         *,
         tol: float = 1e-3,
         max_iter: int = 1000,
-        backend: str = "auto",
+        backend: Backend = "auto",
     ) -> None:
         self.covariance = covariance
         self.tol = tol
@@ -59,26 +50,21 @@ class VI(GaussianEngine):
         check_number("tol", self.tol, above=0)
         check_number("max_iter", self.max_iter, at_least=1, whole=True)
 
-    def _density(self, problem: Problem, jacobian: bool = True) -> "Linear | Compiled":
-        if problem.linear is not None and not problem.linear.response.integrable:
-            return self._compiled(problem)
-        return super()._density(problem)
+    def _fast(self, problem: Problem) -> Density | None:
+        density = super()._fast(problem)
+        return density if density and density.integrable else None
 
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         density, full, notes = self._density(problem), self.covariance == "full", Notes()
-        most = MOST_DENSE if isinstance(density, Linear) else _MOST_GENERIC_FULL
-        if full and density.size > most:
+        if full and density.size > (most := density.most_full):
             raise UnsupportedError(
                 f"A full covariance takes up to {most:,} parameters here, and this model has "
                 f"{density.size:,}. Use VI(covariance='diagonal') or inference='laplace'."
             )
         require_proper(problem)
-        if isinstance(density, Linear):
-            start = density.start()
-            found, gaussian = variational_gaussian(density, start, full, self.tol, self.max_iter)
-        else:
+        if density is not problem.density:
             warn_if_slow(problem, density.size, "VI")
-            found, gaussian = self._generic(density, full, rng)
+        found, gaussian = density.variational(full, self.tol, self.max_iter, rng)
         if not found.converged:
             notes.warn(
                 f"VI stopped after {len(found.history):,} iterations without converging. Raise "
@@ -89,24 +75,8 @@ class VI(GaussianEngine):
         diagnostics = self._diagnostics(found, notes)
         return self._posterior(density, gaussian, diagnostics, rng)
 
-    def _generic(
-        self, density: "Compiled", full: bool, rng: np.random.Generator
-    ) -> tuple[Minimum, Gaussian]:
-        """A diagonal fit, which finds the scales, and then the full one from there."""
-        start, sd = density.start(rng), np.full(density.size, 0.1)
-        budget = min(self.max_iter, 100) if full else self.max_iter
-        found, sd = maximise_elbo(density.energies, start, sd, self.tol, budget)
-        if not np.isfinite(found.value):
-            raise ValueError("The ELBO is not finite. Check the model's scales and supports.")
-        if not full:
-            return found, Gaussian(found.x, Blocks.diagonal(sd))
-        fine, root = maximise_elbo(density.energies, found.x, np.diag(sd), self.tol, self.max_iter)
-        history = np.concatenate([found.history, fine.history])
-        return replace(fine, history=history), Gaussian(fine.x, Full(root))
-
     def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
-        linear = problem.linear
-        if linear is not None and self.backend == "auto" and linear.shape[1] == 1:
+        if (density := self._fast(problem)) and density.exact_elbo:
             return Evidence(-posterior.diagnostics.objective, 0.0, "elbo")  # by quadrature
         # The draws that the fit was tuned on would flatter it.
         logs = self._log_weights(problem, posterior)

@@ -10,10 +10,19 @@ array([[2.   , 1.213],
        [1.213, 3.   ]])
 """
 
-from bayesclf.kernels._algebra import Exp, Kernel, OnColumns, Power, Product, ScaledBy, Sum
+from bayesclf.kernels._algebra import (
+    Constant,
+    Exp,
+    Kernel,
+    OnColumns,
+    Power,
+    Product,
+    ScaledBy,
+    Sum,
+)
 from bayesclf.kernels._features import Features, check_mercer
 from bayesclf.kernels._given import Function, Pairwise, Precomputed
-from bayesclf.kernels._vector import RBF, ChiSquared, Constant, Linear, Polynomial, Sigmoid
+from bayesclf.kernels._vector import RBF, ChiSquared, Linear, Polynomial, Sigmoid
 
 __all__ = [
     "RBF",

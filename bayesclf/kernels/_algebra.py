@@ -4,15 +4,17 @@ import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from bayesclf._base import Array, Configured, Matrix, check_number
-from bayesclf._data.blocks import BLOCK_CELLS, check_size, map_rows, row_blocks, threaded
-from bayesclf._data.items import Inputs
+from bayesclf._base import Array, Configured, Matrix, check_number, same
+from bayesclf._tables.blocks import BLOCK_CELLS, check_size, map_rows, row_blocks, threaded
+from bayesclf._tables.items import Inputs
+from bayesclf._types import Auto, Block, TableLike
 
-AUTO = "auto"
+AUTO: Final = "auto"
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,15 @@ class Plan:
 class Kernel(Configured):
     """A subclass writes ``gram``, and gets blocks, a diagonal and the algebra."""
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         """(rows of X, rows of Z), for one block of X."""
         raise NotImplementedError(f"{type(self).__name__} must define gram(X, Z).")
 
-    def diagonal(self, X: Matrix) -> Array:
+    def diagonal(self, X: Block) -> Array:
         """k(x, x) for each row."""
         return map_rows(lambda X: np.diag(self.gram(X, X)).copy(), X, width=250_000)
 
-    def __call__(self, X: Any, Z: Any = None) -> Array:
+    def __call__(self, X: TableLike, Z: TableLike | None = None) -> Array:
         """Any "auto" is set by its rule, from ``Z``."""
         self._validate()
         inputs = Inputs.learn(X if Z is None else Z)
@@ -133,11 +135,11 @@ class Kernel(Configured):
             [np.vdot(slope, plan.build(offsets + h)._blocked(X, X) - gram) / 1e-6 for h in steps]
         )
 
-    def __add__(self, other: Any) -> "Kernel":
+    def __add__(self, other: "Kernel | float | Auto") -> "Kernel":
         terms = [k if isinstance(k, Sum) else Sum([k]) for k in (self, _as_kernel(other))]
         return Sum([k for t in terms for k in t.kernels], [w for t in terms for w in t._weights])
 
-    def __mul__(self, other: Any) -> "Kernel":
+    def __mul__(self, other: "Kernel | float | Auto") -> "Kernel":
         return Product(self, other) if isinstance(other, Kernel) else Sum([self], [other])
 
     __radd__, __rmul__ = __add__, __mul__
@@ -149,7 +151,7 @@ class Kernel(Configured):
         """exp(k(x, x'))."""
         return Exp(self)
 
-    def scaled_by(self, function: Callable[[Any], Any]) -> "Kernel":
+    def scaled_by(self, function: Callable[..., ArrayLike]) -> "Kernel":
         """f(x) k(x, x') f(x'), where ``function`` gives a number for each of some rows."""
         return ScaledBy(self, function)
 
@@ -158,9 +160,28 @@ class Kernel(Configured):
         return OnColumns(self, columns)
 
 
-def _as_kernel(value: Any) -> Kernel:
-    from bayesclf.kernels._vector import Constant
+class Constant(Kernel):
+    """The same ``value`` for every pair. The rule for "auto" is 1."""
 
+    _known_valid = True
+
+    def __init__(self, value: float | Auto = 1.0) -> None:
+        self.value = value
+
+    def _validate(self) -> None:
+        if not same(self.value, AUTO):
+            check_number("Constant's value, unless it is 'auto',", self.value, at_least=0)
+
+    def _plan(self, X: Matrix, weights: Array) -> Plan:
+        if self.value != AUTO:
+            return super()._plan(X, weights)
+        return Plan([3.0], lambda offsets: Constant(float(np.exp(offsets[0]))))
+
+    def gram(self, X: Block, Z: Block) -> Array:
+        return np.full((X.shape[0], Z.shape[0]), float(self.value))
+
+
+def _as_kernel(value: Any) -> Kernel:
     return value if isinstance(value, Kernel) else Constant(value)
 
 
@@ -182,14 +203,19 @@ class Sum(Kernel):
     The rule for "auto" gives the terms equal shares of a mean k(x, x) of 1.
     """
 
-    def __init__(self, kernels: Sequence[Kernel], weights: Any = None) -> None:
+    def __init__(
+        self,
+        kernels: Sequence[Kernel],
+        weights: Auto | Sequence[float | Auto] | Array | None = None,
+    ) -> None:
         self.kernels = kernels
         self.weights = weights
 
     @property
     def _weights(self) -> list[Any]:
-        alike = self.weights is None or isinstance(self.weights, str)
-        return [self.weights or 1.0] * len(self.kernels) if alike else list(self.weights)
+        if self.weights is None or isinstance(self.weights, str):
+            return [self.weights or 1.0] * len(self.kernels)
+        return list(self.weights)
 
     def _validate(self) -> None:
         super()._validate()
@@ -199,12 +225,12 @@ class Sum(Kernel):
             if weight != AUTO:
                 check_number("A kernel's weight, unless it is 'auto',", weight, at_least=0)
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         return reduce(
             np.add, (w * k.gram(X, Z) for w, k in zip(self._weights, self.kernels, strict=True))
         )
 
-    def diagonal(self, X: Matrix) -> Array:
+    def diagonal(self, X: Block) -> Array:
         return reduce(
             np.add, (w * k.diagonal(X) for w, k in zip(self._weights, self.kernels, strict=True))
         )
@@ -231,10 +257,10 @@ class Product(Kernel):
         self.first = first
         self.second = second
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         return self.first.gram(X, Z) * self.second.gram(X, Z)
 
-    def diagonal(self, X: Matrix) -> Array:
+    def diagonal(self, X: Block) -> Array:
         return self.first.diagonal(X) * self.second.diagonal(X)
 
     def _plan(self, X: Matrix, weights: Array) -> Plan:
@@ -251,10 +277,10 @@ class _Wrapper(Kernel):
     def _outputs(self, values: Array) -> Array:
         return values
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         return self._outputs(self.kernel.gram(self._inputs(X), self._inputs(Z)))
 
-    def diagonal(self, X: Matrix) -> Array:
+    def diagonal(self, X: Block) -> Array:
         return self._outputs(self.kernel.diagonal(self._inputs(X)))
 
     def _plan(self, X: Matrix, weights: Array) -> Plan:
@@ -303,15 +329,15 @@ class OnColumns(_Wrapper):
 class ScaledBy(_Wrapper):
     """f(x) k(x, x') f(x')."""
 
-    def __init__(self, kernel: Kernel, function: Callable[[Any], Any]) -> None:
+    def __init__(self, kernel: Kernel, function: Callable[..., ArrayLike]) -> None:
         self.kernel = kernel
         self.function = function
 
     def _factors(self, X: Matrix) -> Array:
         return np.asarray(self.function(X), dtype=float).reshape(X.shape[0])
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         return self._factors(X)[:, None] * self.kernel.gram(X, Z) * self._factors(Z)
 
-    def diagonal(self, X: Matrix) -> Array:
+    def diagonal(self, X: Block) -> Array:
         return self._factors(X) ** 2 * self.kernel.diagonal(X)

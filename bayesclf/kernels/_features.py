@@ -1,18 +1,20 @@
 """A kernel as finite features, and whether it has any."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self, TypeGuard
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesclf._base import Array, Matrix, check_number
-from bayesclf._data.blocks import check_size
-from bayesclf._data.items import Inputs
+from bayesclf._tables.blocks import check_size
+from bayesclf._tables.items import Inputs
+from bayesclf._types import TableLike
 from bayesclf.errors import InferenceWarning, _warn
 from bayesclf.kernels._algebra import Kernel
-from bayesclf.kernels._given import as_kernel
+from bayesclf.kernels._given import KernelArgument, as_kernel
 
 _MOST_CANDIDATES = 20_000
 
@@ -31,7 +33,7 @@ class MercerCheck:
         return cls(low >= -1e-6 * abs(high), low, high)
 
 
-def check_mercer(kernel: Any, X: Any) -> MercerCheck:
+def check_mercer(kernel: KernelArgument, X: TableLike) -> MercerCheck:
     """The extreme eigenvalues of ``kernel``'s Gram matrix on ``X``. A negative one disproves it.
 
     >>> from bayesclf.kernels import Sigmoid
@@ -43,7 +45,7 @@ def check_mercer(kernel: Any, X: Any) -> MercerCheck:
 
 @dataclass(frozen=True)
 class KernelFeatures:
-    """φ(x) = k(x, centres) mix, a ``Lift`` with φ(x)·φ(x') = k(x, x') within the centres' span."""
+    """φ(x) = k(x, centres) mix, with φ(x)·φ(x') = k(x, x') within the centres' span."""
 
     kernel: Kernel
     centres: Matrix
@@ -85,15 +87,14 @@ class KernelFeatures:
     def mapped(self, X: Matrix) -> Array:
         return self.kernel._times(X, self.centres, self.mix)
 
-    def features(self, X: Matrix, differences: bool = False) -> tuple[Array, Array]:
-        inside = self.mapped(X)
-        return inside, np.maximum(
-            self.kernel.diagonal(X) - np.einsum("nr,nr->n", inside, inside), 0
-        )
+    def residual_variance(self, X: Matrix, inside: Array) -> Array:
+        """What the features ``inside`` leave of k(x, x)."""
+        return np.maximum(self.kernel.diagonal(X) - np.einsum("nr,nr->n", inside, inside), 0)
 
-    def rest(self, X: Matrix, count: int, seed: int, differences: bool = False) -> Array:
+    def residual_draws(self, X: Matrix, count: int, seed: int) -> Array:
         """Each row's marginal is exact. Rows are correlated as their features are, not exactly."""
-        inside, variance = self.features(X)
+        inside = self.mapped(X)
+        variance = self.residual_variance(X, inside)
         directions = np.column_stack([inside, np.full(len(inside), 1e-100)])
         directions *= (np.sqrt(variance) / np.linalg.norm(directions, axis=1))[:, None]
         return (
@@ -108,11 +109,11 @@ class Features(TransformerMixin, BaseEstimator):
     a list of matrices (sequences), which comes back as a list.
     """
 
-    def __init__(self, kernel: Any, rank: int = 500) -> None:
+    def __init__(self, kernel: KernelArgument, rank: int = 500) -> None:
         self.kernel = kernel
         self.rank = rank
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: TableLike, y: object = None) -> Self:
         check_number("rank", self.rank, at_least=1, whole=True)
         given = np.vstack(X) if _are_sequences(X) else X
         self._inputs = Inputs.learn(given)
@@ -122,7 +123,7 @@ class Features(TransformerMixin, BaseEstimator):
         self._features = KernelFeatures.of(self.kernel_, rows, weights, self.rank)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableLike) -> Array | list[Array]:
         check_is_fitted(self)
         if not _are_sequences(X):
             return self._features.mapped(self._inputs.read(X))
@@ -132,7 +133,7 @@ class Features(TransformerMixin, BaseEstimator):
         )
 
 
-def _are_sequences(X: Any) -> bool:
+def _are_sequences(X: object) -> TypeGuard[Sequence[Array]]:
     return isinstance(X, list | tuple) and len(X) > 0 and getattr(X[0], "ndim", 0) == 2
 
 

@@ -4,9 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesclf._base import Array, Matrix, check_number
+from bayesclf._types import Block, TableLike
 from bayesclf.kernels._algebra import Kernel
+
+KernelArgument = Kernel | Callable[..., ArrayLike]
 
 
 class Function(Kernel):
@@ -15,10 +19,10 @@ class Function(Kernel):
     It gets two matrices, or two lists where the rows are strings, sets, graphs or other items.
     """
 
-    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+    def __init__(self, function: Callable[..., ArrayLike]) -> None:
         self.function = function
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         gram = np.array(
             self.function(*(A.tolist() if A.ndim == 1 else A for A in (X, Z))), dtype=float
         )
@@ -33,13 +37,13 @@ class Function(Kernel):
 class Pairwise(Kernel):
     """``function(x, z)`` gives the number for two single rows or items."""
 
-    def __init__(self, function: Callable[[Any, Any], float]) -> None:
+    def __init__(self, function: Callable[..., float]) -> None:
         self.function = function
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         return np.array([[self.function(x, z) for z in Z] for x in X], dtype=float)
 
-    def diagonal(self, X: Matrix) -> Array:
+    def diagonal(self, X: Block) -> Array:
         return np.array([self.function(x, x) for x in X], dtype=float)
 
 
@@ -54,7 +58,7 @@ class Precomputed(Kernel):
     def __init__(self, diagonal: float | None = None) -> None:
         self._constant = diagonal
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, float | None]:
         return {"diagonal": self._constant}
 
     def set_params(self, diagonal: float | None = None) -> "Precomputed":
@@ -65,15 +69,15 @@ class Precomputed(Kernel):
         if self._constant is not None:
             check_number("Precomputed's diagonal", self._constant, at_least=0)
 
-    def __call__(self, X: Any, Z: Any = None) -> Array:
+    def __call__(self, X: TableLike, Z: TableLike | None = None) -> Array:
         return np.array(X, dtype=float)
 
     # Inside a model, a row is its index among the training rows, its k(x, x), then its Gram row.
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         return X[:, 2 + Z[:, 0].astype(int)]
 
-    def diagonal(self, X: Matrix) -> Array:
+    def diagonal(self, X: Block) -> Array:
         return X[:, 1]
 
     def _compact(self, Z: Matrix) -> Matrix:

@@ -1,16 +1,18 @@
 """Kernels on rows of numbers."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from bayesclf._base import Array, Matrix, check_number, same
-from bayesclf._data.blocks import as_dense, map_rows, recentred
-from bayesclf._data.moments import Moments, spreads
+from bayesclf._tables.blocks import as_dense, map_rows, recentred
+from bayesclf._tables.moments import Moments, spreads
+from bayesclf._types import Auto, Block
 from bayesclf.kernels._algebra import AUTO, Kernel, Plan
 
 PER_FEATURE = "per_feature"
@@ -52,7 +54,7 @@ class _OnVectors(Kernel):
 class Linear(_OnVectors):
     """x·Mx'. ``metric`` M is None for the identity, a vector for a diagonal, or a matrix."""
 
-    def __init__(self, metric: Any = None) -> None:
+    def __init__(self, metric: ArrayLike | None = None) -> None:
         self.metric = metric
 
     @property
@@ -67,10 +69,10 @@ class Linear(_OnVectors):
             raise ValueError(f"metric must be {d} numbers, or a symmetric {d} by {d} matrix.")
         return X @ (sparse.diags_array(metric) if metric.ndim == 1 else metric)
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         return safe_sparse_dot(self._mapped(X), Z.T, dense_output=True)
 
-    def diagonal(self, X: Matrix) -> Array:
+    def diagonal(self, X: Block) -> Array:
         return (X * self._mapped(X)).sum(axis=1)
 
 
@@ -79,9 +81,11 @@ class Polynomial(_OnVectors):
 
     _open = "offset"
 
-    def __init__(self, degree: int = 2, offset: Any = 1.0, metric: Any = None) -> None:
+    def __init__(
+        self, degree: int = 2, offset: float | Auto = 1.0, metric: ArrayLike | None = None
+    ) -> None:
         self.degree = degree
-        self.offset = offset
+        self.offset: Any = offset  # a number, once planned
         self.metric = metric
 
     @property
@@ -95,10 +99,10 @@ class Polynomial(_OnVectors):
     def _rule(self, X: Matrix, weights: Array) -> float:
         return np.average(Linear(self.metric).diagonal(X), weights=weights) or 1.0
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         return (Linear(self.metric).gram(X, Z) + self.offset) ** self.degree
 
-    def diagonal(self, X: Matrix) -> Array:
+    def diagonal(self, X: Block) -> Array:
         return (Linear(self.metric).diagonal(X) + self.offset) ** self.degree
 
 
@@ -112,7 +116,9 @@ class RBF(_OnVectors):
 
     _open = "gamma"
 
-    def __init__(self, gamma: Any = AUTO) -> None:
+    def __init__(
+        self, gamma: float | Sequence[float] | Array | Literal["auto", "per_feature"] = AUTO
+    ) -> None:
         self.gamma = gamma
 
     def _validate(self) -> None:
@@ -141,7 +147,7 @@ class RBF(_OnVectors):
             return recentred(X, origin) @ sparse.diags_array(root)
         return (X - origin) * root
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         return self._from(Z, np.float64)(X)
 
     def _prepared(self, Z: Matrix, single: bool) -> Callable[[Matrix], Array]:
@@ -173,7 +179,7 @@ class RBF(_OnVectors):
 
         return gram
 
-    def diagonal(self, X: Matrix) -> Array:
+    def diagonal(self, X: Block) -> Array:
         return np.ones(X.shape[0])
 
     def _gradient(self, plan: Plan, offsets: Array, X: Matrix, gram: Array, slope: Array) -> Array:
@@ -201,8 +207,8 @@ class ChiSquared(_OnVectors):
 
     _open = "gamma"
 
-    def __init__(self, gamma: Any = AUTO) -> None:
-        self.gamma = gamma
+    def __init__(self, gamma: float | Auto = AUTO) -> None:
+        self.gamma: Any = gamma  # a number, once planned
 
     def _validate(self) -> None:
         if not same(self.gamma, AUTO):
@@ -222,10 +228,10 @@ class ChiSquared(_OnVectors):
         distances = self._distances(X, Moments.of(X, weights).mean[None])[:, 0]
         return 1 / (2 * np.average(distances, weights=weights) or 1.0)
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         return np.exp(-self.gamma * self._distances(X, Z))
 
-    def diagonal(self, X: Matrix) -> Array:
+    def diagonal(self, X: Block) -> Array:
         return np.ones(X.shape[0])
 
 
@@ -235,8 +241,8 @@ class Sigmoid(_OnVectors):
     _open = "gamma"
     _known_valid = False
 
-    def __init__(self, gamma: Any = AUTO, offset: float = 0.0) -> None:
-        self.gamma = gamma
+    def __init__(self, gamma: float | Auto = AUTO, offset: float = 0.0) -> None:
+        self.gamma: Any = gamma  # a number, once planned
         self.offset = offset
 
     def _validate(self) -> None:
@@ -246,29 +252,8 @@ class Sigmoid(_OnVectors):
     def _rule(self, X: Matrix, weights: Array) -> float:
         return 1 / (np.average(Linear().diagonal(X), weights=weights) or 1.0)
 
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
+    def gram(self, X: Block, Z: Block) -> Array:
         return np.tanh(self.gamma * Linear().gram(X, Z) + self.offset)
 
-    def diagonal(self, X: Matrix) -> Array:
+    def diagonal(self, X: Block) -> Array:
         return np.tanh(self.gamma * Linear().diagonal(X) + self.offset)
-
-
-class Constant(Kernel):
-    """The same ``value`` for every pair. The rule for "auto" is 1."""
-
-    _known_valid = True
-
-    def __init__(self, value: Any = 1.0) -> None:
-        self.value = value
-
-    def _validate(self) -> None:
-        if not same(self.value, AUTO):
-            check_number("Constant's value, unless it is 'auto',", self.value, at_least=0)
-
-    def _plan(self, X: Matrix, weights: Array) -> Plan:
-        if self.value != AUTO:
-            return super()._plan(X, weights)
-        return Plan([3.0], lambda offsets: Constant(float(np.exp(offsets[0]))))
-
-    def gram(self, X: Matrix, Z: Matrix) -> Array:
-        return np.full((X.shape[0], Z.shape[0]), float(self.value))

@@ -1,21 +1,26 @@
 """Classifiers of two columns, drawn in their plane."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from bayesclf._base import Array, check_number
-from bayesclf._data.blocks import as_dense
-from bayesclf._data.labels import read_labels
-from bayesclf._data.table import Table, codes_of, read_table
-from bayesclf._estimators.perceptron import Perceptron
+from bayesclf._structured.perceptron import Perceptron
+from bayesclf._tables.blocks import as_dense
+from bayesclf._tables.labels import read_labels
+from bayesclf._tables.table import Table, codes_of, read_table
+from bayesclf._types import TableLike, Target
 from bayesclf.errors import _listing
 from bayesclf.plots._canvas import axes, colour, legend, line, literal, points
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _Entries = list[tuple[Any, Any]]
 
@@ -79,8 +84,14 @@ class _Plane:
 
 
 def decision_boundary(
-    model: Any, X: Any, y: Any, *, prob: float = 0.95, resolution: int = 150, ax: Any = None
-) -> Any:
+    model: BaseEstimator,
+    X: TableLike,
+    y: Target,
+    *,
+    prob: float = 0.95,
+    resolution: int = 150,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """The regions of a classifier fitted to two numeric columns, under the rows ``X`` and ``y``.
 
     Colour fades where the predicted class is less probable. Under a posterior, hatching marks
@@ -190,7 +201,14 @@ def _contour(ax: Any, grid: Any, values: Array, level: float, dashes: str, gid: 
         ax.contour(*grid, values.reshape(grid[0].shape), [level], **look).set_gid(gid)
 
 
-def perceptron_steps(model: Any, X: Any, y: Any, *, steps: Any = None, ax: Any = None) -> Any:
+def perceptron_steps(
+    model: Perceptron,
+    X: TableLike,
+    y: Target,
+    *,
+    steps: int | Sequence[int] | Array | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """A two-class perceptron's boundary after some of its steps, and the rows that caused them.
 
     Parameters

@@ -1,20 +1,31 @@
 """How a fit comes about: what is minimised, how fast, and how hard it is regularised."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import model_selection
+from sklearn.base import BaseEstimator
 
 from bayesclf._base import check_option, generator
-from bayesclf._data.labels import read_labels
-from bayesclf.losses import Loss, _resolve
+from bayesclf._tables.labels import count_rows, read_labels
+from bayesclf._types import Folds, Keyed, RandomState, TableLike, Target
+from bayesclf._workflow.estimator import Fitted
+from bayesclf.losses import Loss, LossArgument, _resolve
 from bayesclf.plots._canvas import GUIDE, axes, by_name, legend, line, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _USUAL = ("zero_one", "hinge", "logistic", "squared_hinge", "exponential", "sigmoid")
 
 
-def losses(losses: Any = None, *, ax: Any = None) -> Any:
+def losses(
+    losses: LossArgument | Sequence[LossArgument] | Mapping[str, LossArgument] | None = None,
+    *,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Losses against the margin y·f, from -3 to 3. One that is not symmetric is drawn for y = +1.
 
     ``losses`` holds names or objects of ``bayesclf.losses``, or is a dict of them by label.
@@ -35,7 +46,7 @@ def losses(losses: Any = None, *, ax: Any = None) -> Any:
     return ax
 
 
-def convergence(models: Any, *, ax: Any = None) -> Any:
+def convergence(models: Fitted | Keyed[object, Fitted], *, ax: "Axes | None" = None) -> "Axes":
     """Each fit's objective above the lowest that any reached, by iteration, on a log scale.
 
     ``models`` is a fitted model, or a dict of them by name. They should share their data, loss and
@@ -66,19 +77,19 @@ def convergence(models: Any, *, ax: Any = None) -> Any:
 
 
 def validation_curve(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator,
+    X: TableLike,
+    y: Target,
     *,
     param_name: str,
-    param_range: Any,
-    measure: str = "log_loss",
-    cv: Any = 5,
-    groups: Any = None,
+    param_range: ArrayLike,
+    measure: Literal["log_loss", "accuracy"] = "log_loss",
+    cv: int | Folds = 5,
+    groups: Target | None = None,
     n_jobs: int | None = None,
-    random_state: Any = 0,
-    ax: Any = None,
-) -> Any:
+    random_state: RandomState = 0,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Training and held-out scores against one parameter: their mean and range over the folds.
 
     Both are poor where the model underfits, and they part where it overfits.
@@ -105,7 +116,7 @@ def validation_curve(
     numeric = values.ndim == 1 and values.dtype.kind in "iuf" and np.isfinite(values).all()
     if not numeric or len(values) < 2:
         raise ValueError(f"param_range must be two or more finite numbers; got {param_range!r}.")
-    values, y = np.sort(values), read_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
+    values, y = np.sort(values), read_labels(y, count_rows(X))
     if isinstance(cv, int | np.integer):
         drawn = int(generator(random_state).integers(2**31))
         seed = random_state if isinstance(random_state, int | np.integer) else drawn

@@ -1,7 +1,8 @@
 """What a fit says about its parameters."""
 
 import warnings
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,14 +10,19 @@ from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
 from bayesclf._base import check_number
-from bayesclf._estimators.coin import BetaBinomial
+from bayesclf._coin.estimator import BetaBinomial
+from bayesclf._types import Keyed
+from bayesclf._workflow.estimator import Estimator
 from bayesclf.errors import _listing
 from bayesclf.plots._canvas import GUIDE, axes, by_name, legend, line, literal, points
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_ROWS = 100
 
 
-def coin(model: Any, *, ax: Any = None) -> Any:
+def coin(model: BetaBinomial, *, ax: "Axes | None" = None) -> "Axes":
     """A fitted ``BetaBinomial``'s prior, likelihood and exact posterior, and three estimates of p.
 
     The likelihood is scaled to unit area. An estimate that is not unique is left out.
@@ -63,7 +69,13 @@ def _mode(a: float, b: float) -> float | None:
     return None if a == b or max(a, b) < 1 else float(a > b)
 
 
-def coefficients(models: Any, *, names: Any = None, prob: float = 0.95, ax: Any = None) -> Any:
+def coefficients(
+    models: Estimator | Keyed[object, Estimator],
+    *,
+    names: str | Iterable[str] | None = None,
+    prob: float = 0.95,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Estimates and ``prob`` intervals from ``summary()``, side by side, in the user's units.
 
     Parameters

@@ -1,17 +1,23 @@
 """Pictures of a study's held-out predictions. All but the learning curve are at full size."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
 
-from bayesclf._analysis.reliability import reliability
 from bayesclf._base import Array, check_number, check_option
-from bayesclf._data.table import codes_of
+from bayesclf._tables.table import codes_of
+from bayesclf._types import Label
+from bayesclf._workflow.reliability import reliability
 from bayesclf.errors import _listing
 from bayesclf.plots._canvas import GUIDE, axes, legend, line, literal
 from bayesclf.plots._parameters import intervals
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Measure = Literal["log_loss", "brier", "accuracy", "auc", "calibration_error", "fit_seconds"]
 _MEASURES = {
     "log_loss": "held-out log-loss",
     "brier": "held-out Brier score",
@@ -20,6 +26,22 @@ _MEASURES = {
     "calibration_error": "held-out calibration error",
     "fit_seconds": "seconds to fit",
 }
+
+
+class StudyLike(Protocol):
+    """What the pictures read of a ``Study``, which is in a higher layer."""
+
+    @property
+    def table(self) -> pd.DataFrame: ...
+
+    @property
+    def scores(self) -> pd.DataFrame: ...
+
+    @property
+    def predictions(self) -> pd.DataFrame: ...
+
+    @property
+    def classes(self) -> Array: ...
 
 
 def differences(table: pd.DataFrame, ax: Any) -> Any:
@@ -40,8 +62,13 @@ def differences(table: pd.DataFrame, ax: Any) -> Any:
 
 
 def calibration(
-    study: Any, *, candidates: Any = None, bins: int = 10, positive: Any = None, ax: Any = None
-) -> Any:
+    study: StudyLike,
+    *,
+    candidates: str | Iterable[str] | None = None,
+    bins: int = 10,
+    positive: Label | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """How often a class occurred against its stated probability, in ``bins`` of equal width.
 
     With two classes that class is ``positive``, by default the second. With more it is each row's
@@ -70,7 +97,9 @@ def calibration(
     return ax
 
 
-def abstention(study: Any, *, candidates: Any = None, ax: Any = None) -> Any:
+def abstention(
+    study: StudyLike, *, candidates: str | Iterable[str] | None = None, ax: "Axes | None" = None
+) -> "Axes":
     """The error rate among the rows decided, against the share of least certain rows left out.
 
     Rows of equal certainty leave together. ``candidates`` picks some by name.
@@ -92,8 +121,12 @@ def abstention(study: Any, *, candidates: Any = None, ax: Any = None) -> Any:
 
 
 def learning_curve(
-    study: Any, *, candidates: Any = None, measure: str = "log_loss", ax: Any = None
-) -> Any:
+    study: StudyLike,
+    *,
+    candidates: str | Iterable[str] | None = None,
+    measure: Measure = "log_loss",
+    ax: "Axes | None" = None,
+) -> "Axes":
     """A column of ``study.scores`` against the training size: its mean and range over the folds.
 
     The study needs ``train_sizes``. A size at which a fold failed is left out. ``candidates``

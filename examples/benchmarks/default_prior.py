@@ -46,7 +46,7 @@ def losses(X: Any, y: Any, train: Any, test: Any) -> dict[str, float]:
     return {
         "ours": log_loss(y[test], ours.predict_proba(X[test]), labels=ours.classes_),
         "peer": log_loss(y[test], tuned.predict_proba(X[test]), labels=ours.classes_),
-        "cooled": ours.inference_.temperature < 1,
+        "sharpness": ours.inference_.sharpness,
     }
 
 

@@ -97,5 +97,6 @@ def test_odds_ratios_of_birthwt():
         for name in ("ml", "auto")
     )
     assert by_ml.estimate["ht"] == pytest.approx(6.4, abs=0.05)
-    assert 1 < default.estimate["ht"] < by_ml.estimate["ht"]
-    assert "scale was learned" in repr(default)
+    assert default.lower["ht"] > 1
+    assert 3.5 < default.estimate["ht"] < by_ml.estimate["ht"]
+    assert "scales were learned" in repr(default)

@@ -3,8 +3,8 @@ import pytest
 from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from bayesclf._data.blocks import row_blocks, threaded
-from bayesclf._data.moments import Moments
+from bayesclf._tables.blocks import row_blocks, threaded
+from bayesclf._tables.moments import Moments
 
 
 @pytest.mark.parametrize("kind", ["dense", "sparse", "without ends"])

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 import bayesclf as bc
-from bayesclf._data.moments import Moments
+from bayesclf._tables.moments import Moments
 from bayesclf.errors import DataWarning
 from bayesclf.priors import Normal
 from tests.cases import TAB, simulated

@@ -11,8 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import bayesclf as bc
-from bayesclf._fitting.kernel_learning import LabelEvidence, target_evidence
-from bayesclf._solvers import smo
+from bayesclf._linear.kernel.learning import LabelEvidence, target_evidence
+from bayesclf._linear.likelihoods.binary import Binary
+from bayesclf._numerics import smo
 from bayesclf.errors import InferenceWarning, UnsupportedError
 from bayesclf.inference import MAP, Laplace
 from bayesclf.kernels import RBF, Linear, Pairwise, Polynomial, Precomputed, Sigmoid, Sum
@@ -56,7 +57,7 @@ def test_the_evidences_maximum():
 @pytest.mark.parametrize(
     "evidence",
     [
-        LabelEvidence(bc.losses.Probit(), 2.0 * STEP[1] - 1, 1 + x[:, 0]),
+        LabelEvidence(Binary(bc.losses.Probit()), 1 * STEP[1], 1 + x[:, 0]),
         target_evidence(x[:, 0] ** 2, 1 + x[:, 0], True),
     ],
 )
@@ -245,11 +246,12 @@ def test_compare_supplies_a_precomputed_diagonal():
 @pytest.mark.parametrize(("C", "loss"), [(1.0, "hinge"), (40.0, "hinge"), (1.0, "squared_hinge")])
 @pytest.mark.parametrize("outlier", [0, 99, 99_999])
 def test_single_precision_is_used_only_where_the_gap_stays_true(outlier, C, loss, monkeypatch):
-    monkeypatch.setattr("bayesclf.inference._gram._MOST_RECOMPUTED", 1000)
+    monkeypatch.setattr("bayesclf._linear.svm.dual._MOST_RECOMPUTED", 1000)
     X, y = simulated(1500, 10)
     X[701:704, 2] += outlier  # as a code for a missing value would
     model = bc.SVM(C, loss=loss, kernel=RBF(0.1)).fit(X, y)
-    assert model._training.problem().gram.suits_single() == (outlier == 0)
+    gram = model._training.problem().kinked_mode.args[0]
+    assert gram.suits_single() == (outlier == 0)
     beta, vectors = model.dual_coef_[0], X[model.support_]
     scores = np.exp(-0.1 * cdist(X, vectors, "sqeuclidean")) @ beta
     penalty, power = beta @ scores[model.support_] / 2, 1 + (loss != "hinge")

@@ -11,8 +11,7 @@ from sklearn import linear_model
 from sklearn.datasets import load_iris
 
 import bayesclf as bc
-from bayesclf._models.linear import model as linear_module
-from bayesclf._problems.response import Binary
+from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf.errors import InferenceWarning, SeparationWarning
 from bayesclf.inference import MCMC, ML
 from bayesclf.losses import Cloglog, Logistic, Probit
@@ -141,7 +140,8 @@ def test_row_space_gives_the_column_space_answer(inference, intercept_prior, cla
 
     table, proba, draws = results()
     assert model._model.basis.lift is not None
-    monkeypatch.setattr(linear_module, "is_wide", lambda *args: False)
+    for module in ("coordinates", "factors.plan"):
+        monkeypatch.setattr(f"bayesclf._linear.{module}.is_wide", lambda *args: False)
     direct = results()
     np.testing.assert_allclose(table, direct[0], atol=1e-6)
     np.testing.assert_allclose(proba, direct[1], atol=1e-6)
@@ -225,5 +225,5 @@ def test_a_hessian_summed_in_small_blocks_gives_the_same_fit(monkeypatch):
     X, y = simulated(300, 3, classes=5)
     model = bc.LogisticRegression(Normal(1.0), inference="map")
     whole = model.fit(X, y).summary()
-    monkeypatch.setattr("bayesclf._problems.linear._MOST_BLOCK_CELLS", 500)
+    monkeypatch.setattr("bayesclf._linear.problem.rows._MOST_BLOCK_CELLS", 500)
     np.testing.assert_allclose(model.fit(X, y).summary(), whole, rtol=1e-9)

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
 
 import bayesclf as bc
-from bayesclf._models.linear.predictor import LinearPredictor
+from bayesclf._linear.predictor import LinearPredictor
 from bayesclf.errors import InferenceWarning, UnsupportedError
 from bayesclf.losses import MarginLoss
 from bayesclf.priors import DoubleExponential, Horseshoe, Normal

@@ -6,7 +6,6 @@ import pytest
 from scipy import special, stats
 
 import bayesclf as bc
-from bayesclf._fitting.scale import log_hyperprior
 from bayesclf.errors import InferenceWarning, SeparationWarning, UnsupportedError
 from bayesclf.inference import MCMC, VI, Laplace
 from bayesclf.priors import Flat, Normal, StudentT
@@ -71,7 +70,8 @@ def test_a_learned_scale_and_a_flat_intercept_are_integrated_over(inference, bia
     z = (X[:, 0] - X.mean()) / X.std()
     u = np.linspace(-5, 7, 241)
     slopes, intercepts = np.linspace(-8, 8, 1601), np.linspace(-4, 4, 81)
-    density = np.exp([log_hyperprior(v) for v in u]) @ stats.norm.pdf(slopes, 0, np.exp(u)[:, None])
+    of_log_scale = stats.invgamma.pdf(np.exp(2 * u), 2, scale=2 * 1.5**2) * 2 * np.exp(2 * u)
+    density = of_log_scale @ stats.t.pdf(slopes, 3, 0, np.exp(u)[:, None] / np.sqrt(3))
 
     def log_joint(b, w):
         fits = special.log_expit((2 * y - 1) * (b[:, None] + np.outer(w, z))).sum(axis=1)

@@ -13,8 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import bayesclf as bc
-from bayesclf._problems.compiled import Compiled
-from bayesclf._problems.whitened import WhitenedLogistic, whitened
+from bayesclf._core.compiled import Compiled
+from bayesclf._linear.problem.whitened import WhitenedLogistic, whitened
 from bayesclf.errors import InferenceWarning, UnsupportedError
 from bayesclf.inference import MAP, MCMC, ML, VI, Laplace
 from bayesclf.priors import Flat, Normal
@@ -51,9 +51,9 @@ def test_fast_path_has_the_programs_log_density(classes, intercept_prior):
     problem = model._training.problem()
     generic = Compiled(problem.program(), True, True, problem.log_normaliser)
     point = np.random.default_rng(0).normal(size=generic.size)
-    for fast, slow in zip(problem.linear.energy(point), generic.energy(point), strict=True):
+    for fast, slow in zip(problem.density.energy(point), generic.energy(point), strict=True):
         np.testing.assert_allclose(fast, slow, rtol=1e-10)
-    np.testing.assert_allclose(problem.linear.hessian(point), generic.hessian(point), atol=1e-8)
+    np.testing.assert_allclose(problem.density.hessian(point), generic.hessian(point), atol=1e-8)
 
 
 def test_numpyro_model_is_the_stated_model_in_the_users_units():
@@ -97,7 +97,7 @@ def test_an_improper_posterior_is_an_error_with_its_cause(inference, data, cause
 def test_the_samplers_fused_density_is_the_problems(weights):
     model = bc.LogisticRegression(Normal(0.7), intercept_prior=Normal(2.0), inference="map")
     X, y = simulated(2500)
-    linear, rng = model.fit(X + 1, y, weights)._training.problem().linear, np.random.default_rng(0)
+    linear, rng = model.fit(X + 1, y, weights)._training.problem().density, np.random.default_rng(0)
     center, root, us = rng.normal(size=4), rng.normal(size=(4, 4)), rng.normal(size=(3, 4))
     remainder, xs = whitened(linear, center, root), center + us @ root.T
     energy, force = linear.values(xs) - np.sum(us**2, axis=1) / 2, linear.gradients(xs) @ root - us

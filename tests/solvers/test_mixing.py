@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy import signal
 
-from bayesclf._solvers.mixing import r_hat_and_ess
+from bayesclf._numerics.mixing import r_hat_and_ess
 
 
 @pytest.mark.parametrize("shape", [(4, 1000), (2, 60), (7, 250), (4, 101)])

@@ -1,4 +1,3 @@
-import pickle
 import zipfile
 from functools import partial
 
@@ -8,7 +7,7 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
 import bayesclf as bc
-from bayesclf._store.format1 import PARTS
+from bayesclf._store.format2 import PARTS
 from bayesclf.errors import DataWarning
 from tests.store.zoo import ZOO, X, answers, fitted, letters, marked, program, y2
 
@@ -86,7 +85,7 @@ def rewritten(path, name, change):
         (lambda p: p.write_text("a,b\n1,2\n"), "not a bayesclf model"),
         (
             lambda p: rewritten(
-                p, "model.json", lambda d: d.replace(b'"version": 1', b'"version": 99')
+                p, "model.json", lambda d: d.replace(b'"version": 2', b'"version": 99')
             ),
             "newer",
         ),
@@ -134,10 +133,3 @@ def test_two_functions_of_one_name_stay_two(tmp_path):
     bc.save(model, tmp_path / "m")
     loaded = bc.load(tmp_path / "m", wide, narrow)
     np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))
-
-
-def test_a_pickle_finds_classes_that_have_moved():
-    model = fitted("svm")
-    older = pickle.dumps(model, protocol=0).replace(b"_problems.joint", b"_problems.response")
-    assert older != pickle.dumps(model, protocol=0)
-    np.testing.assert_equal(answers("svm", pickle.loads(older)), answers("svm", model))

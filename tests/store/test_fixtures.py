@@ -14,7 +14,7 @@ import pytest
 
 import bayesclf as bc
 from bayesclf._cli import main
-from bayesclf._store.format1 import RECORDS
+from bayesclf._store import format1, format2
 from tests.store.offers import assert_same, offers, program_densities
 from tests.store.zoo import COMPILED, ZOO
 
@@ -86,9 +86,13 @@ def test_a_file_of_the_command_reads_new_rows_as_it_did(folder, capsys):
     pd.testing.assert_frame_equal(found, pd.read_csv(folder / "predicted.csv"), rtol=1e-6)
 
 
-def test_the_fixtures_hold_every_kind_of_record():
-    texts = [zipfile.ZipFile(path).read("model.json").decode() for path in FIXTURES]
-    assert [k for k in RECORDS if not any(f'"kind": "{k}"' in text for text in texts)] == []
+@pytest.mark.parametrize(
+    ("name", "kinds"), [("format1", format1.RECORDS), ("format2", format2.RECORDS)]
+)
+def test_the_fixtures_hold_every_kind_of_record(name, kinds):
+    paths = [path for path in FIXTURES if path.parent.name == name]
+    texts = [zipfile.ZipFile(path).read("model.json").decode() for path in paths]
+    assert [k for k in kinds if not any(f'"kind": "{k}"' in text for text in texts)] == []
 
 
 @pytest.mark.medium

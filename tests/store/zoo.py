@@ -38,6 +38,7 @@ TABLE = pd.DataFrame(
         "v": i % 5,
     }
 )
+LEVELS = sparse.eye_array(420, format="csr")[np.arange(430) % 420]
 WORDS = ["abcde"[j % 5 :] + "xy"[j % 2] for j in i]
 y2 = np.where(X[:, 0] + np.sin(5 * i) > 0, "yes", "no")
 y3 = (i + (X[:, 0] > 0)) % 3
@@ -120,6 +121,10 @@ ZOO = {
     ),
     "regression_kernel": (bc.LinearRegression(kernel=k.RBF()), X, TARGET),
     "naive_bayes_vi": (bc.NaiveBayes(inference=VI("diagonal", max_iter=5)), X[:, :1] > 0, y2),
+    "levels": (bc.LogisticRegression(Normal(1.0)), LEVELS, np.resize(y2, 430)),
+    "two_levels": (bc.LogisticRegression(), TABLE[["ill", "n"]].astype({"ill": str}), y2),
+    "no_intercept": (bc.LogisticRegression(fit_intercept=False), TABLE[["town", "n"]], y2),
+    "sharpened": (bc.LogisticRegression("weak", inference=Laplace(True, sharpness=1.5)), X, y2),
     "program_map": (bc.NumPyroClassifier(program, inference="map"), X, y2, program),
 }
 # Their fits need JAX, and so take seconds.

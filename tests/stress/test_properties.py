@@ -198,7 +198,7 @@ def test_inputs_are_neither_changed_nor_kept(name, container):
 @pytest.mark.parametrize("name", [name for name, s in SUBJECTS.items() if s.ignores_container])
 @pytest.mark.parametrize("seed", range(2))
 def test_sparse_rows_with_a_timestamp_give_the_dense_answer_and_intervals(name, seed, monkeypatch):
-    monkeypatch.setattr("bayesclf._data.design._SMALL", 0)
+    monkeypatch.setattr("bayesclf._tables.design._SMALL", 0)
     rng, subject = np.random.default_rng(seed), SUBJECTS[name]
     X = rng.normal(size=(400, 12)) * (rng.random((400, 12)) < 0.15)
     X[:, 0] = rng.normal(size=400)

@@ -1,1 +1,0 @@
-"""Free functions of a predictor."""

@@ -1,0 +1,1 @@
+"""What models and engines exchange: problems, posteriors, predictors and results."""

@@ -1,0 +1,196 @@
+"""An energy over a flat vector, and the operations that engines ask of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesclf._base import Array, Sites
+from bayesclf._core.factor import MOST_DENSE, Factor, factorise
+from bayesclf._core.gaussian import Blocks, Full, Gaussian
+from bayesclf._core.results import Dual
+from bayesclf._numerics.hmc import Chains
+from bayesclf._numerics.minimize import Minimum, lbfgs
+from bayesclf._numerics.newton import newton
+from bayesclf._numerics.variational import maximise_elbo, shift_mean
+from bayesclf.errors import UnsupportedError
+
+# (chains, warmup, draws), the target acceptance rate, a generator, and a callback for progress.
+Sampler = Callable[
+    [tuple[int, int, int], float, np.random.Generator, Callable[[int], object]], Chains
+]
+
+
+@dataclass(frozen=True)
+class Defects:
+    """A sentence for each way in which the likelihood has no single maximum."""
+
+    separation: str | None = None
+    dependence: str | None = None
+
+    @property
+    def messages(self) -> list[str]:
+        return [message for message in (self.separation, self.dependence) if message]
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A mode, its sites, and what its dual says where there is one."""
+
+    minimum: Minimum
+    estimate: Sites
+    dual: Dual | None = None
+    gap: float | None = None
+
+
+class Density(ABC):
+    """A subclass gives the energy. The other methods suit any energy, and may be overridden."""
+
+    linear_sites = False  # if so, a Gaussian over the vector describes them fully
+    most_full = 500  # parameters up to which ``variational`` fits a full covariance
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @property
+    def unit(self) -> float:
+        """The root of a typical curvature."""
+        return 1.0
+
+    @abstractmethod
+    def start(self, rng: np.random.Generator) -> Array: ...
+
+    @abstractmethod
+    def energy(self, x: Array) -> tuple[float, Array]:
+        """The value and the gradient."""
+
+    @abstractmethod
+    def energies(self, xs: Array) -> tuple[Array, Array]:
+        """The same for each row of ``xs``."""
+
+    @abstractmethod
+    def values(self, xs: Array) -> Array:
+        """The energy of each row of ``xs``."""
+
+    @abstractmethod
+    def hessian(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def sites(self, xs: Array) -> Sites:
+        """The program's sites at each row of ``xs``."""
+
+    @abstractmethod
+    def describe(self, coordinates: Array) -> list[str]:
+        """Names for the coordinates in a mask, to use in messages."""
+
+    # Modes
+
+    def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
+        # L-BFGS copes with a non-convex start, and Newton with whatever scales the program has.
+        rough = lbfgs(self.energy, self.start(rng), tol, max_iter, self.unit)
+        left = min(max_iter - rough.n_iter, 100)
+        if self.size > 500 or not np.isfinite(rough.value):
+            return rough
+        if left <= 0:
+            return replace(rough, solver="lbfgs+newton")
+        fine = newton(self.energy, self.factor_at, rough.x, tol, left, self.unit)
+        history = np.concatenate([rough.history, fine.history[1:]])
+        return replace(fine, history=history, solver="lbfgs+newton", factor=None)
+
+    def solution(self, found: Minimum, with_prior: bool) -> Solution:
+        return Solution(found, self.sites_at(found.x))
+
+    def sites_at(self, x: Array) -> Sites:
+        return {name: values[0] for name, values in self.sites(x[None]).items()}
+
+    def defects(self, mode: Array | None = None) -> Defects:
+        """Those that the model's structure shows. ``mode``, if converged, saves a fit."""
+        return Defects()
+
+    def still_moving(self, x: Array, factor: Factor) -> list[str]:
+        """The sites that one more Newton step would move: those whose optimum is at infinity.
+
+        Judged on the sites, so that a mode on the edge of a bounded support counts as found.
+        """
+        pairs = self.sites(np.stack([x, x - factor.solve(self.energy(x)[1])]))
+        return [
+            name
+            for name, (here, there) in pairs.items()
+            if not np.all(np.abs(there - here) <= 1e-3 * (1 + np.abs(here)))
+        ]
+
+    def require_small(self, method: str, remedy: str) -> None:
+        if self.size > MOST_DENSE:
+            raise UnsupportedError(
+                f"{method} takes up to {MOST_DENSE:,} parameters, and this model has "
+                f"{self.size:,}. {remedy}"
+            )
+
+    # Curvature
+
+    @property
+    def has_exact_factor(self) -> bool:
+        return self.size <= MOST_DENSE
+
+    def require_factor(self) -> None:
+        """Refuse, before any long work, a model that is too large for ``factor_at``."""
+        self.require_small("On the NumPyro path, Laplace", "Use VI('diagonal') or 'mcmc'.")
+
+    def factor_at(self, x: Array) -> Factor:
+        return factorise(self.hessian(x))
+
+    def factor(self, mode: Minimum) -> Factor:
+        """The optimiser's own, if it left one."""
+        return mode.factor if isinstance(mode.factor, Factor) else self.factor_at(mode.x)
+
+    # Gaussians
+
+    def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum | None:
+        """The minimum of the energy's mean under the factor's covariance, times ``temperature``.
+
+        None where that mean is ruled by the Gaussian's far tail.
+        """
+        root = factor.covariance.color(np.eye(self.size)).T
+        return shift_mean(self.energies, mode.x, np.sqrt(temperature) * root)
+
+    def is_far_too_wide(self, mode: Minimum, factor: Factor) -> bool:
+        """Whether Laplace's Gaussian is known to be."""
+        return False
+
+    def sharpened(
+        self, mean: Array, mode: Minimum, factor: Factor, by: float | None
+    ) -> tuple[Array, float]:
+        """The mean stretched away from the prior's, and by how much. None chooses that."""
+        raise NotImplementedError
+
+    @property
+    def integrable(self) -> bool:
+        """Whether ``variational`` works."""
+        return True
+
+    @property
+    def exact_elbo(self) -> bool:
+        """Whether ``variational`` needs no draws."""
+        return False
+
+    def variational(
+        self, full: bool, tol: float, max_iter: int, rng: np.random.Generator
+    ) -> tuple[Minimum, Gaussian]:
+        """A diagonal fit, which finds the scales, and then the full one from there."""
+        start, sd = self.start(rng), np.full(self.size, 0.1)
+        found, sd = maximise_elbo(
+            self.energies, start, sd, tol, min(max_iter, 100) if full else max_iter
+        )
+        if not np.isfinite(found.value):
+            raise ValueError("The ELBO is not finite. Check the model's scales and supports.")
+        if not full:
+            return found, Gaussian(found.x, Blocks.diagonal(sd))
+        fine, root = maximise_elbo(self.energies, found.x, np.diag(sd), tol, max_iter)
+        history = np.concatenate([found.history, fine.history])
+        return replace(fine, history=history), Gaussian(fine.x, Full(root))
+
+    def fast_sampler(self) -> Sampler | None:
+        """One that needs no compiling."""
+        return None

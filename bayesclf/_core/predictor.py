@@ -1,0 +1,126 @@
+"""What a fitted model is: plain arrays that describe parameters and predict."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesclf._base import Array, Matrix, Sites
+from bayesclf._core.posterior import Marginals, Posterior
+from bayesclf._tables.blocks import check_size, map_rows
+
+Sampler = Callable[[Matrix], Array]  # rows to log probabilities (draws, rows, classes)
+
+# Rows, their targets and a generator, to the log likelihood and simulated targets (draws, rows).
+Observer = Callable[[Matrix, Array, np.random.Generator], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Parameters as the user sees them. By default those are the posterior's own sites."""
+
+    posterior: Posterior
+
+    @property
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        """The names of each site's axes, where they have any."""
+        return {}
+
+    @property
+    def coords(self) -> dict[str, list[Any]]:
+        """Labels along those axes, beyond "feature" and "class"."""
+        return {}
+
+    def estimate(self) -> Sites:
+        return self.posterior.estimate
+
+    def sample(self, draws: int | None = None) -> Sites:
+        return self.posterior.sample(draws)
+
+    def observer(self, draws: int) -> Observer:
+        """Under the same draws as ``sample``."""
+        raise NotImplementedError
+
+    def marginals(self, prob: float) -> Marginals:
+        """Each parameter's sd, and the ends of its equal-tailed interval."""
+        return self.posterior.marginals(prob)
+
+
+@dataclass(frozen=True)
+class ClassPredictor(Predictor, ABC):
+    """Class probabilities. A subclass gives them draw by draw, and overrides what it knows better."""
+
+    @property
+    @abstractmethod
+    def n_classes(self) -> int: ...
+
+    @abstractmethod
+    def sampler(self, draws: int | None = None) -> Sampler:
+        """Log probabilities under the same draws as ``sample``."""
+
+    def observer(self, draws: int) -> Observer:
+        sampler = self.sampler(draws)
+
+        def observe(X: Matrix, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+            logs = sampler(X)
+            return logs[:, np.arange(len(y)), y], draw_labels(np.exp(logs), rng)
+
+        return observe
+
+    def marginal_sampler(self) -> Sampler:
+        """Draws that need only be right one row at a time, which can be cheaper and smoother."""
+        return self.sampler()
+
+    def over_draws(self, reduce: Callable[[Array], Array], X: Matrix) -> Array:
+        """``reduce`` log probabilities (draws, rows, classes) to (rows, ...), block by block."""
+        sampler, width = self.marginal_sampler(), self.posterior.count(None) * self.n_classes
+        return map_rows(lambda rows: reduce(sampler(rows)), X, width)
+
+    def log_proba(self, X: Matrix) -> Array:
+        return special.log_softmax(self.over_draws(log_mean_exp, X), axis=1)
+
+    def decision(self, X: Matrix) -> Array:
+        """Scores that rank the classes: the log odds of two, or the log probabilities of more."""
+        logs = self.log_proba(X)
+        return logs[:, 1] - logs[:, 0] if self.n_classes == 2 else logs
+
+    def proba_draws(self, X: Matrix, draws: int | None) -> Array:
+        count, sampler = self.posterior.count(draws), self.sampler(draws)
+        what = f"{count:,} draws for {X.shape[0]:,} rows"
+        check_size(count * X.shape[0] * self.n_classes, what, "Pass a smaller draws.", most=2e9)
+        return map_rows(lambda rows: np.exp(sampler(rows)), X, count * self.n_classes, axis=1)
+
+    def interval(self, X: Matrix, prob: float) -> tuple[Array, Array]:
+        def ends(logs: Array) -> Array:
+            tails = (1 - prob) / 2, (1 + prob) / 2
+            return np.moveaxis(np.quantile(np.exp(logs), tails, axis=0), 0, -1)
+
+        both = self.over_draws(ends, X)
+        return both[..., 0], both[..., 1]
+
+    def latent(self, X: Matrix) -> tuple[Array, Array]:
+        """The mean and sd of the log odds, or of the centred log probabilities of many classes."""
+
+        def moments(logs: Array) -> Array:
+            binary = self.n_classes == 2
+            scores = logs[..., 1] - logs[..., 0] if binary else logs - logs.mean(-1, keepdims=True)
+            return np.stack([scores.mean(axis=0), scores.std(axis=0)], axis=-1)
+
+        both = self.over_draws(moments, X)
+        return both[..., 0], both[..., 1]
+
+
+def log_mean_exp(logs: Array) -> Array:
+    """Over the first axis."""
+    top = np.maximum(logs.max(axis=0), -np.finfo(float).max)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(logs - top).mean(axis=0))
+
+
+def draw_labels(proba: Array, rng: np.random.Generator) -> Array:
+    """A class code for each distribution along the last axis."""
+    below = np.cumsum(proba[..., :-1], axis=-1)
+    return np.sum(below < rng.random((*proba.shape[:-1], 1)), axis=-1)

@@ -1,0 +1,36 @@
+"""What the sites of a NumPyro trace say about a model."""
+
+from typing import Any
+
+
+def unwrapped(law: Any) -> Any:
+    """A distribution without the wrappers that plates and masks add."""
+    import numpyro.distributions as dist
+
+    while isinstance(law, dist.ExpandedDistribution | dist.MaskedDistribution | dist.Independent):
+        law = law.base_dist
+    return law
+
+
+def improper_sites(trace: dict[str, Any]) -> list[str]:
+    import numpyro.distributions as dist
+
+    def is_flat(law: Any) -> bool:
+        if isinstance(law, dist.MaskedDistribution) and law._mask is False:
+            return True
+        return isinstance(law, dist.ImproperUniform) or (
+            unwrapped(law) is not law and is_flat(law.base_dist)
+        )
+
+    latent = {k: s for k, s in trace.items() if s["type"] == "sample" and not s["is_observed"]}
+    return [name for name, site in latent.items() if is_flat(site["fn"])]
+
+
+def class_count(law: Any) -> int:
+    import numpyro.distributions as dist
+
+    if isinstance(law, dist.BernoulliLogits | dist.BernoulliProbs):
+        return 2
+    if isinstance(law, dist.CategoricalLogits | dist.CategoricalProbs):
+        return law.probs.shape[-1]
+    raise ValueError(f"The site 'y' must be Bernoulli or Categorical, not {type(law).__name__}.")

@@ -1,1 +1,0 @@
-"""Whatever fits more than once."""

@@ -1,0 +1,369 @@
+"""A loss and a prior on a linear score. Logistic regression and the SVM are presets of it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import repeat
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from bayesclf import losses
+from bayesclf._base import Array, Matrix, check_option, generator
+from bayesclf._core.problem import Traits
+from bayesclf._linear.combined.calibration import calibrate
+from bayesclf._linear.combined.predictors import Calibrated, OneVsOne, OneVsRest, Reduction
+from bayesclf._linear.combined.reduction import REDUCTIONS, Fitter, fit_reduction
+from bayesclf._linear.data import InPartitions
+from bayesclf._linear.estimator import LinearEstimator
+from bayesclf._linear.fit import Columns, LinearFitter
+from bayesclf._linear.kernel.fit import MOST_JOINT_DUAL, KernelFitter
+from bayesclf._linear.likelihoods.joint import JOINT_FORMS
+from bayesclf._linear.model import traits_of
+from bayesclf._linear.partitioned import learn_encoder, require_sums
+from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec
+from bayesclf._linear.scores import site_dims
+from bayesclf._linear.svm.conditions import dual_attributes
+from bayesclf._tables.blocks import as_dense
+from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.partitions import is_dask
+from bayesclf._types import (
+    Categorical,
+    ClassWeight,
+    Missing,
+    MulticlassName,
+    RandomState,
+    Rank,
+    TableLike,
+    Target,
+    Weights,
+)
+from bayesclf._workflow.absent import absent_if
+from bayesclf._workflow.classifier import Classifier, Labelled
+from bayesclf._workflow.partitioned import Partitioned
+from bayesclf._workflow.simulation import simulate_prior
+from bayesclf._workflow.training import Training
+from bayesclf.errors import UnsupportedError, _listing
+from bayesclf.inference import MAP, Engine, InferenceArgument, Laplace
+from bayesclf.kernels._given import KernelArgument, as_kernel
+from bayesclf.losses import LossArgument
+from bayesclf.priors import Normal, Prior
+
+
+class LossClassifier(LinearEstimator, Classifier):
+    """Minimises, or integrates over, E = Σ_i weight_i loss(y_i, w·x_i + b) - log prior(w).
+
+    Where the loss is no likelihood, the Bayesian engines give the generalised posterior exp(-E).
+
+    Parameters
+    ----------
+    loss : a name or an object of ``bayesclf.losses``.
+    prior : "auto", "weak", an object of ``bayesclf.priors``, or a dict of them by column name with
+        "*" for the rest. "auto" learns a scale for each column under heavy tails; for a loss that
+        is no likelihood it is a standardised ``Normal(1)``. "weak" is
+        ``Normal(2.5, standardize=True)``. A list gives one prior to each binary model of
+        one-vs-rest.
+    probability : for a loss that gives no probabilities, fit a temperature by cross-validation.
+    inference : "auto", "ml", "map", "laplace", "vi", "mcmc", or an object of ``bayesclf.inference``.
+    kernel : an object of ``bayesclf.kernels`` or a function ``k(X, Z)``. The score then has prior
+        covariance s²·k, ``kernel_`` reports the kernel, and there is no ``coef_``.
+    rank : how many training rows span a kernel model. "auto" is exact up to about 3,000 rows and
+        for a binary SVM, and takes 500 to 1,000 beyond. None insists on all rows.
+    fit_intercept, intercept_prior : whether there is an intercept, and its prior (default flat).
+    multiclass : "joint" (the logistic and hinge losses), "ovr" (one against the rest), "ovo" (pairs
+        vote), "dag" (pairs eliminate), or "auto": "joint" where the loss has it, else "ovr".
+    class_weight : None, "balanced", or a dict by label. It multiplies the rows' weights.
+    categorical : names or positions of numeric columns to treat as categories.
+    missing : "error", or "impute" for the median and an indicator.
+    random_state : fixes every draw.
+    keep_data : keep the training rows, for ``to_arviz``, ``log_evidence`` and ``check``.
+
+    Attributes
+    ----------
+    coef_, intercept_ : in the user's units; the mode under ML and MAP, else the posterior mean.
+    coef_names_ : the name of each coefficient, such as ``race[black]``.
+    prior_, inference_ : the prior and the engine, with each "auto" resolved.
+    diagnostics_ : how the fit went.
+    support_, dual_coef_, margin_ : for a MAP under one zero-mean Normal prior, the rows with a
+        non-zero multiplier, those multipliers (``coef_ = dual_coef_ @ X[support_]``, on
+        standardised columns if the prior is), and 2 / |w|.
+
+    Examples
+    --------
+    >>> from bayesclf.priors import Normal
+    >>> model = LossClassifier("hinge", prior=Normal(1.0)).fit([[98], [99], [101], [102]], [0, 0, 1, 1])
+    >>> model.coef_.round(4), model.support_
+    (array([[1.]]), array([1, 2]))
+    """
+
+    def __init__(
+        self,
+        loss: LossArgument = "logistic",
+        *,
+        prior: PriorArgument | list[PriorArgument] = "auto",
+        probability: bool = False,
+        inference: InferenceArgument = "auto",
+        kernel: KernelArgument | None = None,
+        rank: Rank = "auto",
+        fit_intercept: bool = True,
+        intercept_prior: Prior | None = None,
+        multiclass: MulticlassName = "auto",
+        class_weight: ClassWeight = None,
+        categorical: Categorical = None,
+        missing: Missing = "error",
+        random_state: RandomState = None,
+        keep_data: bool = True,
+    ) -> None:
+        self.loss = loss
+        self.prior = prior
+        self.probability = probability
+        self.inference = inference
+        self.kernel = kernel
+        self.rank = rank
+        self.fit_intercept = fit_intercept
+        self.intercept_prior = intercept_prior
+        self.multiclass = multiclass
+        self.class_weight = class_weight
+        self.categorical = categorical
+        self.missing = missing
+        self.random_state = random_state
+        self.keep_data = keep_data
+
+    # What the arguments mean
+
+    def _loss(self) -> losses.Loss:
+        return losses._resolve(self.loss)
+
+    def _objective_unit(self) -> float:
+        return 1.0
+
+    def _spec(self, weak: float = WEAK, part: int = 0) -> PriorSpec:
+        spec = super()._spec(weak, part)
+        if spec.default is None and not self._loss().likelihood:
+            return replace(spec, default=Normal(1.0, standardize=self.kernel is None))
+        return spec
+
+    def _reduction(self) -> type[Reduction] | None:
+        """How more than two classes are handled; None for jointly."""
+        check_option("multiclass", self.multiclass, ["auto", "joint", *REDUCTIONS])
+        unnamed = self.multiclass == "auto" and type(self._loss()) not in JOINT_FORMS
+        return OneVsRest if unnamed else REDUCTIONS.get(self.multiclass)
+
+    def _reduction_for(self, data: Labelled, engine: Engine) -> type[Reduction] | None:
+        if len(data.classes) == 2:
+            return None
+        in_the_dual = self.kernel is not None and self._loss()._hinge and engine._is_point
+        large = len(data.y) * (len(data.classes) - 1) > MOST_JOINT_DUAL
+        return (
+            OneVsOne if self.multiclass == "auto" and in_the_dual and large else self._reduction()
+        )
+
+    def _traits(self) -> Traits:
+        traits = self._with_kernel(traits_of(self._loss(), self._spec()))
+        reduction = self._reduction()
+        if reduction is not None and not reduction.takes_posteriors:
+            return replace(
+                traits, no_posterior=f"multiclass={self.multiclass!r} takes point estimates"
+            )
+        return traits
+
+    def _no_likelihood(self) -> str | None:
+        try:
+            loss, reduction = self._loss(), self._reduction()
+        except ValueError:
+            return None  # ``fit`` reports a bad argument
+        if reduction is not None and not reduction.takes_posteriors:
+            return f"multiclass={self.multiclass!r} votes, and is no likelihood."
+        return None if loss.likelihood else f"{loss!r} is no likelihood."
+
+    def _no_probabilities(self) -> str | None:
+        fitted = vars(self).get("_predictor")
+        if fitted is not None and (
+            isinstance(fitted, Calibrated) or (fitted.is_likelihood and not self._no_likelihood())
+        ):
+            return None
+        reason = None if self.probability and fitted is None else self._no_likelihood()
+        return reason and f"{reason} Fit with probability=True."
+
+    def _no_conditions(self) -> str | None:
+        return None if self._loss()._most_dual else "only the hinge losses have a margin to keep."
+
+    # Fitting
+
+    def fit(self, X: TableLike, y: Target, sample_weight: Weights = None) -> Self:
+        """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
+        check_option("probability", self.probability, (True, False))
+        engine, rng = self._engine(), generator(self.random_state)
+        if is_dask(X):
+            return self._fit_partitions(
+                Partitioned.read(X, y, sample_weight, self.class_weight), engine, rng
+            )
+        data = Labelled.read(self._table(X), y, sample_weight, self.class_weight)
+        encoder, matrix, columns = self._columns(
+            data.table, data.weights, data.source, engine, self._spec()
+        )
+        reduction = self._reduction_for(data, engine)
+        first = self._fitter(columns, engine, rng).learned(matrix, data.y, data.weights)
+        fitters = self._for_each_part(
+            first, encoder, 1 if reduction is None else reduction.count(len(data.classes))
+        )
+        fitter: Fitter = first if reduction is None else partial(fit_reduction, reduction, fitters)
+        predictor, training = fitter(matrix, data.y, data.weights)
+        if self.probability and self._no_likelihood():
+            predictor = calibrate(predictor, fitter, matrix, data.y, data.weights, rng)
+
+        tasks = [] if reduction is None else reduction.tasks(len(data.classes))
+        fitted = data.attributes() | dual_attributes(training, tasks, data.source)
+        return self._keep(encoder, predictor, training, fitted, tasks)
+
+    def _fit_partitions(self, data: Partitioned, engine: Engine, rng: Generator) -> Self:
+        spec, n_classes = self._spec(), len(data.attributes["classes_"])
+        obstacles = {
+            "A kernel": self.kernel is not None,
+            "A multiclass reduction": n_classes > 2 and self._reduction() is not None,
+            "The median for missing='impute'": self.missing == "impute",
+        }
+        require_sums(self._loss(), spec, engine, obstacles)
+        encoder, columns = self._described(
+            learn_encoder(data, self.categorical, self.missing), engine, spec, data.is_sparse
+        )
+        fitter = self._fitter(columns, engine, rng)
+        parts = InPartitions(
+            data.parts.map(
+                lambda part: fitter.data(encoder.transform(part.table), part.y, part.weights)
+            )
+        )
+        predictor, training = fitter.finish(fitter.model(parts, n_classes), parts)
+        return self._keep(encoder, predictor, training, data.attributes, [], complete=False)
+
+    def _for_each_part(self, fitter: LinearFitter, encoder: object, count: int) -> Iterable[Fitter]:
+        """Each binary model of a reduction has its own prior, where those come as a list."""
+        if not isinstance(priors := self._prior(), list):
+            return repeat(fitter)
+        if len(priors) != count:
+            raise ValueError(
+                f"prior is a list of {len(priors)}, but this fit has {count} model(s). A list gives "
+                "one prior to each binary model of multiclass='ovr', as prior_ does."
+            )
+        specs = [self._spec(part=k) for k in range(count)]
+        if self.kernel is not None:
+            return [replace(fitter, columns=Columns(spec)) for spec in specs]
+        assert isinstance(encoder, Encoder)
+        found = [
+            self._described(encoder, fitter.engine, spec, fitter.columns.shared_unit)
+            for spec in specs
+        ]
+        if any(own.marks_unseen != encoder.marks_unseen for own, _ in found):
+            raise UnsupportedError("A list cannot mix learned and stated priors on one factor.")
+        return [replace(fitter, columns=columns) for _, columns in found]
+
+    def _keep(
+        self,
+        encoder: Any,
+        predictor: Any,
+        training: Training,
+        fitted: dict[str, Any],
+        tasks: list[Any],
+        complete: bool = True,
+    ) -> Self:
+        models: list[Any] = [part.model for part in training.parts or (training,)]
+        estimate, outputs = predictor.estimate(), len(tasks) or models[0].likelihood.basis.shape[1]
+        fitted = (
+            {"_conditions": None, "_tasks": tasks}
+            | fitted
+            | self._linear_attributes(
+                encoder,
+                models[0],
+                lambda: np.ascontiguousarray(estimate["coef"].T).reshape(outputs, -1),
+            )
+        )
+
+        fitted["_centred"] = models[0].likelihood.n_scores < len(fitted["classes_"])
+        if tasks and (models[0].learns_scale or isinstance(self._prior(), list)):
+            fitted["prior_"] = [model.reported_prior for model in models]
+        if any(part.engine != training.engine for part in training.parts):
+            fitted["inference_"] = Laplace(correct_mean=True, sharpness="auto")  # each has its own
+        fitted["intercept_"] = np.reshape(estimate.get("intercept", np.zeros(outputs)), outputs)
+        found = predictor.posterior.diagnostics
+        unit = self._objective_unit() if training.engine._is_point else 1
+        fitted["diagnostics_"] = replace(
+            found, objective=unit * found.objective, history=unit * found.history
+        )
+        return self._adopt(predictor, training, complete, **fitted)
+
+    def _fitter(self, columns: Columns, engine: Engine, rng: Generator) -> LinearFitter:
+        common = self._loss(), columns, engine, self.inference == "auto", rng
+        if self.kernel is None:
+            return LinearFitter(*common)
+        return KernelFitter(*common, as_kernel(self.kernel)._copy(), self.rank)
+
+    def _prior_predictive(self, X: Any, n_classes: int, draws: int, rng: Generator) -> Any:
+        if reason := self._no_likelihood():
+            raise UnsupportedError(f"There are no labels to simulate: {reason}")
+        table = self._table(X)
+        weights, rows = np.ones(table.shape[0]), np.arange(table.shape[0])
+        _, matrix, columns = self._columns(table, weights, rows, MAP(), self._spec())
+        fitter = self._fitter(columns, MAP(), rng)
+        if isinstance(fitter, KernelFitter):
+            fitter = replace(fitter, kernel=fitter.kernel._plan(matrix, weights).by_rule)
+        model, _ = fitter.bound(matrix, 0 * rows, weights, n_classes)
+        if improper := ["intercept"] * model.has_flat_intercept + list(model.improper):
+            raise UnsupportedError(
+                f"Nothing can be drawn from the improper prior on {_listing(improper)}. Give each "
+                "a proper one, such as intercept_prior=Normal(1.5, standardize=True)."
+            )
+        features = as_dense(model.terms.features(matrix))
+
+        def program() -> None:
+            from bayesclf._linear.scales.program import with_drawn_scales
+
+            with_drawn_scales(model).generative()(features)
+
+        return simulate_prior(program, draws, rng, site_dims(n_classes), {"feature": model.names})
+
+    # The fitted model
+
+    _tasks: list[tuple[int | None, int]]
+    _conditions: Any
+    _centred: bool
+
+    @absent_if("_no_conditions")
+    def kkt(self) -> pd.DataFrame:
+        """Each training row's multiplier ``alpha``, ``slack``, ``place`` and ``margin``.
+
+        The place is "beyond" the margin (α = 0), "on" it, or "violating" it (for the hinge, α = C).
+        """
+        self._fitted()
+        if self._conditions is None:
+            raise UnsupportedError(
+                "kkt needs a MAP fit on the fast path, under one zero-mean Normal prior. A saved "
+                "model has it only with keep_data=True."
+            )
+        return self._conditions.frame(self._coords().get("classifier"))
+
+    def _no_program(self) -> str | None:
+        return (
+            "it is made of several binary models."
+            if vars(self).get("_tasks")
+            else super()._no_program()
+        )
+
+    def _observations(self) -> tuple[Matrix, Array, Array] | None:
+        return super()._observations() if self._predictor.is_likelihood else None
+
+    def _coords(self) -> dict[str, Any]:
+        coords = super()._coords()
+        labels = coords["class"]
+        names = [f"{labels[b]} vs {'rest' if a is None else labels[a]}" for a, b in self._tasks]
+        return coords | ({"classifier": names} if names else {})
+
+    def _notes(self) -> list[str]:
+        notes, subject = [], "coefficients describe" if self.kernel is None else "score describes"
+        if len(self.classes_) == 2:
+            first, second = self.classes_.tolist()
+            notes.append(f"The {subject} class {second!r}, against {first!r}.")
+        elif not self._tasks and self._centred:
+            notes.append("Each coefficient compares a class with the average over all classes.")
+        return notes + super()._notes()

@@ -1,0 +1,1 @@
+"""Classifiers made of others: reductions to binary fits, and calibration."""

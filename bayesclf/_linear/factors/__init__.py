@@ -1,0 +1,1 @@
+"""Factorised Hessians, and the choice between them."""

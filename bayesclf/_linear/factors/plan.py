@@ -1,0 +1,130 @@
+"""The one place that chooses how a linear problem's Hessian is factorised, and how often."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bayesclf._base import Array
+from bayesclf._core.factor import MOST_DENSE, Factor, factorise
+from bayesclf._linear.factors.block_sparse import BlockSparse
+from bayesclf._linear.factors.by_column import by_column
+from bayesclf._linear.factors.row_span import InRowSpan, SpannedPrior
+from bayesclf._linear.problem.energy import Linear
+from bayesclf._numerics.minimize import Minimum, lbfgs
+from bayesclf._numerics.newton import in_one_pass, newton
+from bayesclf._tables.indicators import Indicators
+
+_QUICK = 400  # parameters up to which a dense Hessian is cheap, even from sparse rows
+_MOST_BORDER = 1e8  # cells in the dense part of a block-sparse covariance
+
+
+@dataclass(frozen=True)
+class Plan:
+    linear: Linear
+    structured: Callable[[Array], Factor] | None  # from the rows' curvature; None for a dense one
+    suits_newton: bool  # whether factors cost no more than the L-BFGS steps that they save
+    reuse: int  # for how many steps to keep a factor
+    exact: bool = True
+
+    @classmethod
+    def of(cls, linear: Linear, with_covariance: bool = True) -> "Plan":
+        (_, m), size = linear.shape, linear.size
+        reuse = steps_per_factor(
+            linear, (linear.width or linear.shape[0] - linear.has_intercept) * m
+        )
+        if not linear.is_local:  # a pass over partitions costs far more than the algebra in it
+            return cls(linear, None, True, reuse)
+        n, is_sparse = len(linear.rows.y), linear.rows.design.shift is not None
+        spanned = None if with_covariance else _spanned(linear)
+        indicators = _indicators(linear) if size > _QUICK else None
+        left = size if indicators is None else len(indicators.other_columns) * m
+        if indicators is not None and (spanned is None or left < n * m):
+            reuse = steps_per_factor(linear, left)
+            quick = _suits_newton(left, indicators.others.shift is not None, reuse)
+            return cls(linear, partial(BlockSparse, linear, indicators), quick, reuse)
+        if spanned is not None:
+            return cls(
+                linear, partial(InRowSpan, spanned), _suits_newton(n * m, is_sparse, reuse), reuse
+            )
+        if size <= MOST_DENSE:
+            return cls(linear, None, _suits_newton(size, is_sparse, reuse), reuse)
+        return cls(linear, partial(by_column, linear), False, reuse, exact=False)
+
+    def factor(self, curvature: Array) -> Factor:
+        """From each row's curvature, (rows, scores, scores)."""
+        if self.structured is None:
+            return factorise(self.linear.add_prior(self.linear.gram(curvature)))
+        return self.structured(curvature)
+
+    def factor_at(self, x: Array) -> Factor:
+        linear = self.linear
+        if self.structured is None:
+            return factorise(linear.hessian(x))
+        return self.structured(linear.likelihood.curvature(linear.rows.y, linear.scores(x)))
+
+    def minimum(
+        self, near: Minimum | None = None, tol: float = 1e-6, max_iter: int = 5000
+    ) -> Minimum:
+        """The mode. ``near`` is that of a like problem."""
+        linear = self.linear
+        start, factor = (linear.at_base_rates(), None) if near is None else (near.x, near.factor)
+        if not self.suits_newton:
+            return lbfgs(linear.energy, start, tol, max_iter, linear.unit)
+        budget = min(max_iter, 200 * self.reuse)
+        if self.reuse == 1 and self.structured is None:
+            energy, hessian = in_one_pass(linear.expansion)
+            return newton(energy, lambda x: factorise(hessian(x)), start, tol, budget, linear.unit)
+        return newton(
+            linear.energy,
+            self.factor_at,
+            start,
+            tol,
+            budget,
+            linear.unit,
+            reuse=self.reuse,
+            factor=factor,
+        )
+
+
+def steps_per_factor(linear: Linear, size: int) -> int:
+    """About as many as cost the same as a new factor of ``size`` parameters.
+
+    Under a flat prior or a kinked loss, the curvature changes too fast to be kept.
+    """
+    loss, coefficients = (
+        linear.likelihood.loss,
+        linear.precision[: -1 if linear.has_intercept else None],
+    )
+    steady = loss.analytic and loss.convex and coefficients.all()
+    return min(size // 10, 40) if steady and size >= 40 else 1
+
+
+def is_wide(n_rows: int, spanned: int, free: int, n_scores: int, most: int = MOST_DENSE) -> bool:
+    """Whether the rows' span is smaller than the columns', and has at most ``most`` parameters."""
+    n = n_rows + 2
+    return spanned >= max(n, 100 / n_scores) and (n + free) * n_scores <= most
+
+
+def _suits_newton(size: int, is_sparse: bool, reuse: int) -> bool:
+    return size <= (_QUICK if is_sparse else MOST_DENSE if reuse > 1 else 1200)
+
+
+def _spanned(linear: Linear) -> SpannedPrior | None:
+    free = linear.precision < 1e-9 * linear.rows.total_weight  # these would cost K its digits
+    free[-1] |= linear.has_intercept
+    count, n = int(free.sum()), len(linear.rows.y)
+    wide = is_wide(n, len(free) - count, count - linear.has_intercept, linear.shape[1])
+    return SpannedPrior(linear, free) if wide and linear.likelihood.loss.convex else None
+
+
+def _indicators(linear: Linear) -> Indicators | None:
+    """Those that can be eliminated, where that leaves a much smaller problem."""
+    found = linear.rows.indicators if linear.likelihood.loss.convex else None
+    if found is None or not linear.precision[found.run].all():
+        return None
+    left = len(found.other_columns) * linear.shape[1]
+    smaller = left <= MOST_DENSE and (linear.size > MOST_DENSE or 2 * left <= linear.size)
+    can_shear = linear.has_intercept or not np.any(found.shift)
+    return found if smaller and can_shear and left * linear.size <= _MOST_BORDER else None

@@ -1,0 +1,1 @@
+"""Fitting a kernel term, and learning its parameters."""

@@ -1,0 +1,152 @@
+"""Turning a kernel's "auto" parameters into numbers, by the evidence.
+
+The evidence is that of a Gaussian process on at most a thousand rows, with Laplace's approximation
+for labels (Rasmussen and Williams 2006, section 5.5). Many classes use the sum over one-vs-rest
+problems. The prior's scale is learned alongside where it is open, and settled later on all rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial, reduce
+
+import numpy as np
+from scipy import optimize
+from scipy.sparse.linalg import LinearOperator, cg
+
+from bayesclf._base import Array, Matrix
+from bayesclf._linear.factors.row_span import RowSpan
+from bayesclf._linear.likelihoods.base import Likelihood
+from bayesclf._numerics.minimize import Minimum
+from bayesclf._numerics.newton import newton
+from bayesclf.kernels import Kernel
+
+_MOST_ROWS = 1000
+FLAT_VARIANCE = 100.0  # stands in for a flat intercept
+
+Evidence = Callable[[Array], tuple[float, Array]]  # a covariance, to the log evidence and its slope
+
+
+def learn_kernel(
+    kernel: Kernel,
+    X: Matrix,
+    weights: Array,
+    evidences: Callable[[Array], list[Evidence]],
+    scale: float | None,
+    intercept_variance: float,
+    n_problems: int = 1,
+) -> Kernel:
+    """``evidences`` gives the terms for some rows. ``scale`` is the prior's, or None if open."""
+    plan = kernel._plan(X, weights)
+    if not plan.widths:
+        return plan.by_rule
+    most = int(_MOST_ROWS / n_problems ** (1 / 3))
+    rows = np.sort(np.random.default_rng(0).permutation(X.shape[0])[:most])
+    X, terms, widths = X[rows], evidences(rows), np.array([*plan.widths, 2.0])
+    size = np.sqrt(np.average(np.abs(plan.by_rule.diagonal(X)), weights=weights[rows])) or 1.0
+
+    def objective(offsets: Array) -> tuple[float, Array]:
+        concrete = plan.build(offsets[:-1])
+        gram, variance = concrete._blocked(X, X), (scale or 2 * np.exp(offsets[-1]) / size) ** 2
+        covariance = variance * gram + intercept_variance
+        values, slopes = zip(*(term(covariance) for term in terms), strict=True)
+        slope = variance * reduce(np.add, slopes)
+        by_scale = 0.0 if scale else 2 * np.vdot(slope, gram)
+        gradient = np.append(concrete._gradient(plan, offsets[:-1], X, gram, slope), by_scale)
+        return np.sum((offsets / widths) ** 2) / 2 - sum(values), offsets / widths**2 - gradient
+
+    def guarded(offsets: Array) -> tuple[float, Array]:
+        try:
+            return objective(offsets)
+        except np.linalg.LinAlgError:  # indefinite here, so the search turns back
+            return 1e10, np.zeros(len(offsets))
+
+    options = {"maxiter": 60, "gtol": 0.02, "ftol": 1e-7}
+    bounds = optimize.Bounds(-12, 8)
+    found = optimize.minimize(guarded, 0 * widths, jac=True, bounds=bounds, options=options)
+    return plan.build(found.x[:-1])
+
+
+@dataclass(frozen=True)
+class _Step:
+    """Newton's step on the scores f, and the step that keeps f = K α, stacked as (α, f)."""
+
+    covariance: Array
+    curvature: Array
+    like: RowSpan | None  # of an earlier kernel
+    definite = True
+
+    def solve(self, gradient: Array) -> Array:
+        by_score = gradient[len(self.covariance) :]
+        step = by_score - self._times(self.covariance @ by_score)
+        return np.append(step, self.covariance @ step)
+
+    def _times(self, values: Array) -> Array:
+        """M values. On many rows, conjugate gradients are quicker than a new factor."""
+        K, root = self.covariance, np.sqrt(self.curvature)
+        if len(root) > 300:
+            B = LinearOperator(K.shape, lambda v: v + root * (K @ (root * v)), dtype=float)
+            guide = self.like and LinearOperator(K.shape, self.like.solve, dtype=float)
+            found, failed = cg(B, root * values, rtol=1e-6, maxiter=80, M=guide)
+            if not failed:
+                return root * found
+        return RowSpan(K, self.curvature[:, None, None]).times(values)
+
+
+@dataclass
+class LabelEvidence:
+    """Laplace's. Each call starts from the last one's mode."""
+
+    likelihood: Likelihood
+    y: Array
+    weights: Array
+    _coef: Array | float = field(default=0.0, init=False)
+    _span: RowSpan | None = field(default=None, init=False)
+
+    def __call__(self, covariance: Array) -> tuple[float, Array]:
+        mode = self._mode(covariance)
+        coef, scores = np.split(mode.x, 2)
+        self._span = span = RowSpan(covariance, self._curvature(scores)[:, None, None])
+        self._coef, slope, bend = coef, span.traced(), self._curvature(scores)
+        # The mode moves with K, and the curvature W with the mode. Σ_ii W_i is 1 - M_ii / W_i.
+        change = (self._curvature(scores + 1e-4) - self._curvature(scores - 1e-4)) / 2e-4
+        safe = np.maximum(bend, 1e-300)
+        by_mode = (np.minimum(slope.diagonal() / safe, 1) - 1) * change / (2 * safe)
+        implicit = by_mode - slope @ (covariance @ by_mode)
+        slope -= np.column_stack([coef + implicit, coef]) @ np.array([coef, implicit])
+        slope /= -2
+        return span.log_volume - mode.value, slope
+
+    def _curvature(self, scores: Array) -> Array:
+        return self.weights * self.likelihood.curvature(self.y, scores[None])[:, 0, 0]
+
+    def _step(self, covariance: Array, x: Array) -> _Step:
+        return _Step(covariance, self._curvature(x[len(self.y) :]), self._span)
+
+    def _mode(self, covariance: Array) -> Minimum:
+        def energy(x: Array) -> tuple[float, Array]:
+            coef, scores = np.split(x, 2)
+            loss, slope, _ = self.likelihood.expansion(self.y, scores[None], self.weights, False)
+            return float(coef @ scores / 2 + loss), np.append(
+                0 * coef, coef + self.weights * slope[0]
+            )
+
+        warm = self._coef + np.zeros(len(self.y))
+        starts = np.append(warm, covariance @ warm), np.zeros(2 * len(warm))
+        start = min(starts, key=lambda x: energy(x)[0])
+        return newton(energy, partial(self._step, covariance), start, 1e-2, 100)
+
+
+def target_evidence(y: Array, weights: Array, infers_noise: bool) -> Evidence:
+    """The exact one for a Normal target, whose noise is 1 or else integrated out."""
+
+    def evidence(covariance: Array) -> tuple[float, Array]:
+        span = RowSpan(covariance, weights[:, None, None])
+        inverse = span.traced()
+        coef = inverse @ y
+        squares, total = y @ coef + 1e-20, weights.sum()
+        misfit, precision = (
+            (total * np.log(squares), total / squares) if infers_noise else (squares, 1)
+        )
+        return float(span.log_volume - misfit / 2), (precision * np.outer(coef, coef) - inverse) / 2
+
+    return evidence

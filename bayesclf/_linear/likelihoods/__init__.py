@@ -1,0 +1,1 @@
+"""How a row's scores meet its target."""

@@ -1,0 +1,122 @@
+"""What every likelihood offers.
+
+Scores are (..., scores, rows), so that the long axis is the contiguous one.
+"""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from bayesclf._base import Array
+from bayesclf.losses import Loss
+
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
+
+Expectations = tuple[Array, Array, Array]
+Expansion = tuple[Any, Array, Array | None]
+
+
+class Likelihood(ABC):
+    """A loss over targets ``y``. ``root`` is a root of each row's score covariance.
+
+    The methods that are not abstract are needed only where ``y`` holds class codes.
+    """
+
+    loss: Loss
+    n_classes: int
+    n_scores: int
+    integrable: ClassVar[bool] = True  # whether it has ``expected``
+
+    @property
+    @abstractmethod
+    def basis(self) -> Array:
+        """(scores, outputs): maps the fitted scores to the ones that users see."""
+
+    @abstractmethod
+    def value(self, y: Array, scores: Array) -> Array:
+        """(..., rows)."""
+
+    @abstractmethod
+    def slope(self, y: Array, scores: Array) -> Array:
+        """(..., scores, rows)."""
+
+    @abstractmethod
+    def curvature(self, y: Array, scores: Array) -> Array:
+        """(rows, scores, scores)."""
+
+    def expansion(self, y: Array, scores: Array, weights: Array, curved: bool) -> Expansion:
+        """The weighted sum of ``value``, then ``slope``, and ``curvature`` at least if ``curved``."""
+        curvature = self.curvature(y, scores) if curved else None
+        return self.value(y, scores) @ weights, self.slope(y, scores), curvature
+
+    def expected(
+        self, y: Array, mean: Array, root: Array, draws: int, single_precision: bool
+    ) -> Expectations:
+        """The means of ``value``, ``slope`` and ``curvature`` over Gaussian scores.
+
+        One score is integrated by quadrature, and several over at least ``draws`` fixed draws.
+        ``single_precision`` allows single precision.
+        """
+        raise NotImplementedError
+
+    def log_proba(self, scores: Array) -> Array:
+        """(..., classes, rows)."""
+        raise NotImplementedError
+
+    def predictive(self, mean: Array, root: Array, single_precision: bool = False) -> Array:
+        """The log of the mean probability over Gaussian scores, (classes, rows)."""
+        raise NotImplementedError
+
+    def margin_maps(self, y: Array) -> Array:
+        """(rows, rivals, scores): maps scores to the true class's lead over each other class."""
+        raise NotImplementedError
+
+    def margins(self, y: Array, scores: Array) -> Array:
+        """(rivals, rows): ``margin_maps`` applied to scores, without forming it."""
+        raise NotImplementedError
+
+    def through_margins(self, y: Array, multipliers: Array) -> Array:
+        """(scores, rows): the transpose of ``margins``."""
+        raise NotImplementedError
+
+    def multipliers(self, y: Array, scores: Array) -> Array:
+        """(rivals, rows): minus the loss's slope in each lead."""
+        raise NotImplementedError
+
+    def log_mass(self, energy: float, count: float) -> float:
+        """log ∫ exp(-energy) over its own parameters, for ``count`` rows, up to a constant."""
+        return -energy
+
+    def dispersion(self, energy: float, count: float) -> float:
+        """The square of the unit in which the priors' scales are stated."""
+        return 1.0
+
+    def with_parameters(self) -> tuple["Likelihood", "ArrayLike"]:
+        """The NumPyro statements for its own parameters. It gives itself at those, and that unit."""
+        return self, 1.0
+
+    @abstractmethod
+    def observe(self, outputs: Any, y: Any) -> None:
+        """The NumPyro statement for the site "y", given ``X @ coef + intercept``."""
+
+    def information(self, outputs: Any) -> Any:
+        """Each row's Fisher information in JAX, (rows, scores, scores)."""
+        raise NotImplementedError
+
+
+def score_roots(covariance: Array, mean: Array | None = None) -> Array:
+    """Roots of (rows, scores, scores) covariances.
+
+    Given the mean scores, the root lies along the principal axes, each pointing with the mean.
+    Fixed draws then give the same answer however the classes are named or ordered.
+    """
+    if covariance.shape[1] == 1:
+        return np.sqrt(np.maximum(covariance, 0.0))
+    values, vectors = np.linalg.eigh(covariance)
+    scaled = np.sqrt(np.maximum(values, 0.0))[:, None]
+    if mean is None:  # the symmetric root, which is continuous in the covariance
+        return (vectors * scaled) @ vectors.swapaxes(1, 2)
+    along = np.einsum("nij,in->nj", vectors, mean)[:, None]
+    return (vectors * np.where(along < 0, -scaled, scaled))[:, :, ::-1]

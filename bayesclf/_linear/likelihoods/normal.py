@@ -1,0 +1,67 @@
+"""A continuous target with Normal noise."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesclf._base import Array
+from bayesclf._linear.likelihoods.base import Likelihood
+from bayesclf.losses import Squared
+
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
+
+NOISE = "noise_scale"
+LEAST_ENERGY = 1e-28  # per row: a perfect fit would otherwise have no noise scale at all
+
+
+@dataclass(frozen=True)
+class Continuous(Likelihood):
+    """½ (y - f)²: a Normal ``y``. The NumPy methods take the noise to be 1.
+
+    A ``noise`` of None is a parameter σ with density 1/σ, and the unit of every prior's scale.
+    That keeps the posterior conjugate, and the MAP is ridge with lambda = 1 / scale².
+    """
+
+    noise: "ArrayLike | None" = 1.0
+    loss = Squared()
+    n_classes = n_scores = 1
+
+    @property
+    def basis(self) -> Array:
+        return np.ones((1, 1))
+
+    def value(self, y: Array, scores: Array) -> Array:
+        return 0.5 * (scores[..., 0, :] - y) ** 2
+
+    def slope(self, y: Array, scores: Array) -> Array:
+        return scores - y
+
+    def curvature(self, y: Array, scores: Array) -> Array:
+        return np.ones((len(y), 1, 1))
+
+    def log_mass(self, energy: float, count: float) -> float:
+        if self.noise is not None:
+            return -energy
+        return float(-count / 2 * np.log(self.dispersion(energy, count)))
+
+    def dispersion(self, energy: float, count: float) -> float:
+        return 1.0 if self.noise is not None else 2 * (energy / max(count, 1e-9) + LEAST_ENERGY)
+
+    def with_parameters(self) -> tuple[Likelihood, "ArrayLike"]:
+        import jax.numpy as jnp
+        import numpyro
+        import numpyro.distributions as dist
+
+        if self.noise is not None:
+            return self, 1.0
+        noise = numpyro.sample(NOISE, dist.ImproperUniform(dist.constraints.positive, (), ()))
+        numpyro.factor("noise_prior", -jnp.log(noise))
+        return Continuous(noise), noise
+
+    def observe(self, outputs: Any, y: Any) -> None:
+        import numpyro
+        import numpyro.distributions as dist
+
+        numpyro.sample("y", dist.Normal(outputs, self.noise), obs=y)

@@ -1,0 +1,175 @@
+"""A user's ``prior`` argument, as a location and a scale for each column."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from bayesclf._base import Array
+from bayesclf._tables.encoding import Encoder
+from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
+from bayesclf.priors import Flat, Jeffreys, Normal, Prior, TermScales
+
+REST = "*"
+WEAK = 2.5
+
+# The ``prior`` argument of a linear model.
+PriorArgument = Prior | Literal["auto", "weak"] | Mapping[str, Prior | Literal["auto", "weak"]]
+
+
+@dataclass(frozen=True)
+class PriorSpec:
+    """The priors that a user asked for. ``default`` is None where its scales are to be learned."""
+
+    named: dict[Any, Prior]
+    default: Prior | None
+    intercept: Prior | None  # None without an intercept
+    is_mapping: bool = False
+
+    @classmethod
+    def read(
+        cls, prior: object, intercept_prior: object, fit_intercept: bool, weak: float = WEAK
+    ) -> "PriorSpec":
+        """``weak`` is the scale that "weak" stands for."""
+        is_mapping = isinstance(prior, Mapping)
+        given = {
+            key: Normal(weak, standardize=True) if mentions_weak(value) else value
+            for key, value in (prior if isinstance(prior, Mapping) else {REST: prior}).items()
+        }
+        rest = given.pop(REST, "auto")
+        rest = None if isinstance(rest, str) and rest == "auto" else _checked("prior", rest, True)
+        named = {key: _checked(f"prior[{key!r}]", value) for key, value in given.items()}
+        if intercept_prior is not None and not fit_intercept:
+            raise ValueError("intercept_prior is given, but fit_intercept is False.")
+        intercept = Flat() if intercept_prior is None else intercept_prior
+        intercept = _checked("intercept_prior", intercept)
+        others = [*named.values(), intercept]
+        if any(isinstance(p, TermScales) for p in others):
+            raise UnsupportedError(
+                "TermScales covers whole tables. Give it as prior, or under '*'."
+            )
+        if any(p._joint for p in others) or (
+            isinstance(rest, Jeffreys) and (named or intercept._proper)
+        ):
+            raise UnsupportedError(
+                "Jeffreys covers all coefficients and the intercept at once, and no prior that ties "
+                "coefficients together can be given by name or to the intercept."
+            )
+        return cls(named, rest, intercept if fit_intercept else None, is_mapping)
+
+    @property
+    def families(self) -> list[Prior]:
+        given = [self.default or Normal(), *self.named.values(), self.intercept]
+        return [prior for prior in given if prior is not None]
+
+    @property
+    def by_terms(self) -> bool:
+        """Whether the default prior is on terms, and not on each coefficient."""
+        return self.default is None or isinstance(self.default, TermScales)
+
+    def without_priors(self) -> "PriorSpec":
+        return PriorSpec({}, Flat(), self.intercept and Flat())
+
+    def transformed(self, loc: float, scale: float, shift: float) -> "PriorSpec":
+        """For a target in other units: ``loc`` and ``scale`` multiply, and the intercept shifts."""
+
+        def moved(prior: Any, shift: float = 0.0) -> Any:
+            if prior is None or not prior._proper:
+                return prior
+            prior = copy.copy(prior)
+            prior.loc, prior.scale = prior.loc * loc + shift, prior.scale * scale
+            return prior
+
+        named = {name: moved(prior) for name, prior in self.named.items()}
+        return replace(
+            self, named=named, default=moved(self.default), intercept=moved(self.intercept, shift)
+        )
+
+    def reported(self, learned: Prior) -> Prior | dict[str, Prior]:
+        """The argument that gives the same fit without learning anything."""
+        rest = self.default or learned
+        return {**self.named, REST: rest} if self.is_mapping else rest
+
+
+@dataclass(frozen=True)
+class ColumnPriors:
+    """Column j has ``families[family[j]]``, ``loc[j]`` and ``scale[j]``. Family 0 is the default."""
+
+    families: tuple[Prior, ...]
+    family: Array
+    loc: Array
+    scale: Array
+
+    @property
+    def proper(self) -> Array:
+        return np.array([family._proper for family in self.families])[self.family]
+
+    @property
+    def precision(self) -> Array:
+        """That of a Normal with the same scale; zero where the prior is improper."""
+        return self.proper / self.scale**2
+
+    @property
+    def log_peak(self) -> float:
+        peaks = np.array([family._log_peak() for family in self.families])[self.family]
+        return float(np.sum(peaks - np.log(self.scale), where=self.proper))
+
+    @property
+    def used(self) -> list[Prior]:
+        return [self.families[k] for k in np.unique(self.family)]
+
+    def rescaled(self, factor: Array | float) -> "ColumnPriors":
+        """With the scales of family 0 multiplied."""
+        return replace(self, scale=self.scale * factor ** (1.0 * (self.family == 0)))
+
+
+def mentions_weak(prior: object) -> bool:
+    given = prior.values() if isinstance(prior, Mapping) else [prior]
+    return any(isinstance(value, str) and value == "weak" for value in given)
+
+
+def assign(spec: PriorSpec, encoder: Encoder) -> Array:
+    """Each matrix column's family: 0 for the rest, else 1 + its place among the named priors."""
+    columns, names = encoder.columns, encoder.names
+    family_of = np.zeros(len(names), dtype=int)
+    if not spec.named:
+        return family_of
+    sizes = [len(group) for group in encoder.outputs()]
+    ends = np.cumsum(sizes)
+    # A numeric column's name does not cover its indicator of gaps, which has other units.
+    spans = {c: slice(end - size, end) for c, size, end in zip(columns, sizes, ends, strict=True)}
+    spans |= {name: slice(j, j + 1) for j, name in enumerate(names)}
+    if unknown := [key for key in spec.named if key not in spans]:
+        raise ValueError(
+            f"prior names {_listing(unknown)}, but the known names are {_listing(spans, 40)} "
+            f"and {REST!r} for the rest. The intercept's prior is intercept_prior."
+        )
+    widest_first = sorted(enumerate(spec.named, 1), key=lambda item: item[1] not in columns)
+    for family, key in widest_first:
+        family_of[spans[key]] = family
+    return family_of
+
+
+def warn_if_unlike(sd: Array, names: Sequence[str]) -> None:
+    """A shared scale suits columns of one kind, such as word counts."""
+    top = int(sd.argmax())
+    others = np.linalg.norm(np.delete(sd, top) / (sd[top] or 1.0))
+    if 0 < others < 0.1:
+        _warn(
+            f"Sparse columns share one prior scale, and {names[top]!r} is so much larger than the "
+            "rest that they are shrunk to almost nothing. Rescale it, or pass a dense matrix.",
+            DataWarning,
+        )
+
+
+def _checked(name: str, prior: Any, may_be_auto: bool = False) -> Prior:
+    if not isinstance(prior, Prior):
+        options = "'auto', 'weak', a dict by column name, or " if may_be_auto else ""
+        raise ValueError(
+            f"{name} must be {options}an object of bayesclf.priors, such as Normal(1.0); "
+            f"got {prior!r}."
+        )
+    prior._validate()
+    return prior

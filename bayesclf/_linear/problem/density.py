@@ -1,0 +1,100 @@
+"""The operations that engines ask of a linear problem, each by the method that suits it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesclf._base import Array
+from bayesclf._core.density import Defects, Density, Sampler, Solution
+from bayesclf._core.factor import MOST_DENSE, Factor
+from bayesclf._core.gaussian import Gaussian
+from bayesclf._linear.factors.plan import Plan
+from bayesclf._linear.problem import expected
+from bayesclf._linear.problem.energy import Linear
+from bayesclf._linear.problem.identification import find_defects
+from bayesclf._linear.problem.sharpness import choose_sharpness
+from bayesclf._linear.problem.variational import variational_gaussian
+from bayesclf._linear.problem.whitened import whitened
+from bayesclf._linear.svm.hinge import smooth_dual
+from bayesclf._numerics.hmc import Chains, split_hmc
+from bayesclf._numerics.minimize import Minimum
+
+
+@dataclass(frozen=True)
+class LinearDensity(Linear, Density):
+    near: Minimum | None = None  # the mode of a like problem
+
+    linear_sites = True
+    most_full = MOST_DENSE
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.of(self)
+
+    @property
+    def integrable(self) -> bool:
+        return self.likelihood.integrable
+
+    @property
+    def exact_elbo(self) -> bool:
+        return self.likelihood.n_scores == 1
+
+    def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
+        return self.plan.minimum(self.near, tol, max_iter)
+
+    def solution(self, found: Minimum, with_prior: bool) -> Solution:
+        if with_prior and self.is_local:
+            return smooth_dual(self, found)
+        return super().solution(found, with_prior)
+
+    def defects(self, mode: Array | None = None) -> Defects:
+        return find_defects(self, mode)
+
+    def still_moving(self, x: Array, factor: Factor) -> list[str]:
+        return []  # ``defects`` tells that, and why
+
+    @property
+    def has_exact_factor(self) -> bool:
+        return self.plan.exact
+
+    def require_factor(self) -> None:
+        self.require_room_for_pairs()
+
+    def factor_at(self, x: Array) -> Factor:
+        return self.plan.factor_at(x)
+
+    def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum | None:
+        return expected.corrected_mean(self.plan, mode, factor, temperature)
+
+    def is_far_too_wide(self, mode: Minimum, factor: Factor) -> bool:
+        return expected.is_far_too_wide(self, mode, factor)
+
+    def sharpened(
+        self, mean: Array, mode: Minimum, factor: Factor, by: float | None
+    ) -> tuple[Array, float]:
+        by = by or choose_sharpness(self, mean, mode.x, factor)
+        return mean + (by - 1) * (mean - self.prior_mean()), by
+
+    def variational(
+        self, full: bool, tol: float, max_iter: int, rng: np.random.Generator
+    ) -> tuple[Minimum, Gaussian]:
+        return variational_gaussian(self.plan, full, tol, max_iter)
+
+    def fast_sampler(self) -> Sampler | None:
+        return self._hmc if self.likelihood.loss.smooth and self.size <= MOST_DENSE else None
+
+    def _hmc(
+        self,
+        shape: tuple[int, int, int],
+        target_accept: float,
+        rng: np.random.Generator,
+        advance: Callable[[int], object],
+    ) -> Chains:
+        # A few variational steps whiten a skewed posterior better than the curvature at its mode.
+        _, gaussian = self.variational(True, 0.05, 10, rng)
+        root = gaussian.covariance.color(np.eye(self.size)).T
+        remainder = whitened(self, gaussian.mean, root)
+        white = split_hmc(remainder, self.size, shape, target_accept, rng, advance)
+        return replace(white, positions=gaussian.mean + white.positions @ root.T)

@@ -1,0 +1,183 @@
+"""The NumPyro program that defines every linear model. Importing this loads JAX."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax.typing import ArrayLike
+
+from bayesclf._base import Array
+from bayesclf._core.compiled import weigh
+from bayesclf._linear.likelihoods.base import Likelihood
+from bayesclf._linear.likelihoods.joint import contrasts
+from bayesclf._linear.prior import ColumnPriors
+from bayesclf._linear.terms.base import Terms
+from bayesclf.errors import UnsupportedError
+from bayesclf.priors import Jeffreys, Normal, Prior
+
+Blocks = Sequence[tuple[slice, dist.Distribution]]  # coefficients that have a joint prior
+
+
+def linear_model(
+    X: Any,
+    y: Any = None,
+    weights: Any = 1.0,
+    *,
+    likelihood: Likelihood,
+    prior: ColumnPriors,
+    intercept_prior: Prior | None,
+    anchor: Any,
+    blocks: Callable[[ArrayLike], Blocks] = lambda unit: (),
+) -> None:
+    """coef ~ prior, intercept ~ its prior, and y ~ likelihood(X coef + intercept).
+
+    The intercept's prior is on the score at x = ``anchor``. The likelihood's own parameters come first,
+    and may set the unit of the priors' scales.
+    """
+    likelihood, unit = likelihood.with_parameters()
+    law, rest = _law(prior, prior.loc, unit, likelihood, blocks(unit)), prior.families[0]
+    if rest._hierarchical:  # non-centred, or the sampler would stick in its funnel
+        raw = numpyro.sample("coef_raw", law)
+        coef = numpyro.deterministic(
+            "coef", jnp.where(prior.family == 0, (rest._multipliers(raw.shape) * raw).T, raw.T).T
+        )
+    else:
+        coef = numpyro.sample("coef", law)
+    outputs = X @ coef
+    if intercept_prior is not None:
+        own = ColumnPriors(
+            (intercept_prior,), np.array(0), np.array(0), np.array(intercept_prior.scale)
+        )
+        loc = intercept_prior.loc - anchor @ coef
+        outputs += numpyro.sample("intercept", _law(own, loc, unit, likelihood))
+    if isinstance(prior.families[0], Jeffreys):
+        Z = X if intercept_prior is None else jnp.column_stack([X, jnp.ones(len(X))])
+        by_row = jnp.reshape(weights, (-1, 1, 1)) * likelihood.information(outputs)
+        fisher = jnp.einsum("ni,nab,nj->iajb", Z, by_row, Z).reshape(
+            2 * (Z.shape[1] * by_row.shape[1],)
+        )
+        numpyro.factor("jeffreys", jnp.log(jnp.diag(jnp.linalg.cholesky(fisher))).sum())
+    with weigh(weights):
+        likelihood.observe(outputs, y)
+
+
+def of_coefficients(
+    terms: Terms,
+    likelihood: Likelihood,
+    prior: ColumnPriors,
+    intercept: Prior | None,
+    anchor: Array,
+) -> Callable[..., None]:
+    """The program on the terms' features, from a ``prior`` and an ``anchor`` for their weights."""
+    source = np.concatenate([np.arange(at.start, at.start + term.width) for term, at in terms])
+    ends = np.cumsum([term.width for term in terms.parts]).tolist()
+
+    def blocks(unit: ArrayLike) -> Blocks:
+        return [
+            (slice(end - term.width, end), law)
+            for (term, at), end in zip(terms, ends, strict=True)
+            if (law := term.law(unit * prior.scale[at])) is not None
+        ]
+
+    for term, at in terms:
+        if term.contrasts is not None and not isinstance(
+            prior.families[prior.family[at.start]], Normal
+        ):
+            raise UnsupportedError(
+                "A term whose coefficients are tied has a program only under a Normal."
+            )
+    return partial(
+        linear_model,
+        likelihood=likelihood,
+        prior=ColumnPriors(
+            prior.families, prior.family[source], prior.loc[source], prior.scale[source]
+        ),
+        intercept_prior=intercept,
+        anchor=np.concatenate([term.features_of(anchor[at]) for term, at in terms]),
+        blocks=blocks,
+    )
+
+
+def _law(
+    prior: ColumnPriors,
+    loc: ArrayLike,
+    unit: ArrayLike,
+    likelihood: Likelihood,
+    blocks: Blocks = (),
+) -> dist.Distribution:
+    """The distribution of coefficients (columns,) or (columns, classes), or of an intercept."""
+    if likelihood.n_scores == 1:
+        if len(prior.used) == 1 and not blocks:
+            return prior.used[0]._distribution(loc, unit * prior.scale).to_event()
+        return Coefficients(prior, prior.family, loc, unit * prior.scale, False, blocks)
+    family_of, scale = prior.family[..., None], jnp.asarray(unit * prior.scale)[..., None]
+    loc = jnp.asarray(loc)[..., None] if prior.family.ndim else loc
+    zero_sum = likelihood.n_scores < likelihood.n_classes or not prior.proper.all()
+    loc = jnp.broadcast_to(loc, (*prior.family.shape, likelihood.n_classes))
+    return Coefficients(prior, family_of, loc, scale, zero_sum, blocks)
+
+
+class Coefficients(dist.Distribution):
+    """Each of its own family, or in a block with a joint law. They may sum to zero over classes."""
+
+    arg_constraints: dict[str, Any] = {}  # noqa: RUF012  (NumPyro's own declaration)
+    pytree_data_fields = ("loc", "scale", "laws")
+    pytree_aux_fields = ("prior", "family", "zero_sum", "places")
+
+    def __init__(
+        self,
+        prior: ColumnPriors,
+        family_of: Any,
+        loc: Any,
+        scale: Any,
+        zero_sum: bool,
+        blocks: Blocks,
+    ):
+        self.places, self.laws = [at for at, _ in blocks], [law for _, law in blocks]
+        self.prior, self.family, self.zero_sum = prior, np.array(family_of), zero_sum
+        for at in self.places:
+            self.family[at] = -1
+        self.loc, self.scale = loc, scale
+        super().__init__(event_shape=jnp.shape(loc), validate_args=False)
+
+    @property
+    def support(self) -> Any:
+        base = dist.constraints.zero_sum(1) if self.zero_sum else dist.constraints.real_vector
+        return dist.constraints.independent(base, len(self.event_shape) - 1)
+
+    def _free(self, value: Any) -> Any:
+        return value @ contrasts(self.event_shape[-1]).T if self.zero_sum else value
+
+    def _parts(self) -> list[tuple[Any, Any]]:
+        loc = self._free(self.loc)
+        return [
+            (self.family == k, self.prior.families[k]._distribution(loc, self.scale))
+            for k in np.unique(self.family[self.family >= 0])
+        ]
+
+    def log_prob(self, value: Any) -> Any:
+        free, axes = self._free(value), len(self.event_shape)
+        terms = sum((jnp.where(at, law.log_prob(free), 0) for at, law in self._parts()), 0 * free)
+        total = jnp.sum(terms, axis=tuple(range(-axes, 0)))
+        for at, law in zip(self.places, self.laws, strict=True):
+            by_score = free[..., None, :] if axes == 1 else free.swapaxes(-1, -2)
+            total += law.log_prob(by_score[..., at]).sum(axis=-1)
+        return total
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Any:
+        free = jnp.zeros((*sample_shape, *jnp.shape(self._free(self.loc))))
+        keys = iter(jax.random.split(key, len(self.prior.families) + len(self.laws)))
+        for at, law in self._parts():
+            free += jnp.where(at, law.sample(next(keys), sample_shape), 0)
+        for at, law in zip(self.places, self.laws, strict=True):
+            if len(self.event_shape) == 1:
+                free = free.at[..., at].set(law.sample(next(keys), sample_shape))
+            else:
+                drawn = law.sample(next(keys), (*sample_shape, free.shape[-1]))
+                free = free.at[..., at, :].set(drawn.swapaxes(-1, -2))
+        return free @ contrasts(self.event_shape[-1]) if self.zero_sum else free

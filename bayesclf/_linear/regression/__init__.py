@@ -1,0 +1,1 @@
+"""The linear model under the Normal likelihood, whose posterior has a closed form."""

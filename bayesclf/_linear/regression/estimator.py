@@ -1,0 +1,194 @@
+"""Linear regression."""
+
+import warnings
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import RegressorMixin
+
+from bayesclf._base import Array, Matrix, check_number, generator
+from bayesclf._core.factor import MOST_DENSE
+from bayesclf._core.problem import Traits
+from bayesclf._linear.data import InMemory
+from bayesclf._linear.estimator import LinearEstimator
+from bayesclf._linear.fit import fit_linear
+from bayesclf._linear.kernel.fit import choose_rank, intercept_variance, on_features
+from bayesclf._linear.kernel.learning import learn_kernel, target_evidence
+from bayesclf._linear.likelihoods.normal import NOISE, Continuous
+from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec, mentions_weak
+from bayesclf._linear.regression.model import RegressionModel, check_priors, traits_of
+from bayesclf._tables.labels import read_target, read_weights
+from bayesclf._tables.moments import Moments
+from bayesclf._tables.table import Table, as_numbers
+from bayesclf._types import Categorical, Missing, RandomState, Rank, TableLike, Target, Weights
+from bayesclf._workflow import uncertainty
+from bayesclf._workflow.estimator import column_attributes
+from bayesclf.inference import Exact, InferenceArgument
+from bayesclf.kernels._features import KernelFeatures
+from bayesclf.kernels._given import KernelArgument, as_kernel
+from bayesclf.priors import Normal, Prior
+
+
+class LinearRegression(RegressorMixin, LinearEstimator):
+    """y = w·x + b + Normal noise. ML is least squares, MAP is ridge, and "auto" is exact.
+
+    Parameters
+    ----------
+    prior : as for ``LogisticRegression``. With a known ``noise_scale`` σ its scale s is in the
+        units of y, and the MAP is ``Ridge(alpha=σ²/s²)``. With inferred noise s is in units of σ,
+        which keeps the posterior conjugate, and the MAP is ``Ridge(alpha=1/s²)``. "weak" is 2.5 sds
+        of y for each sd of a column.
+    noise_scale : the noise's standard deviation, or None to infer it under the prior 1/σ. With
+        ``prior=Flat()`` the exact intervals are then the classical t intervals.
+    The other parameters are those of ``LossClassifier``.
+
+    Attributes
+    ----------
+    coef_, intercept_, noise_scale_ : the mode under ML and MAP, else the posterior mean.
+
+    Examples
+    --------
+    >>> model = LinearRegression(inference="ml").fit([[0], [1], [2], [3]], [1, 3, 4, 8])
+    >>> model.predict([[4]]).round(2)
+    array([9.5])
+    """
+
+    coef_: Array
+
+    def __init__(
+        self,
+        prior: PriorArgument = "auto",
+        *,
+        noise_scale: float | None = None,
+        inference: InferenceArgument = "auto",
+        kernel: KernelArgument | None = None,
+        rank: Rank = "auto",
+        fit_intercept: bool = True,
+        intercept_prior: Prior | None = None,
+        categorical: Categorical = None,
+        missing: Missing = "error",
+        random_state: RandomState = None,
+        keep_data: bool = True,
+    ) -> None:
+        self.prior = prior
+        self.noise_scale = noise_scale
+        self.inference = inference
+        self.kernel = kernel
+        self.rank = rank
+        self.fit_intercept = fit_intercept
+        self.intercept_prior = intercept_prior
+        self.categorical = categorical
+        self.missing = missing
+        self.random_state = random_state
+        self.keep_data = keep_data
+
+    def _traits(self) -> Traits:
+        check_priors(self._spec())
+        return self._with_kernel(traits_of(self._spec()))
+
+    def fit(self, X: TableLike, y: Target, sample_weight: Weights = None) -> Self:
+        """Fit to rows ``X`` and numbers ``y``. A weight of k counts as k repeats of its row."""
+        engine, rng, table = self._engine(), generator(self.random_state), self._table(X)
+        target = as_numbers(pd.Series(read_target(y, table.shape[0])), "y")
+        weights = read_weights(sample_weight, len(target))
+        kept = np.flatnonzero(weights)
+        if len(kept) < len(weights):
+            table, target, weights = table.take(kept), target[kept], weights[kept]
+        moments, known = Moments.of(target[:, None], weights), self.noise_scale is not None
+        center = float(moments.mean[0]) * self.fit_intercept
+        unit = spread = float(np.hypot(moments.sd[0], moments.mean[0] - center)) or 1.0
+        if self.noise_scale is not None:
+            check_number("noise_scale", self.noise_scale, above=0)
+            unit = self.noise_scale
+        standard, likelihood, weak = (
+            (target - center) / unit,
+            Continuous(1.0 if known else None),
+            WEAK,
+        )
+        if engine._uses_prior and mentions_weak(self.prior):
+            # A scale is in the units of y, or else of the noise.
+            weak *= float(moments.sd[0] or spread) / (
+                1.0 if known else self._noise_guess(table, target, weights, spread)
+            )
+        spec = self._spec(weak).transformed(1 / unit, 1 / unit if known else 1.0, -center / unit)
+        encoder, matrix, columns = self._columns(table, weights, kept, engine, spec)
+
+        if self.kernel is None:
+            data = InMemory.of(columns.terms, matrix, target, weights, columns.shared_unit)
+            model = RegressionModel.of(
+                columns.terms,
+                likelihood,
+                columns.spec,
+                columns.names,
+                data.moments,
+                columns.shared_unit,
+            )
+        else:
+            features = self._kernel_features(matrix, standard, weights, spec)
+            model, data = on_features(
+                RegressionModel, features, matrix, target, weights, likelihood, spec
+            )
+        model = replace(model, center=center, unit=unit, uses_prior=engine._uses_prior)
+        # Outside the rows' span the spread follows σ, which only the closed form accounts for.
+        spans = isinstance(engine, Exact) or (engine._is_point and model.terms.width > MOST_DENSE)
+        predictor, training = fit_linear(
+            model, data, engine, rng, MOST_DENSE * (spans and self.kernel is None)
+        )
+        estimate = predictor.estimate()
+        return self._adopt(
+            predictor,
+            training,
+            **column_attributes(table),
+            **self._linear_attributes(encoder, training.model, lambda: estimate["coef"]),
+            intercept_=float(estimate.get("intercept", 0.0)),
+            noise_scale_=float(estimate.get(NOISE, unit)),
+        )
+
+    def _noise_guess(self, table: Table, y: Array, weights: Array, spread: float) -> float:
+        """That of least squares, or the ``spread`` of y where there are too few rows to tell."""
+        plain = LinearRegression(
+            Normal(1e4, standardize=True),
+            inference="map",
+            fit_intercept=self.fit_intercept,
+            categorical=self.categorical,
+            missing=self.missing,
+            keep_data=False,
+        )
+        with warnings.catch_warnings():  # the real fit gives the same ones
+            warnings.simplefilter("ignore")
+            residuals = y - plain.fit(table.values, y, weights).predict(table.values)
+        left = weights.sum() - len(plain.coef_) - self.fit_intercept
+        return (
+            max(float(np.sqrt(weights @ residuals**2 / left)), 1e-6 * spread)
+            if left > 0
+            else spread
+        )
+
+    def _kernel_features(
+        self, X: Matrix, y: Array, weights: Array, spec: PriorSpec
+    ) -> KernelFeatures:
+        rank = choose_rank(self.rank, len(y), MOST_DENSE - 1)
+        scale = spec.default.scale if spec.default else None
+        kernel = learn_kernel(
+            as_kernel(self.kernel)._copy(),
+            X,
+            weights,
+            lambda rows: [target_evidence(y[rows], weights[rows], self.noise_scale is None)],
+            scale,
+            intercept_variance(spec),
+        )
+        return KernelFeatures.of(kernel, X, weights, rank)
+
+    def predict(self, X: TableLike) -> Array:
+        """The predicted mean of y for each row."""
+        return self._answer(self._fitted().mean, X)
+
+    def predict_latent(self, X: TableLike) -> tuple[Array, Array]:
+        """The ``(mean, sd)`` of w·x + b, without the noise. The sd is NaN under ML and MAP."""
+        return uncertainty.latent(self._fitted(), self._matrix(X))
+
+    def predict_interval(self, X: TableLike, prob: float = 0.95) -> tuple[Array, Array]:
+        """The equal-tailed ``(lower, upper)`` for a new y, noise included. NaN under ML and MAP."""
+        return uncertainty.interval(self._fitted(), self._matrix(X), prob)

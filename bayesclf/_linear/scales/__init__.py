@@ -1,0 +1,1 @@
+"""Learning the priors' scales from the data."""

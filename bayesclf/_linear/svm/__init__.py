@@ -1,0 +1,1 @@
+"""The mode under a hinge loss, and its Lagrangian dual."""

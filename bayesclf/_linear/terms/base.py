@@ -1,0 +1,182 @@
+"""What every term offers, and a sum of terms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from bayesclf._base import Array, Matrix
+from bayesclf._numerics.linalg import inverse_root
+from bayesclf.priors import Prior
+
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
+    from numpyro.distributions import Distribution
+
+
+@dataclass(frozen=True)
+class Tail:
+    """A factor on a variance, λ² ~ InverseGamma(df / 2, rate). It makes a Normal a Student t."""
+
+    df: float
+    rate: float
+
+    @classmethod
+    def of(cls, df: float) -> "Tail":
+        """With mean 1."""
+        return cls(df, df / 2 - 1)
+
+
+HEAVY = Tail.of(3.0)
+NORMAL_DF = 200.0  # from here on a Student t is a Normal, for every purpose
+
+
+@dataclass(frozen=True)
+class Term(ABC):
+    """Adds ``features(X) @ coefficients`` to the score, for the encoded table ``X``.
+
+    Users see the coefficients. The fit sees *weights* that are independent under the prior:
+    coefficients = ``contrasts`` @ weights, and the same score is ``columns(X) @ weights``.
+    A subclass needs only ``width``, ``names`` and ``features``.
+    """
+
+    prior: Prior | None = field(default=None, kw_only=True)  # None for the model's default
+
+    has_residual: ClassVar[bool] = False  # a part that its columns leave out, which keeps its prior
+
+    @property
+    def tails(self) -> tuple[Tail | None, Tail | None]:
+        """Where scales are learned, the law of one for the whole term, and of one for each weight."""
+        return HEAVY, None
+
+    def settled(self, variances: Array) -> Array:
+        """The weights' learned variances, with any that the data cannot tell filled in."""
+        return variances
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of coefficients."""
+
+    @abstractmethod
+    def names(self, encoded: Sequence[str]) -> Sequence[str]:
+        """Of the coefficients, given those of the encoded table's columns."""
+
+    @abstractmethod
+    def features(self, X: Matrix) -> Matrix: ...
+
+    def precision(self) -> Array | None:
+        """The coefficients' prior precision at scale 1, unless it is the identity."""
+        return None
+
+    @cached_property
+    def contrasts(self) -> Matrix | None:
+        """None for the identity."""
+        precision = self.precision()
+        return None if precision is None else inverse_root(np.linalg.cholesky(precision))
+
+    @property
+    def size(self) -> int:
+        """The number of weights."""
+        return self.width if self.contrasts is None else self.contrasts.shape[1]
+
+    def weight_names(self, encoded: Sequence[str]) -> Sequence[str]:
+        return self.names(encoded)
+
+    def columns(self, X: Matrix) -> Matrix:
+        return self.features(X) if self.contrasts is None else self.features(X) @ self.contrasts
+
+    def origin(self) -> Array:
+        """The columns of a row whose features are zero, where the intercept is read."""
+        return np.zeros(self.size)
+
+    def features_of(self, columns: Array) -> Array:
+        """The features of one row, from its columns."""
+        return columns if self.contrasts is None else np.linalg.solve(self.contrasts.T, columns)
+
+    def units(self, sd: Array, standard: Array) -> Array:
+        """Divisors of the columns that give the term's share of the score a prior variance of 1.
+
+        ``sd`` is the columns' own, and ``standard`` the unit of each as a term by itself.
+        """
+        return np.full(self.size, np.hypot.reduce(sd))
+
+    def law(self, scale: "ArrayLike") -> "Distribution | None":
+        """The coefficients' prior, given the weights' sds. None where they are independent."""
+        import numpyro.distributions as dist
+
+        if self.contrasts is None:
+            return None
+        root = self.contrasts * scale
+        return dist.MultivariateNormal(np.zeros(self.width), root @ root.T)
+
+    def residual_variance(self, X: Matrix, columns: Matrix) -> Array:
+        """At scale 1, given the term's own columns."""
+        raise NotImplementedError
+
+    def residual_draws(self, X: Matrix, count: int, seed: int) -> Array:
+        """(count, rows), at scale 1."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A sum of terms, whose columns, weights and coefficients follow one another."""
+
+    parts: tuple[Term, ...]
+
+    def __iter__(self) -> Iterator[tuple[Term, slice]]:
+        """Each term, and where its weights lie."""
+        start = 0
+        for term in self.parts:
+            yield term, slice(start, start := start + term.size)
+
+    @property
+    def width(self) -> int:
+        return sum(term.width for term in self.parts)
+
+    def names(self, encoded: Sequence[str]) -> tuple[str, ...]:
+        return tuple(name for term in self.parts for name in term.names(encoded))
+
+    def weight_names(self, encoded: Sequence[str]) -> list[str]:
+        return [name for term in self.parts for name in term.weight_names(encoded)]
+
+    def features(self, X: Matrix) -> Matrix:
+        return side_by_side([term.features(X) for term in self.parts])
+
+    def columns(self, X: Matrix) -> Matrix:
+        return side_by_side([term.columns(X) for term in self.parts])
+
+    def origin(self) -> Array:
+        return np.concatenate([term.origin() for term in self.parts])
+
+    def contrasts(self) -> Matrix:
+        blocks = [
+            sparse.eye_array(t.size) if t.contrasts is None else t.contrasts for t in self.parts
+        ]
+        return sparse.csr_array(sparse.block_diag(blocks))
+
+    def coefficients(self, weights: Array) -> Array:
+        """(k, weights) to (k, coefficients)."""
+        return side_by_side(
+            [
+                weights[:, at] if term.contrasts is None else (term.contrasts @ weights[:, at].T).T
+                for term, at in self
+            ]
+        )
+
+    def residual_variance(self, X: Matrix, columns: Matrix) -> Array | float:
+        parts = (t.residual_variance(X, columns[:, at]) for t, at in self if t.has_residual)
+        return sum(parts, 0.0)
+
+
+def side_by_side(parts: Sequence[Matrix]) -> Matrix:
+    if len(parts) == 1:
+        return parts[0]
+    if any(map(sparse.issparse, parts)):
+        return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.hstack(parts)

@@ -1,0 +1,110 @@
+"""A categorical column as one term."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from bayesclf._base import Array, Matrix
+from bayesclf._linear.terms.base import HEAVY, Tail, side_by_side
+from bayesclf._linear.terms.columns import Run
+from bayesclf._tables.blocks import as_dense
+
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
+    from numpyro.distributions import Distribution
+
+
+def _level_tail(n_levels: int) -> Tail:
+    """A rare level has no wider a unit than the others, so only its tails let a strong effect through.
+
+    Over many levels, tails with no mean would overstate the factor's variance and so inflate the
+    other terms. There they lighten to a column's.
+    """
+    return Tail(HEAVY.df - 1.5 / (1 + (n_levels / 30) ** 4), 0.75)
+
+
+@dataclass(frozen=True)
+class AgainstFirst(Run):
+    """The first level's effect is zero, as it must be without an intercept."""
+
+    @property
+    def tails(self) -> tuple[Tail | None, Tail | None]:
+        return HEAVY, _level_tail(self.width + 1)
+
+
+@dataclass(frozen=True)
+class Levels(Run):
+    """Every level has an effect under the same prior, and so has a level not seen in training.
+
+    The coefficients are the later levels' effects less the first's.
+    """
+
+    unseen: int  # the encoded column that marks unseen levels
+    first_name: str
+    unseen_name: str
+
+    @property
+    def tails(self) -> tuple[Tail | None, Tail | None]:
+        return HEAVY, _level_tail(self.width + 1)
+
+    @cached_property
+    def contrasts(self) -> Matrix:
+        columns = np.outer(np.arange(1, self.width + 1), [0, 1]).ravel()
+        cells = np.tile([-1.0, 1.0], self.width), columns, 2 * np.arange(self.width + 1)
+        return sparse.csr_array(cells, shape=(self.width, self.size))
+
+    @property
+    def size(self) -> int:
+        return self.width + 2
+
+    def weight_names(self, encoded: Sequence[str]) -> Sequence[str]:
+        return [self.first_name, *self.names(encoded), self.unseen_name]
+
+    def columns(self, X: Matrix) -> Matrix:
+        later, unseen = self.features(X), as_dense(X[:, self.unseen : self.unseen + 1])
+        return side_by_side([1 - unseen - later @ np.ones((self.width, 1)), later, unseen])
+
+    def settled(self, variances: Array) -> Array:
+        return np.append(variances[:-1], variances[:-1].mean())
+
+    def origin(self) -> Array:
+        return np.eye(1, self.size)[0]
+
+    def features_of(self, columns: Array) -> Array:
+        return columns[1:-1]
+
+    def law(self, scale: "ArrayLike") -> "Distribution":
+        import jax.numpy as jnp
+        import numpyro.distributions as dist
+
+        scale, zeros = jnp.asarray(scale), np.zeros(self.width)
+        return dist.LowRankMultivariateNormal(zeros, zeros[:, None] + scale[0], scale[1:-1] ** 2)
+
+
+@dataclass(frozen=True)
+class TwoLevels(Run):
+    """The same model for two levels, in their difference, so that it fits as a 0/1 column does.
+
+    An unseen level differs from their midpoint with 3/4 of the variance of their difference.
+    """
+
+    unseen: int
+    unseen_name: str
+
+    @cached_property
+    def contrasts(self) -> Matrix:
+        return np.array([[1.0, 0.0]])
+
+    def weight_names(self, encoded: Sequence[str]) -> Sequence[str]:
+        return [*self.names(encoded), self.unseen_name]
+
+    def columns(self, X: Matrix) -> Matrix:
+        unseen = X[:, self.unseen : self.unseen + 1]
+        return side_by_side([self.features(X) + unseen / 2, unseen * np.sqrt(0.75)])
+
+    def features_of(self, columns: Array) -> Array:
+        return columns[:1]

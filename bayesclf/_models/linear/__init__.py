@@ -1,1 +1,0 @@
-"""A loss on a linear score, plus a prior."""

@@ -1,0 +1,1 @@
+"""Margin learners that have no posterior: the perceptron and the structured SVM."""

@@ -1,0 +1,271 @@
+"""A table as a numeric matrix: indicators for categories, and imputation for gaps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesclf._base import Array, Matrix, check_option
+from bayesclf._tables.blocks import all_finite, check_size
+from bayesclf._tables.table import Table, as_numbers, codes_of, is_numeric, joined_levels, levels_of
+from bayesclf.errors import DataWarning, _listing, _warn
+
+_MOST_DENSE_INDICATORS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A categorical column: an indicator for each level but the first. A gap may be the last."""
+
+    levels: tuple[Any, ...]
+    shares: Array  # of the training weight, by level
+
+    @property
+    def has_gap_level(self) -> bool:
+        return len(self.shares) > len(self.levels)
+
+    def level_names(self, column: str) -> list[str]:
+        texts = [f"{v:.0f}" if isinstance(v, float) and v % 1 == 0 else str(v) for v in self.levels]
+        if self.has_gap_level:
+            texts.append("(missing)" if "missing" in texts else "missing")
+        return [f"{column}[{text}]" for text in texts]
+
+    def indicators(self, column: pd.Series, name: str, marked: bool) -> Matrix:
+        """An unseen level is the average one, unless it is ``marked`` in one more column."""
+        codes = codes_of(column, self.levels)
+        if self.has_gap_level:
+            codes[column.isna().to_numpy()] = len(self.levels)
+        unseen = codes < 0
+        if unseen.any():
+            meaning = "a new level, of unknown effect" if marked else "the average level"
+            _warn(
+                f"Column {name!r} has levels not seen in training: "
+                f"{_listing(column[unseen].unique())}. They count as {meaning}.",
+                DataWarning,
+            )
+        codes[unseen] = len(self.shares) * marked
+        rows, shape = np.flatnonzero(codes), (len(codes), len(self.shares) - 1 + marked)
+        matrix = sparse.csr_array((np.ones(len(rows)), (rows, codes[rows] - 1)), shape=shape)
+        if marked or not unseen.any():
+            return matrix
+        what = f"Averaging the {shape[1] + 1:,} levels of {name!r} for {unseen.sum():,} rows"
+        check_size(unseen.sum() * shape[1], what, "Predict fewer rows at a time.", most=5e7)
+        return matrix + sparse.csr_array(1.0 * unseen[:, None]) @ sparse.csr_array(
+            [self.shares[1:]]
+        )
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """What was learned about the training columns."""
+
+    columns: tuple[str, ...]
+    factors: dict[int, Factor]
+    medians: Array | None  # by column; None where a gap is an error
+    flagged: tuple[int, ...]  # numeric columns that had gaps, and so have an indicator
+    marks_unseen: tuple[
+        int, ...
+    ] = ()  # factors that have a column for that, after all the named ones
+
+    @classmethod
+    def learn(
+        cls, table: Table, weights: Array, categorical: Any, missing: Any, partial: bool = False
+    ) -> "Encoder":
+        """``partial`` where these are only some of the rows."""
+        check_option("missing", missing, ("error", "impute"))
+        names = table.names
+        chosen: Any = (
+            [] if categorical is None else np.atleast_1d(np.array(categorical, dtype=object))
+        )
+        discrete = {table.position(column, "categorical") for column in chosen}
+        if table.is_frame:
+            for j, dtype in enumerate(table.values.dtypes):
+                if dtype.kind in "biuf" or j in discrete or is_numeric(table.column(j), names[j]):
+                    continue
+                warn_if_numbers(table.column(j), names[j])
+                discrete.add(j)
+        factors = {j: _learn_factor(table.column(j), weights) for j in sorted(discrete)}
+        if not partial:
+            for j, factor in factors.items():
+                _warn_if_identifier(names[j], len(factor.levels), max(len(weights), weights.sum()))
+        if missing == "error":
+            return cls(names, factors, None, ())
+        numeric = [j for j in range(len(names)) if j not in factors]
+        medians = np.zeros(len(names))
+        medians[numeric], gaps = _medians(numbers_of(table, numeric, names), weights)
+        return cls(names, factors, medians, tuple(np.array(numeric, dtype=int)[gaps].tolist()))
+
+    @property
+    def levels(self) -> dict[int, tuple[Any, ...]]:
+        return {j: factor.levels for j, factor in self.factors.items()}
+
+    def merged(self, other: "Encoder", share: float, orders: dict[int, list[Any]]) -> "Encoder":
+        """With the levels of other rows, which hold ``share`` of the weight. No gap is imputed."""
+        if self.factors.keys() != other.factors.keys():
+            odd = [self.columns[j] for j in self.factors.keys() ^ other.factors.keys()]
+            raise ValueError(f"{_listing(odd)} holds text in some partitions and not in others.")
+        factors = {}
+        for j, factor in self.factors.items():
+            levels = joined_levels(factor.levels, other.factors[j].levels, orders.get(j))
+            shares = dict.fromkeys(levels, 0.0)
+            for part, weight in ((factor, 1 - share), (other.factors[j], share)):
+                for level, own in zip(part.levels, part.shares, strict=False):
+                    shares[level] += weight * own
+            factors[j] = Factor(levels, np.array(list(shares.values())))
+        return replace(self, factors=factors)
+
+    def outputs(self) -> list[list[str]]:
+        """For each input column, the names of the matrix columns that come from it."""
+        groups = [[name] for name in self.columns]
+        for j in self.flagged:
+            groups[j].append(f"{self.columns[j]}[missing]")
+        for j, factor in self.factors.items():
+            groups[j] = factor.level_names(self.columns[j])[1:]
+        return groups
+
+    def factor_spans(self) -> dict[int, slice]:
+        """Where each factor's indicators lie in the matrix."""
+        spans, extra = {}, 0
+        for j in sorted([*self.factors, *self.flagged]):
+            size = len(self.factors[j].shares) - 1 if j in self.factors else 2
+            spans[j] = slice(j + extra, j + extra + size)
+            extra += size - 1
+        return {j: spans[j] for j in self.factors}
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Of the matrix's columns."""
+        if not self.factors and not self.flagged:
+            return self.columns
+        return tuple(name for group in self.outputs() for name in group)
+
+    def transform(self, table: Table) -> Matrix:
+        """The finite float matrix of a table whose columns are in training order."""
+        numeric = [j for j in range(len(self.columns)) if j not in self.factors]
+        values = numbers_of(table, numeric, self.columns)
+        parts, sources = [self._filled(values, numeric)], list(numeric)
+        if self.flagged:
+            gaps = numbers_of(table, list(self.flagged), self.columns)
+            parts.append(1.0 * np.isnan(gaps.toarray() if sparse.issparse(gaps) else gaps))
+            sources += self.flagged
+        for j, factor in self.factors.items():
+            column = table.column(j)
+            if self.medians is None and column.isna().any():
+                raise _gap_error(self.columns[j], int(column.isna().argmax()))
+            marked = j in self.marks_unseen
+            parts.append(factor.indicators(column, self.columns[j], marked))
+            sources += [j] * (len(factor.shares) - 1) + [len(self.columns)] * marked
+        if len(parts) == 1:
+            return parts[0]
+        order = np.argsort(sources, kind="stable")
+        extra = len(sources) - len(numeric)
+        many = extra > 100 and extra * table.shape[0] > _MOST_DENSE_INDICATORS
+        if sparse.issparse(values) or many:
+            return sparse.hstack([sparse.csr_array(p) for p in parts], format="csr")[:, order]
+        return np.hstack([p.toarray() if sparse.issparse(p) else p for p in parts])[:, order]
+
+    def _filled(self, values: Matrix, numeric: list[int]) -> Matrix:
+        cells = values.data if sparse.issparse(values) else values
+        if all_finite(cells):
+            return values
+        reject_infinity(values, [self.columns[j] for j in numeric])
+        if self.medians is None:
+            row, j = first_cell(values, np.isnan(cells))
+            raise _gap_error(self.columns[numeric[j]], row)
+        medians = self.medians[numeric]
+        if not sparse.issparse(values):
+            return np.where(np.isnan(values), medians, values)
+        values = values.copy()
+        values.data = np.where(np.isnan(cells), medians[values.indices], cells)
+        return values
+
+
+def numbers_of(table: Table, columns: list[int], names: tuple[str, ...]) -> Matrix:
+    whole = len(columns) == table.shape[1]
+    if not table.is_frame:
+        return table.values if whole else table.values[:, columns]
+    frame = table.values if whole else table.values.iloc[:, columns]
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        return frame.to_numpy(dtype=float, na_value=np.nan)
+    return np.column_stack([as_numbers(table.column(j), names[j]) for j in columns])
+
+
+def _learn_factor(column: pd.Series, weights: Array) -> Factor:
+    levels = levels_of(column)
+    codes = codes_of(column, levels)
+    totals = np.bincount(np.where(codes < 0, len(levels), codes), weights)
+    return Factor(tuple(levels), totals / totals.sum())
+
+
+def _medians(values: Matrix, weights: Array) -> tuple[Array, Array]:
+    """Each column's weighted median, and whether it has gaps."""
+    medians, gaps = np.zeros(values.shape[1]), np.zeros(values.shape[1], dtype=bool)
+    values = values.tocsc() if sparse.issparse(values) else values
+    total = weights.sum()
+    for j in range(values.shape[1]):
+        if sparse.issparse(values):
+            stored = slice(values.indptr[j], values.indptr[j + 1])
+            mass = weights[values.indices[stored]]
+            column = np.append(values.data[stored], 0.0)
+            mass = np.append(mass, max(total - mass.sum(), 0.0))
+        else:
+            column, mass = values[:, j], weights
+        gaps[j] = np.isnan(column).any()
+        seen = np.isfinite(column) & (mass > 1e-12 * total)
+        if seen.any():
+            order = np.argsort(column[seen])
+            below = np.cumsum(mass[seen][order])
+            middle = np.searchsorted(below / below[-1], [0.5 - 1e-12, 0.5 + 1e-12])
+            medians[j] = column[seen][order][middle].mean()
+    return medians, gaps
+
+
+def first_cell(values: Matrix, bad: Array) -> tuple[int, int]:
+    """The row and column of the first cell marked in ``bad``."""
+    at = int(bad.argmax())
+    if sparse.issparse(values):
+        return int(np.searchsorted(values.indptr, at, side="right")) - 1, int(values.indices[at])
+    return divmod(at, values.shape[1])
+
+
+def reject_infinity(values: Matrix, names: Sequence[str]) -> None:
+    cells = values.data if sparse.issparse(values) else values
+    if not all_finite(cells) and (infinite := np.isinf(cells)).any():
+        row, j = first_cell(values, infinite)
+        raise ValueError(f"Column {names[j]!r} contains infinity, first at row {row}.")
+
+
+def _gap_error(name: str, row: int) -> ValueError:
+    return ValueError(
+        f"Column {name!r} has missing values (NaN), first at row {row}. Fill or drop them, or "
+        "pass missing='impute' where the estimator has that option."
+    )
+
+
+def _warn_if_identifier(name: str, n_levels: int, n_rows: float) -> None:
+    if n_levels >= 30 and n_levels > 0.8 * n_rows:
+        _warn(
+            f"Column {name!r} has {n_levels:,} levels in {n_rows:,.0f} rows, like an identifier. A "
+            "model can memorise its rows, and is then too sure of new ones. Drop it, or group its "
+            "rare levels.",
+            DataWarning,
+        )
+
+
+def warn_if_numbers(column: pd.Series, name: str) -> None:
+    """One stray word turns a numeric column of a file into text, and so into many categories."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    found = pd.Series(column.dropna().unique())
+    numbers = pd.to_numeric(found, errors="coerce").notna()
+    if numbers.sum() >= 10 and numbers.mean() >= 0.8:
+        words = "" if numbers.all() else f" (apart from {_listing(found[~numbers])})"
+        _warn(
+            f"Column {name!r} holds numbers as text{words}, so each value is a category. Convert "
+            "it to numbers, or list it in categorical if that is what you mean.",
+            DataWarning,
+        )

@@ -1,0 +1,177 @@
+"""Labels, weights and grouped counts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import _safe_indexing, column_or_1d
+
+from bayesclf._base import Array, check_number
+from bayesclf._types import TableLike
+from bayesclf.errors import _listing
+
+
+def count_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def indexable(X: Any) -> TableLike:
+    """``X`` in a form from which rows can be picked, which some sparse formats do not allow."""
+    return X.tocsr() if sparse.issparse(X) else X
+
+
+def read_target(y: Any, n_rows: int) -> Array:
+    """``y`` as a vector with one entry per row and no gaps."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise ValueError("y is a sparse matrix; pass one label per row.")
+    values = np.asarray(y)
+    if values.dtype.kind == "U" and isinstance(y, list | tuple):
+        given = np.asarray(y, dtype=object)  # NumPy would spell a number or a NaN as text
+        values = values if all(isinstance(v, str) for v in given.flat) else given
+    values = column_or_1d(values, warn=True) if values.ndim != 1 else values
+    _check_length("y", values, n_rows)
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y holds complex numbers.")
+    gaps = ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)
+    if gaps.any():
+        raise ValueError(
+            f"y is missing, NaN or infinite in {gaps.sum():,} row(s), first at row "
+            f"{gaps.argmax()}. Drop those rows."
+        )
+    return values
+
+
+def read_labels(y: Any, n_rows: int) -> Array:
+    """``y`` as a vector of class labels."""
+    labels = read_target(y, n_rows)
+    if labels.dtype == object:
+        kind = pd.api.types.infer_dtype(labels)
+        if kind in ("integer", "boolean", "floating", "mixed-integer-float"):
+            labels = np.array(labels.tolist())
+        elif kind.startswith("mixed"):
+            kinds = sorted({type(label).__name__ for label in labels})
+            raise ValueError(f"Unknown label type: y holds {_listing(kinds)}. Use one plain type.")
+    if labels.dtype.kind == "f" and np.any(labels != np.round(labels)):
+        raise ValueError(
+            "Unknown label type: y is continuous, and a classifier needs class labels. For "
+            "proportions, use bayesclf.expand_counts(X, successes, trials)."
+        )
+    return labels
+
+
+def find_classes(labels: Array, least: int = 2) -> tuple[Array, Array]:
+    """The sorted classes, and each row's index into them."""
+    codes, found = pd.factorize(labels, sort=True)
+    classes = np.asarray(found, dtype=labels.dtype)
+    if len(classes) < least:
+        raise ValueError(
+            f"y has only one class, {_listing(classes)}, among the rows with weight. "
+            "A classifier needs at least two."
+        )
+    return classes, codes
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Array:
+    """Finite, non-negative weights that are not all zero."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.array(sample_weight, dtype=float)
+    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be one-dimensional; its shape is {weights.shape}.")
+    _check_length("sample_weight", weights, n_rows)
+    for problem, bad in (("NaN or infinite", ~np.isfinite(weights)), ("negative", weights < 0)):
+        if bad.any():
+            row = bad.argmax()
+            raise ValueError(f"sample_weight is {problem} at row {row}: {weights[row]}.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero, so no row is left to fit.")
+    return weights
+
+
+def class_weights(class_weight: Any, labels: Array, weights: Array) -> Array:
+    """Each row's factor under ``class_weight``: None, "balanced", or a mapping by label."""
+    if class_weight is None:
+        return np.ones(len(labels))
+    codes, classes = pd.factorize(labels)
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(codes, weights)
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0)[codes]
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a dict by label; got {class_weight!r}."
+        )
+    known = classes.tolist()
+    unknown = [label for label in class_weight if label not in known]
+    # A full mapping may name a class that this fold happens to lack.
+    if unknown and any(label not in class_weight for label in known):
+        raise ValueError(
+            f"class_weight names {_listing(unknown)}, but the classes are {_listing(known)}."
+        )
+    for label, factor in class_weight.items():
+        check_number(f"class_weight[{label!r}]", factor, at_least=0)
+    return np.array([class_weight.get(label, 1.0) for label in known], dtype=float)[codes]
+
+
+def read_counts(successes: Any, trials: Any) -> tuple[Array, Array]:
+    """Vectors of successes and trials, whole and with 0 <= successes <= trials."""
+    counts = []
+    for name, given in (("successes", successes), ("trials", trials)):
+        try:
+            values = np.atleast_1d(np.array(given, dtype=float))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must hold numbers: {error}") from None
+        values = values[:, 0] if values.shape[1:] == (1,) else values
+        if values.ndim != 1:
+            raise ValueError(f"{name} must be a number or a sequence; got shape {values.shape}.")
+        bad = ~np.isfinite(values) | (values < 0) | (values != np.round(values))
+        if bad.any():
+            raise ValueError(
+                f"{name} must be whole numbers, neither negative, NaN nor infinite; entry "
+                f"{bad.argmax()} is {values[bad.argmax()]}."
+            )
+        counts.append(values)
+    heads, flips = counts
+    if np.ndim(trials) == 0:
+        flips = np.full(len(heads), flips[0])
+    if len(flips) != len(heads):
+        raise ValueError(f"successes has length {len(heads)}, but trials has length {len(flips)}.")
+    if np.any(heads > flips):
+        at = np.argmax(heads > flips)
+        raise ValueError(f"Entry {at} has {heads[at]:g} successes in only {flips[at]:g} trials.")
+    return heads, flips
+
+
+def expand_counts(
+    X: TableLike, successes: ArrayLike, trials: ArrayLike
+) -> tuple[TableLike, Array, Array]:
+    """Turn grouped counts into ``(X, y, sample_weight)``, ready for ``fit``.
+
+    Each group gives a row with label 0 weighted by its failures, and one with label 1 weighted by
+    its successes. Rows of weight zero are left out.
+
+    >>> expand_counts([[0.5], [1.5]], successes=[0, 3], trials=5)
+    (array([[0.5],
+           [1.5],
+           [1.5]]), array([0, 0, 1]), array([5., 2., 3.]))
+    """
+    heads, flips = read_counts(successes, trials)
+    X = indexable(X) if hasattr(X, "shape") else np.asarray(X)
+    _check_length("successes", heads, count_rows(X))
+    weights = np.column_stack([flips - heads, heads])
+    rows, y = np.nonzero(weights)
+    return _safe_indexing(X, rows), y, weights[rows, y]
+
+
+def _check_length(name: str, values: Array, n_rows: int) -> None:
+    if len(values) != n_rows:
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: X has {n_rows:,} rows, but "
+            f"{name} has length {len(values):,}."
+        )

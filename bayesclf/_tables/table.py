@@ -1,0 +1,203 @@
+"""Whatever a user passes as X, as a table of named columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from bayesclf._base import Array
+from bayesclf._tables.partitions import is_dask, refuse
+from bayesclf.errors import _listing
+
+_NUMERIC = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows by columns: a float array, a CSR array, or a pandas frame of any types."""
+
+    values: Any
+    given_names: tuple[str, ...] | None  # only where every column came with a text name
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    @property
+    def is_frame(self) -> bool:
+        return isinstance(self.values, pd.DataFrame)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return self.given_names or tuple(f"x{j}" for j in range(self.shape[1]))
+
+    @property
+    def orders(self) -> dict[int, list[Any]]:
+        """The declared categories of each categorical column."""
+        dtypes = enumerate(self.values.dtypes if self.is_frame else ())
+        return {j: t.categories.tolist() for j, t in dtypes if isinstance(t, pd.CategoricalDtype)}
+
+    def take(self, rows: Array) -> "Table":
+        values = self.values.iloc[rows] if self.is_frame else self.values[rows]
+        return Table(values, self.given_names)
+
+    def column(self, index: int) -> pd.Series:
+        if self.is_frame:
+            return self.values.iloc[:, index]
+        values = self.values[:, [index]]
+        return pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0])
+
+    def position(self, column: Any, argument: str) -> int:
+        """The index of a column given by name or by position."""
+        if isinstance(column, str) and column in self.names:
+            return self.names.index(column)
+        is_index = isinstance(column, int | np.integer) and not isinstance(column, bool)
+        if is_index and 0 <= column < self.shape[1]:
+            return int(column)
+        raise ValueError(
+            f"{argument} names the column {column!r}, but the columns are {_listing(self.names)}."
+        )
+
+    @property
+    def labels(self) -> tuple[Any, ...] | None:
+        """A frame's column labels, text or not."""
+        return tuple(self.values.columns) if self.is_frame else None
+
+    def aligned(self, labels: tuple[Any, ...] | None, n_columns: int, owner: str) -> "Table":
+        """This table with the columns that ``owner`` was fitted on, in their order."""
+        if labels is not None and self.labels is not None and labels != self.labels:
+            have, want = set(self.labels), set(labels)
+            if have == want:
+                return _read_frame(self.values[list(labels)])
+            if self.given_names is not None and isinstance(labels[0], str):
+                parts = {"missing": sorted(want - have), "not seen in fit": sorted(have - want)}
+                found = "; ".join(f"{what}: {_listing(v)}" for what, v in parts.items() if v)
+                raise ValueError(f"The columns should match those passed to fit. Columns {found}.")
+        if self.shape[1] != n_columns:
+            raise ValueError(
+                f"X has {self.shape[1]} features, but {owner} is expecting {n_columns} features "
+                "as input."
+            )
+        return self
+
+
+def read_table(X: Any) -> Table:
+    """Read an array, a sparse matrix or a frame, without copying where that is possible."""
+    if isinstance(X, Table):
+        return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64:
+        _check_shape(X.shape)
+        return Table(X, None)
+    if is_dask(X):
+        raise refuse("This")
+    if not isinstance(X, pd.DataFrame) and nw.dependencies.is_into_dataframe(X):
+        X = pd.DataFrame({s.name: _to_pandas(s) for s in nw.from_native(X).iter_columns()})
+    if isinstance(X, pd.DataFrame):
+        return _read_frame(X)
+    if not sparse.issparse(X):
+        X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
+        array = np.asarray(X)
+        if array.dtype.kind in "OUSMm" and array.ndim == 2:
+            cells = np.asarray(X, dtype=object) if array.dtype.kind == "U" else array
+            return _read_frame(pd.DataFrame(cells).infer_objects())
+        X = array
+    if X.ndim == 2:
+        _check_shape(X.shape)
+    values = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
+    if sparse.issparse(values):
+        values = sparse.csr_array(values)
+        if not values.has_canonical_format:
+            values = values.copy()
+            values.sum_duplicates()
+    return Table(values, None)
+
+
+def is_numeric(column: pd.Series, name: str) -> bool:
+    """Whether a column holds numbers, as against categories. Anything else is an error."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    if column.dtype.kind in "biuf":
+        return True
+    kind = pd.api.types.infer_dtype(column, skipna=True)
+    if kind in _NUMERIC or kind in ("string", "bytes"):
+        return kind in _NUMERIC
+    if kind == "complex":
+        raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
+    if kind.startswith(("date", "time", "period", "interval")):
+        raise ValueError(
+            f"Column {name!r} holds {kind} values. Turn it into numbers, such as days since a "
+            "start, or drop it."
+        )
+    as_numbers(column, name)  # a mixture: this names the first cell that is no number
+    raise ValueError(
+        f"Column {name!r} mixes numbers and text. Convert it to numbers, or list it in categorical."
+    )
+
+
+def as_numbers(column: pd.Series, name: str) -> Array:
+    """A column as floats, with NaN for its gaps."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    numbers = np.full(len(column), np.nan)
+    cells = column.to_numpy(dtype=object)
+    for row in np.flatnonzero(column.notna()):
+        try:
+            numbers[row] = float(cells[row])
+        except (TypeError, ValueError) as error:
+            raise type(error)(
+                f"Column {name!r} should hold numbers, but row {row} is {cells[row]!r}: {error}"
+            ) from None
+    return numbers
+
+
+def levels_of(column: pd.Series) -> list[Any]:
+    """The values that occur, in category order, else sorted."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_unused_categories().cat.categories.tolist()
+    found = pd.Index(column.dropna().unique()).tolist()
+    return sorted(found, key=lambda level: (isinstance(level, str), level))
+
+
+def joined_levels(first: Any, second: Any, order: list[Any] | None) -> tuple[Any, ...]:
+    """The levels of two parts of a column, in the order that the whole would give."""
+    place = {level: at for at, level in enumerate(order or ())}
+    found = sorted({*first, *second}, key=lambda level: (isinstance(level, str), level))
+    return tuple(sorted(found, key=lambda level: place.get(level, len(place))))
+
+
+def codes_of(column: pd.Series, levels: Any) -> Array:
+    """Each cell's index into ``levels``; -1 for a gap or a value that is not among them."""
+    codes, found = pd.factorize(column)
+    index = {level: at for at, level in enumerate(levels)}
+    return np.array([index.get(value, -1) for value in found.tolist()] + [-1])[codes]
+
+
+def _read_frame(frame: pd.DataFrame) -> Table:
+    _check_shape(frame.shape)
+    if not any(isinstance(name, str) for name in frame.columns):
+        return Table(frame, None)
+    names = pd.Index([str(name) for name in frame.columns])
+    if names.has_duplicates:
+        raise ValueError(f"X has more than one column named {_listing(names[names.duplicated()])}.")
+    return Table(frame.set_axis(names, axis=1), tuple(names))
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if shape[0] == 0:
+        raise ValueError(f"X has no rows: 0 sample(s) (shape={shape}).")
+    if shape[1] == 0:
+        raise ValueError(
+            f"X has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )
+
+
+def _to_pandas(series: Any) -> Any:
+    """A Narwhals series as pandas values. Its own ``to_pandas`` would need PyArrow."""
+    if series.dtype == nw.Enum:
+        return pd.Categorical(series.to_list(), categories=list(series.dtype.categories))
+    return series.to_numpy() if series.dtype.is_numeric() else pd.Series(series.to_list())

@@ -1,0 +1,1 @@
+"""What every estimator offers, as functions of a predictor."""

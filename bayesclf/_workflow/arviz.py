@@ -1,0 +1,84 @@
+"""Export to ArviZ, whose two major versions want different containers."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesclf._base import Array, Matrix, Sites
+from bayesclf._core.posterior import Draws
+from bayesclf._core.predictor import Predictor
+from bayesclf._tables.blocks import check_size, row_blocks
+from bayesclf.errors import InferenceWarning, _warn
+
+_THIN = "Thin with to_arviz(draws=...), or leave it out with to_arviz(log_likelihood=False)."
+
+
+def build(groups: dict[str, Sites], dims: dict[str, Any], coords: dict[str, Any]) -> Any:
+    """``InferenceData`` under ArviZ 0.x, and ``xarray.DataTree`` under 1.x."""
+    import arviz as az
+
+    groups = {name: group for name, group in groups.items() if group}
+    dims = {name: list(axes) for name, axes in dims.items()}
+    used = {axis for axes in dims.values() for axis in axes}
+    coords = {axis: list(labels) for axis, labels in coords.items() if axis in used}
+    if az.__version__.startswith("0."):
+        return az.from_dict(**groups, dims=dims, coords=coords)
+    return az.from_dict(groups, dims=dims, coords=coords)
+
+
+def export(
+    predictor: Predictor,
+    coords: dict[str, Any],
+    rows: tuple[Matrix, Array, Array] | None,
+    draws: int | None,
+) -> Any:
+    """The posterior, and with training ``rows`` (X, y, weights) the groups that concern them."""
+    posterior = predictor.posterior
+    chains, total = posterior.shape[0], posterior.count(None)
+    per_chain = max(1, posterior.count(draws) // chains)
+    count = chains * per_chain
+
+    def by_chain(sites: Sites) -> Sites:
+        return {k: v.reshape(chains, per_chain, *v.shape[1:]) for k, v in sites.items()}
+
+    check_size(count, f"{count:,} draws", "Ask for fewer draws.")
+    chosen = np.arange(count) * total // count
+    stats = posterior.sample_stats if isinstance(posterior, Draws) else {}
+    groups = {
+        "posterior": by_chain(predictor.sample(count)),
+        "sample_stats": by_chain({k: v.ravel()[chosen] for k, v in stats.items()}),
+    }
+    if rows is not None:
+        X, y, weights = rows
+        repeats = np.round(weights).astype(int)
+        if np.allclose(repeats, weights, rtol=1e-9, atol=0):
+            weights = np.ones(len(y))
+        else:
+            repeats = np.ones(len(y), dtype=int)
+            _warn(
+                "The weights are not whole numbers, so each row's log likelihood is multiplied by "
+                "its weight, and LOO leaves out a whole row at a time.",
+                InferenceWarning,
+            )
+        what = f"The log likelihood of {repeats.sum():,} observations under {count:,} draws"
+        check_size(count * float(repeats.sum()), what, _THIN, most=2.5e8)
+        source = np.repeat(np.arange(len(y)), repeats)
+        pointwise, simulated = _observations(predictor, X, y, source, count)
+        pointwise *= weights[source]
+        groups["log_likelihood"] = by_chain({"y": pointwise})
+        groups["posterior_predictive"] = by_chain({"y": simulated})
+        groups["observed_data"] = {"y": y[source]}
+    dims = {site: axes for site, axes in predictor.dims.items() if site in groups["posterior"]}
+    return build(groups, {**dims, "y": ("row",)}, coords)
+
+
+def _observations(
+    predictor: Predictor, X: Matrix, y: Array, source: Array, count: int
+) -> tuple[Array, Array]:
+    """The log likelihood of rows ``source``, and simulated labels, each (draws, observations)."""
+    observe, rng = predictor.observer(count), predictor.posterior.rng(2)
+    pointwise, simulated = np.empty((count, len(source))), np.empty((count, len(source)), y.dtype)
+    for block in row_blocks(len(source), 8 * count):
+        rows = source[block]
+        pointwise[:, block], simulated[:, block] = observe(X[rows], y[rows], rng)
+    return pointwise, simulated

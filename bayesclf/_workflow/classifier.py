@@ -1,0 +1,166 @@
+"""What every classifier of rows offers."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+
+from bayesclf._base import Array, Matrix
+from bayesclf._tables.blocks import check_classes
+from bayesclf._tables.labels import class_weights, find_classes, read_labels, read_weights
+from bayesclf._tables.partitions import is_dask, lazily, refuse
+from bayesclf._tables.table import Table, read_table
+from bayesclf._types import Costs, TableLike
+from bayesclf._workflow import decisions, uncertainty
+from bayesclf._workflow.absent import absent_if
+from bayesclf._workflow.estimator import Estimator, column_attributes
+from bayesclf.errors import InferenceWarning, _warn
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Checked training data, without the rows of weight zero."""
+
+    table: Table
+    y: Array  # indices into classes
+    weights: Array
+    classes: Array
+    source: Array  # each row's position in the user's data
+
+    @classmethod
+    def read(
+        cls, X: Any, y: Any, sample_weight: Any, class_weight: Any = None, least: int = 2
+    ) -> "Labelled":
+        table = read_table(X)
+        labels = read_labels(y, table.shape[0])
+        weights = read_weights(sample_weight, table.shape[0])
+        weights = weights * class_weights(class_weight, labels, weights)
+        kept = np.flatnonzero(weights)
+        if len(kept) < len(weights):
+            table, labels, weights = table.take(kept), labels[kept], weights[kept]
+        classes, codes = find_classes(labels, least)
+        return cls(table, codes, weights, classes, kept)
+
+    def attributes(self) -> dict[str, Any]:
+        return {"classes_": self.classes, **column_attributes(self.table)}
+
+
+def best_labels(scores: Array, classes: Array) -> Array:
+    return classes[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+
+class Classifier(ClassifierMixin, Estimator):
+    classes_: Array
+
+    def _no_probabilities(self) -> str | None:
+        return None
+
+    def _coords(self) -> dict[str, Any]:
+        return super()._coords() | {"class": self.classes_.tolist()}
+
+    def _matrix(self, X: Any) -> Matrix:
+        matrix, k = super()._matrix(X), len(self.classes_)
+        what = f"Predicting {k:,} classes for {matrix.shape[0]:,} rows"
+        check_classes(3 * matrix.shape[0] * k, what, "Pass fewer rows at a time.")
+        return matrix
+
+    def _lazily(self, method: str, X: Any) -> Any:
+        """A Dask array. Each task gets the model without its training rows."""
+        self._fitted()
+        light, k = copy.copy(self), len(self.classes_)
+        light._training = None
+        labels = method == "predict"
+        columns = () if labels or (method == "decision_function" and k == 2) else (k,)
+        return lazily(getattr(light, method), X, columns, self.classes_.dtype if labels else float)
+
+    def predict(self, X: TableLike) -> Array:
+        """The likeliest label of each row, or where there are no probabilities, the best scored."""
+        if is_dask(X):
+            return self._lazily("predict", X)
+        scores = self.decision_function(X)
+        return best_labels(scores, self.classes_)
+
+    def decision_function(self, X: TableLike) -> Array:
+        """The predictive log odds of ``classes_[1]``, or with more classes the log probabilities.
+
+        Where the loss is no likelihood it is the score.
+        """
+        if is_dask(X):
+            return self._lazily("decision_function", X)
+        return self._answer(self._fitted().decision, X)
+
+    @absent_if("_no_probabilities")
+    def predict_log_proba(self, X: TableLike) -> Array:
+        """The log of ``predict_proba``, computed without underflow."""
+        if is_dask(X):
+            return self._lazily("predict_log_proba", X)
+        return self._answer(self._fitted().log_proba, X)
+
+    @absent_if("_no_probabilities")
+    def predict_proba(self, X: TableLike) -> Array:
+        """P(class | row), (rows, classes): averaged over the posterior, or at a point estimate."""
+        return np.exp(self.predict_log_proba(X))
+
+    @absent_if("_no_probabilities")
+    def predict_proba_draws(self, X: TableLike, draws: int | None = None) -> Array:
+        """Probabilities under each draw of the parameters, (draws, rows, classes).
+
+        The draws are fixed at ``fit``. The default is all of MCMC's, or else 4,000; ML and MAP
+        give one.
+        """
+        return self._fitted().proba_draws(self._matrix(X), draws)
+
+    @absent_if("_no_probabilities")
+    def predict_proba_interval(self, X: TableLike, prob: float = 0.95) -> tuple[Array, Array]:
+        """The equal-tailed ``(lower, upper)`` of each class's probability, each (rows, classes).
+
+        NaN under ML and MAP.
+        """
+        return uncertainty.interval(self._fitted(), self._matrix(X), prob)
+
+    def predict_latent(self, X: TableLike) -> tuple[Array, Array]:
+        """The ``(mean, sd)`` of the score: (rows,), or (rows, classes) for more than two classes.
+
+        The sd is NaN under ML and MAP. A model with no score of its own gives its log odds.
+        """
+        return uncertainty.latent(self._fitted(), self._matrix(X))
+
+    @absent_if("_no_probabilities")
+    def uncertainty(self, X: TableLike) -> pd.DataFrame:
+        """Each prediction's entropy in nats, ``total``, as ``aleatoric`` plus ``epistemic``.
+
+        The first would remain if the parameters were known. The second is what more data could
+        remove, and is NaN under ML and MAP.
+        """
+        return like_rows(uncertainty.entropies(self._fitted(), self._matrix(X)), X)
+
+    @absent_if("_no_probabilities")
+    def decide(
+        self, X: TableLike, costs: Costs | None = None, abstain_cost: float | None = None
+    ) -> pd.DataFrame:
+        """For each row the cheapest ``decision``, whether to ``abstain``, and the ``expected_cost``.
+
+        Parameters
+        ----------
+        costs : maps ``(true label, predicted label)`` to a cost. A mistake that it leaves out
+            costs 1, and a right answer 0.
+        abstain_cost : the cost of not deciding. Where that is cheaper, ``abstain`` is true and it
+            is the expected cost; ``decision`` still holds the best label.
+        """
+        if is_dask(X):
+            raise refuse("decide")
+        proba = self.predict_proba(X)
+        if costs is not None and getattr(self, "class_weight", None) is not None:
+            _warn(
+                "class_weight has already shifted these probabilities, so costs count the "
+                "imbalance twice. Fit without class_weight, and keep the costs.",
+                InferenceWarning,
+            )
+        return like_rows(decisions.decide(proba, self.classes_, costs, abstain_cost), X)
+
+
+def like_rows(frame: pd.DataFrame, X: Any) -> pd.DataFrame:
+    return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame

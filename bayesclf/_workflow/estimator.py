@@ -1,0 +1,182 @@
+"""What every estimator offers about its parameters, whatever it predicts."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from bayesclf import inference
+from bayesclf._base import Array, Matrix, check_option
+from bayesclf._core.predictor import Predictor
+from bayesclf._core.problem import Traits
+from bayesclf._core.results import Check, Evidence
+from bayesclf._tables.table import Table, read_table
+from bayesclf._types import ArvizData
+from bayesclf._workflow import evidence
+from bayesclf._workflow.absent import absent_if
+from bayesclf._workflow.arviz import export
+from bayesclf._workflow.summary import summarise
+from bayesclf._workflow.training import Training
+from bayesclf.errors import UnsupportedError
+from bayesclf.inference._engine import Engine
+
+
+class Fitted(BaseEstimator):
+    """Holds a predictor, and delegates to it.
+
+    A subclass's ``fit`` computes in local variables and ends with ``_become``, so that a fit that
+    fails or is interrupted leaves the estimator as it was.
+    """
+
+    _predictor: Any
+    _encoder: Any
+
+    def _become(self, **fitted: Any) -> Self:
+        unfitted = {k: v for k, v in vars(self).items() if not k.endswith("_") or k.startswith("_")}
+        self.__dict__ = unfitted | fitted
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_predictor" in vars(self)
+
+    def _fitted(self) -> Any:
+        check_is_fitted(self)
+        return self._predictor
+
+    def _matrix(self, X: Any) -> Matrix:
+        """New rows as the predictor takes them."""
+        self._fitted()
+        return self._encoder.transform(aligned_table(self, X))
+
+    def _answer(self, function: Callable[[Matrix], Array], X: Any) -> Array:
+        """``function`` of new rows, which must give each a number: NaN would pick the first class."""
+        matrix = self._matrix(X)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = function(matrix)
+        if np.isnan(values).any():
+            raise ValueError(
+                f"Row {np.argwhere(np.isnan(values))[0, 0]} is so far from the training rows that "
+                "its score overflows. Check its values and their units."
+            )
+        return values
+
+
+class Estimator(Fitted):
+    """A model fitted by an engine."""
+
+    inference: Any
+    random_state: Any
+    keep_data: bool
+
+    _training: Training | None
+
+    def _no_likelihood(self) -> str | None:
+        """Why the model is no distribution over its targets, if it is not."""
+        return None
+
+    def _traits(self) -> Traits:
+        raise NotImplementedError
+
+    def _engine(self) -> Engine:
+        check_option("keep_data", self.keep_data, (True, False))
+        return clone(inference._resolve(self.inference, self._traits()))
+
+    def _adopt(
+        self, predictor: Predictor, training: Training, complete: bool = True, **fitted: Any
+    ) -> Self:
+        """``complete`` is False where ``training`` holds only some of the rows that were fitted."""
+        kept = training.detached() if self.keep_data and complete else None
+        common = {"inference_": training.engine, "diagnostics_": predictor.posterior.diagnostics}
+        return self._become(**common | fitted, _predictor=predictor, _training=kept)
+
+    def _coords(self) -> dict[str, Any]:
+        """Labels for the axes of the parameters."""
+        return self._fitted().coords
+
+    def _notes(self) -> list[str]:
+        """What a reader of the summary must know."""
+        return []
+
+    def _prior_predictive(self, X: Any, n_classes: int, draws: int, rng: Generator) -> Any:
+        raise UnsupportedError(f"{type(self).__name__} has no prior predictive distribution.")
+
+    def _kept(self, purpose: str) -> Training:
+        check_is_fitted(self)
+        if self._training is None:
+            raise ValueError(
+                f"{purpose} needs the training rows, which this model does not hold. Fit it, and "
+                "save it, with keep_data=True, on rows in memory."
+            )
+        return self._training
+
+    def _observations(self) -> tuple[Matrix, Array, Array] | None:
+        kept = self._training
+        return None if kept is None else (kept.X, kept.y, kept.weights)
+
+    def summary(self, prob: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+        """A frame by parameter: ``estimate``, ``sd``, and the equal-tailed ``lower`` and ``upper``.
+
+        The estimate is the mode under ML and MAP, with Wald intervals, and otherwise the posterior
+        mean. MCMC adds ``ess`` and ``r_hat``. ``exponentiate`` turns log odds into odds ratios.
+        The notes printed under the table are in its ``attrs["notes"]``.
+        """
+        return summarise(self._fitted(), self._coords(), prob, exponentiate, self._notes())
+
+    def to_arviz(self, *, draws: int | None = None, log_likelihood: bool = True) -> ArvizData:
+        """The fit in the installed ArviZ's own type.
+
+        It holds the posterior, any sampler statistics and, if the training rows were kept, the log
+        likelihood, posterior predictive and observed data of ``y``, as indices into ``classes_``.
+        A row of whole weight k appears k times.
+
+        Parameters
+        ----------
+        draws : thin to about this many draws in all.
+        log_likelihood : False leaves out the groups that have a value per row.
+        """
+        predictor = self._fitted()
+        rows = self._observations() if log_likelihood else None
+        return export(predictor, self._coords(), rows, draws)
+
+    @absent_if("_no_likelihood")
+    def log_evidence(self) -> Evidence:
+        """log p(data), with its ``value``, Monte Carlo ``se`` and ``method``.
+
+        The method follows the engine: "closed form", "laplace", "elbo" (a lower bound) or "bridge
+        sampling". A learned scale is integrated over, which takes five more fits. A flat
+        intercept counts as density 1.
+        """
+        return self._log_evidence(self._kept("log_evidence"))
+
+    def _log_evidence(self, training: Training) -> Evidence:
+        return evidence.log_evidence(training)
+
+    def _same_rows(self, mine: Training, theirs: Training) -> bool:
+        """Whether the columns agree, for a model whose evidence is of them too."""
+        return True
+
+    def check(self) -> Check:
+        """Whether this fit can be relied on: ``ok``, a plain ``message``, and ``pareto_k``.
+
+        Laplace and VI are judged by their importance weights, and MCMC by R-hat, effective sample
+        size and divergences. It judges the computation, not whether the model suits the data.
+        """
+        return evidence.check(self._kept("check"))
+
+
+def column_attributes(table: Table) -> dict[str, Any]:
+    """What scikit-learn records about the training columns."""
+    names = table.given_names
+    named = {} if names is None else {"feature_names_in_": np.array(names, dtype=object)}
+    return {"n_features_in_": table.shape[1], "_labels": table.labels, **named}
+
+
+def aligned_table(estimator: Any, X: Any) -> Table:
+    """``X`` with its columns in the order of a fitted estimator's."""
+    return read_table(X).aligned(
+        estimator._labels, estimator.n_features_in_, type(estimator).__name__
+    )

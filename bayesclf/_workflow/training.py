@@ -1,0 +1,69 @@
+"""One fit: model, engine and data in; a predictor, and what is needed to question it, out."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from bayesclf._base import Array, Matrix
+from bayesclf._core.posterior import Posterior
+from bayesclf._core.predictor import Predictor
+from bayesclf._core.problem import Problem
+from bayesclf.inference._engine import Engine
+
+
+class Model(Protocol):
+    @property
+    def improper(self) -> tuple[str, ...]:
+        """Descriptions of the parameters that have no proper prior, and so prevent an evidence."""
+
+    @property
+    def evidence_scope(self) -> str:
+        """What the evidence is a density of. A Bayes factor needs the two to be the same."""
+
+    def bind(self, X: Matrix, y: Array, weights: Array) -> Problem: ...
+
+    def predictor(self, posterior: Posterior) -> Predictor: ...
+
+
+@dataclass(frozen=True)
+class Training:
+    """The rows that a model was fitted to, and the engine's own result."""
+
+    X: Matrix
+    y: Array
+    weights: Array
+    model: Model
+    engine: Engine
+    posterior: Posterior
+    parts: tuple["Training", ...] = ()  # of a multiclass reduction, whose first is the above
+
+    def detached(self) -> "Training":
+        """With rows of its own, which later changes to the user's array cannot reach."""
+        X = self.X.copy()
+        parts = tuple(replace(p, X=X) if p.X is self.X else p for p in self.parts)
+        return replace(self, X=X, y=self.y.copy(), parts=parts)
+
+    def problem(self) -> Problem:
+        return self.model.bind(self.X, self.y, self.weights)
+
+
+def fit(
+    model: Model,
+    engine: Engine,
+    X: Matrix,
+    y: Array,
+    weights: Array,
+    rng: np.random.Generator,
+    problem: Problem | None = None,
+    notes: tuple[str, ...] = (),
+) -> tuple[Predictor, Training]:
+    """Run the engine. ``problem`` saves binding again where the caller already has it.
+
+    ``notes`` are the model's, for the diagnostics.
+    """
+    posterior = engine._run(problem or model.bind(X, y, weights), rng)
+    if notes:
+        found = posterior.diagnostics
+        posterior = replace(posterior, diagnostics=replace(found, notes=found.notes + notes))
+    return model.predictor(posterior), Training(X, y, weights, model, engine, posterior)
