@@ -36,6 +36,10 @@ from bayesclf._structured.perceptron import Perceptron
 from bayesclf._structured.svm import StructuredSVM
 from bayesclf._tables import encoding, items
 from bayesclf._tables.design import Design
+from bayesclf._tables.formula.coding import Block
+from bayesclf._tables.formula.encoder import FormulaEncoder, GroupColumns, SmoothColumns
+from bayesclf._tables.formula.syntax import Node
+from bayesclf._tables.formula.variables import Variables
 from bayesclf._workflow.training import Training
 from bayesclf.kernels._features import KernelFeatures
 
@@ -74,6 +78,15 @@ RECORDS = {
     "encoder.inputs": Kind(items.Inputs, "encoder labels"),
     "encoder.gram": Kind(items.GramRows, "n_training diagonal needs_diagonal"),
     "encoder.families": Kind(Columns, "names families levels container"),
+    "encoder.formula": Kind(
+        FormulaEncoder,
+        "variables inputs terms n_hidden intercept extras offsets groups smooths aliased",
+    ),
+    "formula.variables": Kind(Variables, "formula numbers factors constants"),
+    "formula.node": Kind(Node, "kind text at parts"),
+    "formula.block": Kind(Block, "label names levels numbers factors cells"),
+    "formula.group": Kind(GroupColumns, "name levels code start effects correlated columns keys"),
+    "formula.smooth": Kind(SmoothColumns, "name x by k"),
     "terms": Kind(Terms, "parts"),
     "term.numeric": Kind(Numeric, "start stop shares_unit prior"),
     "term.against first": Kind(factor.AgainstFirst, "start stop prior"),

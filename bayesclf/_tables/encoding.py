@@ -28,11 +28,20 @@ class Factor:
     def has_gap_level(self) -> bool:
         return len(self.shares) > len(self.levels)
 
-    def level_names(self, column: str) -> list[str]:
-        texts = [f"{v:.0f}" if isinstance(v, float) and v % 1 == 0 else str(v) for v in self.levels]
+    @property
+    def level_texts(self) -> list[str]:
+        texts = [level_text(level) for level in self.levels]
         if self.has_gap_level:
             texts.append("(missing)" if "missing" in texts else "missing")
-        return [f"{column}[{text}]" for text in texts]
+        return texts
+
+    def level_names(self, column: str) -> list[str]:
+        return [f"{column}[{text}]" for text in self.level_texts]
+
+    def starting_at(self, first: int) -> "Factor":
+        """With that level moved to the front."""
+        order = [first, *(k for k in range(len(self.shares)) if k != first)]
+        return Factor(tuple(self.levels[k] for k in order[: len(self.levels)]), self.shares[order])
 
     def indicators(self, column: pd.Series, name: str, marked: bool) -> Matrix:
         """An unseen level is the average one, unless it is ``marked`` in one more column."""
@@ -78,13 +87,12 @@ class Encoder:
         """``partial`` where these are only some of the rows."""
         check_option("missing", missing, ("error", "impute"))
         names = table.names
-        chosen: Any = (
-            [] if categorical is None else np.atleast_1d(np.array(categorical, dtype=object))
-        )
-        discrete = {table.position(column, "categorical") for column in chosen}
+        discrete = table.positions(categorical, "categorical")
         if table.is_frame:
             for j, dtype in enumerate(table.values.dtypes):
-                if dtype.kind in "biuf" or j in discrete or is_numeric(table.column(j), names[j]):
+                if dtype.kind in "biuf" or j in discrete:
+                    continue
+                if is_numeric(table.column(j), names[j], table.source):
                     continue
                 warn_if_numbers(table.column(j), names[j])
                 discrete.add(j)
@@ -147,7 +155,7 @@ class Encoder:
         """The finite float matrix of a table whose columns are in training order."""
         numeric = [j for j in range(len(self.columns)) if j not in self.factors]
         values = numbers_of(table, numeric, self.columns)
-        parts, sources = [self._filled(values, numeric)], list(numeric)
+        parts, sources = [self._filled(values, numeric, table)], list(numeric)
         if self.flagged:
             gaps = numbers_of(table, list(self.flagged), self.columns)
             parts.append(1.0 * np.isnan(gaps.toarray() if sparse.issparse(gaps) else gaps))
@@ -155,33 +163,41 @@ class Encoder:
         for j, factor in self.factors.items():
             column = table.column(j)
             if self.medians is None and column.isna().any():
-                raise _gap_error(self.columns[j], int(column.isna().argmax()))
+                raise gap_error(self.columns[j], table.rows[column.isna().argmax()])
             marked = j in self.marks_unseen
             parts.append(factor.indicators(column, self.columns[j], marked))
             sources += [j] * (len(factor.shares) - 1) + [len(self.columns)] * marked
         if len(parts) == 1:
             return parts[0]
         order = np.argsort(sources, kind="stable")
-        extra = len(sources) - len(numeric)
-        many = extra > 100 and extra * table.shape[0] > _MOST_DENSE_INDICATORS
+        many = are_many_indicators(len(sources) - len(numeric), table.shape[0])
         if sparse.issparse(values) or many:
             return sparse.hstack([sparse.csr_array(p) for p in parts], format="csr")[:, order]
         return np.hstack([p.toarray() if sparse.issparse(p) else p for p in parts])[:, order]
 
-    def _filled(self, values: Matrix, numeric: list[int]) -> Matrix:
+    def _filled(self, values: Matrix, numeric: list[int], table: Table) -> Matrix:
         cells = values.data if sparse.issparse(values) else values
         if all_finite(cells):
             return values
-        reject_infinity(values, [self.columns[j] for j in numeric])
+        reject_infinity(values, [self.columns[j] for j in numeric], table.source)
         if self.medians is None:
             row, j = first_cell(values, np.isnan(cells))
-            raise _gap_error(self.columns[numeric[j]], row)
+            raise gap_error(self.columns[numeric[j]], table.rows[row])
         medians = self.medians[numeric]
         if not sparse.issparse(values):
             return np.where(np.isnan(values), medians, values)
         values = values.copy()
         values.data = np.where(np.isnan(cells), medians[values.indices], cells)
         return values
+
+
+def level_text(level: object) -> str:
+    return f"{level:.0f}" if isinstance(level, float) and level % 1 == 0 else str(level)
+
+
+def are_many_indicators(count: int, n_rows: int) -> bool:
+    """Whether they are better kept sparse."""
+    return count > 100 and count * n_rows > _MOST_DENSE_INDICATORS
 
 
 def numbers_of(table: Table, columns: list[int], names: tuple[str, ...]) -> Matrix:
@@ -191,7 +207,7 @@ def numbers_of(table: Table, columns: list[int], names: tuple[str, ...]) -> Matr
     frame = table.values if whole else table.values.iloc[:, columns]
     if all(dtype.kind in "biuf" for dtype in frame.dtypes):
         return frame.to_numpy(dtype=float, na_value=np.nan)
-    return np.column_stack([as_numbers(table.column(j), names[j]) for j in columns])
+    return np.column_stack([as_numbers(table.column(j), names[j], table.source) for j in columns])
 
 
 def _learn_factor(column: pd.Series, weights: Array) -> Factor:
@@ -232,14 +248,15 @@ def first_cell(values: Matrix, bad: Array) -> tuple[int, int]:
     return divmod(at, values.shape[1])
 
 
-def reject_infinity(values: Matrix, names: Sequence[str]) -> None:
+def reject_infinity(values: Matrix, names: Sequence[str], rows: Array | None = None) -> None:
     cells = values.data if sparse.issparse(values) else values
     if not all_finite(cells) and (infinite := np.isinf(cells)).any():
         row, j = first_cell(values, infinite)
+        row = row if rows is None else rows[row]
         raise ValueError(f"Column {names[j]!r} contains infinity, first at row {row}.")
 
 
-def _gap_error(name: str, row: int) -> ValueError:
+def gap_error(name: str, row: int) -> ValueError:
     return ValueError(
         f"Column {name!r} has missing values (NaN), first at row {row}. Fill or drop them, or "
         "pass missing='impute' where the estimator has that option."

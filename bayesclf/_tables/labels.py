@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing, column_or_1d
 
 from bayesclf._base import Array, check_number
+from bayesclf._tables.table import as_numbers
 from bayesclf._types import TableLike
 from bayesclf.errors import _listing
 
@@ -23,8 +24,8 @@ def indexable(X: Any) -> TableLike:
     return X.tocsr() if sparse.issparse(X) else X
 
 
-def read_target(y: Any, n_rows: int) -> Array:
-    """``y`` as a vector with one entry per row and no gaps."""
+def target_vector(y: object, n_rows: int) -> Array:
+    """``y`` as a vector with one entry per row."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
@@ -37,6 +38,12 @@ def read_target(y: Any, n_rows: int) -> Array:
     _check_length("y", values, n_rows)
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported: y holds complex numbers.")
+    return values
+
+
+def read_target(y: Any, n_rows: int) -> Array:
+    """The same, with no gaps."""
+    values = target_vector(y, n_rows)
     gaps = ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)
     if gaps.any():
         raise ValueError(
@@ -44,6 +51,11 @@ def read_target(y: Any, n_rows: int) -> Array:
             f"{gaps.argmax()}. Drop those rows."
         )
     return values
+
+
+def read_numbers(y: object, n_rows: int) -> Array:
+    """``y`` as a vector of floats."""
+    return as_numbers(pd.Series(read_target(y, n_rows)), "y")
 
 
 def read_labels(y: Any, n_rows: int) -> Array:

@@ -1,5 +1,6 @@
 """Whatever a user passes as X, as a table of named columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,7 @@ class Table:
 
     values: Any
     given_names: tuple[str, ...] | None  # only where every column came with a text name
+    source: Array | None = None  # where these are only some of the user's rows, their positions
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -44,7 +46,27 @@ class Table:
 
     def take(self, rows: Array) -> "Table":
         values = self.values.iloc[rows] if self.is_frame else self.values[rows]
-        return Table(values, self.given_names)
+        return Table(values, self.given_names, self.rows[rows])
+
+    @property
+    def rows(self) -> Array:
+        """Each row's position in the user's data, for messages."""
+        return np.arange(self.shape[0]) if self.source is None else self.source
+
+    def select(self, names: Sequence[str]) -> "Table":
+        places = {name: j for j, name in enumerate(self.names)}
+        chosen = [places[name] for name in names]
+        values = self.values.iloc[:, chosen] if self.is_frame else self.values[:, chosen]
+        return Table(values, tuple(names), self.source)
+
+    def gaps(self) -> dict[str, Array]:
+        """For each column that has gaps, the rows where they are."""
+        if sparse.issparse(self.values):
+            cells = self.values.tocoo()
+            rows, columns = (index[np.isnan(cells.data)] for index in cells.coords)
+        else:
+            rows, columns = np.nonzero(np.asarray(pd.isna(self.values)))
+        return {self.names[j]: rows[columns == j] for j in np.unique(columns)}
 
     def column(self, index: int) -> pd.Series:
         if self.is_frame:
@@ -62,6 +84,11 @@ class Table:
         raise ValueError(
             f"{argument} names the column {column!r}, but the columns are {_listing(self.names)}."
         )
+
+    def positions(self, columns: object, argument: str) -> set[int]:
+        """The same for one column, several, or None."""
+        chosen = () if columns is None else np.atleast_1d(np.array(columns, dtype=object))
+        return {self.position(column, argument) for column in chosen}
 
     @property
     def labels(self) -> tuple[Any, ...] | None:
@@ -117,7 +144,7 @@ def read_table(X: Any) -> Table:
     return Table(values, None)
 
 
-def is_numeric(column: pd.Series, name: str) -> bool:
+def is_numeric(column: pd.Series, name: str, rows: Array | None = None) -> bool:
     """Whether a column holds numbers, as against categories. Anything else is an error."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return False
@@ -133,14 +160,14 @@ def is_numeric(column: pd.Series, name: str) -> bool:
             f"Column {name!r} holds {kind} values. Turn it into numbers, such as days since a "
             "start, or drop it."
         )
-    as_numbers(column, name)  # a mixture: this names the first cell that is no number
+    as_numbers(column, name, rows)  # a mixture: this names the first cell that is no number
     raise ValueError(
         f"Column {name!r} mixes numbers and text. Convert it to numbers, or list it in categorical."
     )
 
 
-def as_numbers(column: pd.Series, name: str) -> Array:
-    """A column as floats, with NaN for its gaps."""
+def as_numbers(column: pd.Series, name: str, rows: Array | None = None) -> Array:
+    """A column as floats, with NaN for its gaps. ``rows`` are the user's numbers for its cells."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan)
     numbers = np.full(len(column), np.nan)
@@ -149,8 +176,9 @@ def as_numbers(column: pd.Series, name: str) -> Array:
         try:
             numbers[row] = float(cells[row])
         except (TypeError, ValueError) as error:
+            at = row if rows is None else rows[row]
             raise type(error)(
-                f"Column {name!r} should hold numbers, but row {row} is {cells[row]!r}: {error}"
+                f"Column {name!r} should hold numbers, but row {at} is {cells[row]!r}: {error}"
             ) from None
     return numbers
 

@@ -1,0 +1,150 @@
+"""Numeric expressions, such as ``log(dose + 1)``: which are allowed, their names and values."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesclf._base import Array
+from bayesclf._tables.formula.syntax import NAME, Node, arguments, error_at, suggestion
+from bayesclf._tables.moments import Moments
+
+_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+    "I": np.positive,
+    "log": np.log,
+    "log1p": np.log1p,
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "abs": np.abs,
+}
+_LEARNED = ("center", "scale")
+_OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power}
+_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "**": 4}
+_SIGN, _ATOM = 3, 5
+_PLACES = {
+    "C": "C() makes a factor, which can only be a term, part of an interaction, or a smooth's by",
+    "s": "s() must be a term of its own, on the right side",
+    "offset": "offset() must be a term of its own, on the right side",
+    "p": "p(successes, trials) can only be the whole left side",
+}
+_ELSEWHERE = {
+    "factor": "C(x)",
+    "as.factor": "C(x)",
+    "relevel": "C(x, reference='level')",
+    "cbind": "p(successes, trials)",
+    "poly": "x + I(x**2), or s(x)",
+    "bs": "s(x)",
+    "ns": "s(x)",
+}
+
+
+def check(formula: str, node: Node) -> None:
+    """Refuse whatever is not arithmetic on columns and numbers."""
+    if node.kind == "call":
+        if node.text in _PLACES:
+            raise error_at(formula, node.at, f"{_PLACES[node.text]}.")
+        if node.text not in (*_FUNCTIONS, *_LEARNED):
+            hint = suggestion(node.text, [*_FUNCTIONS, *_LEARNED, *_PLACES], "functions")
+            hint = f"Write {_ELSEWHERE[node.text]}." if node.text in _ELSEWHERE else hint
+            raise error_at(formula, node.at, f"Formulas have no function {node.text!r}. {hint}")
+        arguments(formula, node, 1, f"{node.text}(x)")
+    elif node.kind not in ("name", "number", "brackets", *_OPERATORS):
+        raise error_at(
+            formula,
+            node.at,
+            f"{node.text!r} is not arithmetic. Use columns, numbers and + - * / ** here. A name "
+            "with spaces goes in back-quotes, as in `body mass`.",
+        )
+    for part in node.parts:
+        check(formula, part)
+
+
+def spelled(node: Node) -> str:
+    """One spelling for an expression, whatever its spaces and spare brackets."""
+    node = node.bare
+    if node.kind == "name":
+        return node.text if re.fullmatch(NAME, node.text) else f"`{node.text}`"
+    if node.kind == "number":
+        return repr(float(node.text)).removesuffix(".0")
+    if node.kind == "call":
+        return f"{node.text}({', '.join(map(spelled, node.parts))})"
+    own = _precedence(node)
+    if own == _SIGN:
+        return node.kind + _operand(node.parts[0], own)
+    left, right = node.parts
+    if node.kind == "**":
+        return f"{_operand(left, _ATOM)}**{_operand(right, _SIGN)}"
+    return f"{_operand(left, own)} {node.kind} {_operand(right, own + 1)}"
+
+
+def label(node: Node) -> str:
+    """The same, but a column on its own needs no quotes."""
+    return node.bare.text if node.bare.kind in ("name", "gap") else spelled(node)
+
+
+def _precedence(node: Node) -> int:
+    if node.kind not in _PRECEDENCE:
+        return _ATOM
+    return _SIGN if len(node.parts) == 1 else _PRECEDENCE[node.kind]
+
+
+def _operand(node: Node, least: int) -> str:
+    return spelled(node) if _precedence(node.bare) >= least else f"({spelled(node)})"
+
+
+@dataclass(frozen=True)
+class Calculator:
+    """Expressions on some rows. Given ``weights``, it adds what it learns to ``constants``."""
+
+    formula: str
+    columns: Mapping[str, Array]
+    rows: Array  # each one's position in the user's data
+    constants: dict[str, tuple[float, float]]  # a centre and a unit for each center() and scale()
+    weights: Array | None = None
+
+    def __call__(self, node: Node) -> Array:
+        node = node.bare
+        if node.kind in ("name", "gap"):
+            return self.columns[node.text]
+        given = [self(part) for part in node.parts]
+        with np.errstate(all="ignore"):
+            values = self._apply(node, given)
+        if (bad := ~np.isfinite(values)).any():
+            row = int(bad.argmax())
+            causes = [
+                f"{spelled(part)} is {cells[row]:g}"
+                for part, cells in zip(node.parts, given, strict=True)
+                if any(part.names())
+            ]
+            raise error_at(
+                self.formula,
+                node.at,
+                f"{spelled(node)} is {values[row]} at row {self.rows[row]}"
+                f"{', where ' * bool(causes)}{' and '.join(causes)}. It must be a finite number: "
+                "change the expression, or leave out such rows.",
+            )
+        return values
+
+    def _apply(self, node: Node, given: list[Array]) -> Array:
+        if node.kind == "number":
+            return np.full(len(self.rows), float(node.text))
+        if node.kind != "call":
+            return _OPERATORS[node.kind](given[0] if len(given) == 2 else 0.0, given[-1])
+        if node.text in _FUNCTIONS:
+            return _FUNCTIONS[node.text](given[0])
+        if self.weights is not None:
+            self.constants[spelled(node)] = self._learn(node, given[0], self.weights)
+        centre, unit = self.constants[spelled(node)]
+        return (given[0] - centre) / unit
+
+    def _learn(self, node: Node, values: Array, weights: Array) -> tuple[float, float]:
+        moments = Moments.of(values[:, None], weights)
+        if node.text == "center":
+            return float(moments.mean[0]), 1.0
+        if not moments.sd[0]:
+            message = f"{spelled(node.parts[0])} is constant, so it cannot be scaled. Leave it out."
+            raise error_at(self.formula, node.at, message)
+        # R divides by n - 1. Weights that sum to about 1 are shares, and say nothing of n.
+        correction = moments.total / (moments.total - 1) if moments.total > 1.5 else 1.0
+        return float(moments.mean[0]), float(moments.sd[0] * np.sqrt(correction))

@@ -1,0 +1,111 @@
+"""A table as the matrix that a formula describes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesclf._base import Array, Matrix
+from bayesclf._tables.blocks import as_dense
+from bayesclf._tables.encoding import are_many_indicators
+from bayesclf._tables.formula.coding import Block
+from bayesclf._tables.formula.formula import require_columns
+from bayesclf._tables.formula.groups import GroupColumns
+from bayesclf._tables.formula.syntax import Node
+from bayesclf._tables.formula.variables import Values, Variables
+from bayesclf._tables.table import Table, read_table
+
+__all__ = ["FormulaEncoder", "GroupColumns", "SmoothColumns", "formula_table"]
+
+
+@dataclass(frozen=True)
+class SmoothColumns:
+    """Where one curve lies in the matrix."""
+
+    name: str
+    x: int  # the column of its argument
+    by: int | None  # the column that multiplies it
+    k: int | None
+
+
+@dataclass(frozen=True)
+class FormulaEncoder:
+    """The matrix holds the fixed columns, then those of ``extras``, the offset, and groups' codes."""
+
+    variables: Variables
+    inputs: tuple[Node, ...]  # the columns that are used, in the training table's order
+    terms: tuple[Block, ...]  # the fixed ones
+    n_hidden: int  # of the last fixed columns, which are the straight lines of smooths
+    intercept: bool
+    extras: tuple[Block, ...]  # what group effects multiply, and smooths' arguments
+    offsets: tuple[Node, ...]
+    groups: tuple[GroupColumns, ...]
+    smooths: tuple[SmoothColumns, ...]
+    aliased: tuple[str, ...]  # columns of interactions that empty cells left no place for
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Of the fixed columns."""
+        return tuple(name for term in self.terms for name in term.names)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The labels of the fixed terms."""
+        return tuple(term.label for term in self.terms)
+
+    def outputs(self) -> list[list[str]]:
+        """For each fixed term, the names of its columns."""
+        return [list(term.names) for term in self.terms]
+
+    @property
+    def offset(self) -> int | None:
+        """The column of the summed offsets."""
+        return sum(len(b.names) for b in self.terms + self.extras) if self.offsets else None
+
+    @property
+    def levels(self) -> dict[int, tuple[object, ...]]:
+        """Of factors and groups, by place in ``inputs``."""
+        found = {
+            name: tuple(dict.fromkeys(key[k] for key in group.keys))
+            for group in self.groups
+            for k, name in enumerate(group.columns)
+        } | {name: factor.levels for name, factor in self.variables.factors.items()}
+        labels = found.keys() - self.variables.numbers.columns
+        return {j: found[name.text] for j, name in enumerate(self.inputs) if name.text in labels}
+
+    def shown_terms(self) -> dict[str, tuple[str, ...] | None]:
+        """The fixed terms that are not hidden: the levels of each one's columns, if it has any."""
+        ends = np.cumsum([len(term.names) for term in self.terms])
+        return {
+            term.label: term.levels if term.factors else None
+            for term, end in zip(self.terms, ends, strict=True)
+            if end <= len(self.names) - self.n_hidden
+        }
+
+    def read(self, X: object) -> Matrix:
+        """The float matrix of any table that has the columns in ``inputs``."""
+        table = formula_table(X)
+        require_columns(self.variables.formula, self.inputs, table.names)
+        return self.matrix(self.variables.read(table), [g.codes(table) for g in self.groups])
+
+    def matrix(self, values: Values, codes: Sequence[Array]) -> Matrix:
+        n_rows = len(values.calculate.rows)
+        parts = [np.empty((n_rows, 0)), *(b.columns(values) for b in self.terms + self.extras)]
+        if self.offsets:
+            parts.append(np.sum([values.calculate(node) for node in self.offsets], axis=0)[:, None])
+        parts += [column[:, None] for column in codes]
+        if are_many_indicators(sum(len(t.names) for t in self.terms if t.factors), n_rows):
+            return sparse.hstack(
+                [sparse.csr_array(p) for p in parts], format="csr"
+            ).sorted_indices()
+        return np.ascontiguousarray(np.hstack([as_dense(part) for part in parts]))
+
+
+def formula_table(X: object) -> Table:
+    """A table, which may have no columns, as ``y ~ 1`` needs none."""
+    if isinstance(X, pd.DataFrame | np.ndarray) and X.shape[1:] == (0,) and len(X):
+        return Table(np.empty(X.shape), None)
+    return read_table(X)

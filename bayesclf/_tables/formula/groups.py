@@ -1,0 +1,87 @@
+"""The levels of a group, and each row's code among them."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesclf._base import Array
+from bayesclf._tables.encoding import gap_error, level_text
+from bayesclf._tables.table import Table, codes_of, levels_of
+
+MISSING = -1
+
+
+@dataclass(frozen=True)
+class GroupColumns:
+    """Where a group term lies in the matrix.
+
+    A row's code is its index into ``levels``, -1 for a gap, and for a level not seen in training
+    -2 less a checksum of its text, so that rows of one new level share a code.
+    """
+
+    name: str
+    levels: tuple[object, ...]
+    code: int  # the column of codes
+    start: int  # the first column of the values that the effects multiply
+    effects: tuple[str, ...]
+    correlated: bool
+    columns: tuple[str, ...]  # of the user's table
+    keys: tuple[tuple[object, ...], ...]  # their values at each level, but for training's gaps
+
+    def codes(self, table: Table) -> Array:
+        keys, codes = _combinations(table, self.columns)
+        known = {key: code for code, key in enumerate(self.keys)}
+        found = [
+            known[key] if key in known else -2 - zlib.crc32(_text(key).encode(errors="replace"))
+            for key in keys
+        ]
+        return np.array([*found, MISSING], dtype=float)[codes]
+
+
+def learn_levels(
+    table: Table, columns: Sequence[str], imputes: bool
+) -> tuple[tuple[object, ...], tuple[tuple[object, ...], ...], Array]:
+    """The levels, their keys, and the rows' codes. An imputed gap is a level of its own."""
+    for name in columns:
+        if not imputes and (blank := table.column(table.names.index(name)).isna()).any():
+            raise gap_error(name, table.rows[blank.argmax()])
+    keys, codes = _combinations(table, columns)
+    gaps = np.flatnonzero(codes == MISSING)
+    codes[gaps] = len(keys) + np.arange(len(gaps))
+    levels = [key[0] if len(key) == 1 else _text(key) for key in keys]
+    return (*levels, *(f"(missing, row {row})" for row in table.rows[gaps])), tuple(keys), codes
+
+
+def _text(key: tuple[object, ...]) -> str:
+    return ":".join(map(level_text, key))
+
+
+def _combinations(table: Table, names: Sequence[str]) -> tuple[list[tuple[object, ...]], Array]:
+    """Those that occur, in order, and each row's index into them."""
+    columns = [table.column(table.names.index(name)) for name in names]
+    levels = [_levels(column, name) for column, name in zip(columns, names, strict=True)]
+    cells = np.column_stack([codes_of(*pair) for pair in zip(columns, levels, strict=True)])
+    whole = np.flatnonzero((cells >= 0).all(axis=1))
+    first, ranks = whole, np.zeros(len(whole), dtype=int)
+    for own, column in zip(levels, cells[whole].T, strict=True):
+        _, first, ranks = np.unique(ranks * len(own) + column, True, True)
+    codes = np.full(len(cells), MISSING)
+    codes[whole] = ranks
+    found = cells[whole[first]].tolist()
+    return [tuple(own[k] for own, k in zip(levels, cell, strict=True)) for cell in found], codes
+
+
+def _levels(column: pd.Series, name: str) -> list[object]:
+    try:
+        found = column.dropna().unique()
+    except TypeError as error:
+        raise ValueError(
+            f"Column {name!r} cannot be a group ({error}). Convert it to text."
+        ) from None
+    try:
+        return levels_of(column)
+    except TypeError:  # values that have no order among themselves
+        return sorted(found, key=str)

@@ -1,0 +1,96 @@
+"""The values of a formula's left side."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesclf._base import Array
+from bayesclf._tables.encoding import reject_infinity
+from bayesclf._tables.formula.arithmetic import Calculator, spelled
+from bayesclf._tables.formula.formula import Formula, require_columns
+from bayesclf._tables.formula.syntax import Node, error_at
+from bayesclf._tables.table import Table, as_numbers
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One column as it came, numbers made from columns, or counts of successes in trials."""
+
+    formula: str
+    left: Node
+    table: Table  # of the columns on the left side
+
+    @classmethod
+    def of(cls, formula: Formula, table: Table) -> "Outcome":
+        if formula.left is None:
+            message = "There is no outcome. Pass y, or name its column before a '~'."
+            raise error_at(formula.text, 0, message)
+        remedy = " Pass the outcome as that column, or as y."
+        require_columns(formula.text, formula.outcome_names, table.names, remedy)
+        names = list(dict.fromkeys(name.text for name in formula.outcome_names))
+        return cls(formula.text, formula.left, table.select(names))
+
+    @property
+    def column(self) -> pd.Series | None:
+        """Where the left side is just a name."""
+        return self.table.column(0) if self.left.kind == "name" else None
+
+    def observations(
+        self,
+        rows: Array,
+        constants: dict[str, tuple[float, float]],
+        weights: Array | None = None,
+        numeric: bool = False,
+    ) -> tuple[Array, Array, Array]:
+        """Of the table's ``rows``: each observation's row, its value, and how many it stands for.
+
+        Counts make up to two observations of a row: its failures as 0, and its successes as 1.
+        ``constants`` and ``weights`` are a ``Calculator``'s. ``numeric`` refuses labels.
+        """
+        table = self.table.take(rows)
+        if gaps := table.gaps():
+            name, blank = next(iter(gaps.items()))
+            raise ValueError(
+                f"The outcome {name!r} is missing, first at row {table.rows[blank[0]]}. Drop those "
+                "rows, or fit with missing='drop'."
+            )
+        if self.left.kind == "name" and not numeric and table.column(0).dtype.kind != "f":
+            return rows, np.asarray(table.column(0)), np.ones(len(rows))
+        if numeric and self.left.calls("p"):
+            message = "Counts of successes need a classifier, such as LogisticRegression."
+            raise error_at(self.formula, self.left.at, message)
+        columns = {n: as_numbers(table.column(j), n, table.rows) for j, n in enumerate(table.names)}
+        reject_infinity(np.column_stack(list(columns.values())), table.names, table.rows)
+        calculate = Calculator(self.formula, columns, table.rows, constants, weights)
+        if not self.left.calls("p"):
+            return rows, calculate(self.left), np.ones(len(rows))
+        counts = self._counts(calculate)
+        place, y = np.nonzero(counts)
+        if not len(place):
+            raise error_at(self.formula, self.left.at, "There are no trials, so nothing to fit.")
+        return rows[place], y, counts[place, y]
+
+    def _counts(self, calculate: Calculator) -> Array:
+        """(rows, 2): failures and successes."""
+        counts = []
+        for node in self.left.parts:
+            values = calculate(node)
+            counts.append(whole := np.round(values))  # a share times its trials is nearly whole
+            if (bad := (whole < 0) | (np.abs(values - whole) > 1e-9 * (1 + whole))).any():
+                raise error_at(
+                    self.formula,
+                    node.at,
+                    f"{spelled(node)} is {values[bad.argmax()]:g} at row "
+                    f"{calculate.rows[bad.argmax()]}. Counts must be whole, and not negative.",
+                )
+        successes, trials = counts
+        if (bad := successes > trials).any():
+            row = bad.argmax()
+            raise error_at(
+                self.formula,
+                self.left.at,
+                f"Row {calculate.rows[row]} has {successes[row]:g} successes in only "
+                f"{trials[row]:g} trials. Write p(successes, trials).",
+            )
+        return np.column_stack([trials - successes, successes])

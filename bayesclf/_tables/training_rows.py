@@ -1,0 +1,142 @@
+"""The rows that a linear model is fitted to, with or without a formula."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from bayesclf._base import Array, Matrix, check_option
+from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.formula.encoder import FormulaEncoder
+from bayesclf._tables.formula.formula import Formula
+from bayesclf._tables.formula.learning import learn_formula
+from bayesclf._tables.formula.outcome import Outcome
+from bayesclf._tables.formula.structure import Structure
+from bayesclf._tables.labels import (
+    class_weights,
+    read_labels,
+    read_numbers,
+    read_weights,
+    target_vector,
+)
+from bayesclf._tables.table import Table
+from bayesclf.errors import DataWarning, _listing, _warn
+
+MISSING = ("error", "impute", "drop")
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """Observations of positive weight. Under ``p(successes, trials)`` a row makes up to two."""
+
+    table: Table  # the rows that are used, once each
+    place: Array  # each observation's row in the table
+    y: Array  # each observation's label or number
+    weights: Array
+    outcome: object  # y or the left side's column, as it came and whole; None for an expression
+    structure: Structure | None
+    constants: dict[str, tuple[float, float]]  # of center() and scale() on the left side
+    imputes: bool
+    notes: tuple[str, ...]
+
+    @classmethod
+    def read(
+        cls,
+        table: Table,
+        y: object,
+        sample_weight: object,
+        formula: Formula | None,
+        missing: str,
+        numeric: bool = False,
+        class_weight: object = None,
+        has_columns: bool = True,
+    ) -> "TrainingRows":
+        """The outcome is class labels, unless ``numeric``. A Gram matrix or objects have no columns."""
+        check_option("missing", missing, MISSING)
+        read_y = read_numbers if numeric else read_labels
+        n_rows, constants = table.shape[0], dict[str, tuple[float, float]]()
+        structure = None if formula is None else Structure.of(formula, table.names)
+        left = Outcome.of(formula, table) if formula and y is None else None
+        outcome, gaps = y if left is None else left.column, {}
+        if missing == "drop":
+            gaps = used_gaps(table, structure) if has_columns else {}
+            if left is None:
+                y, blank = _filled(target_vector(y, n_rows))
+                gaps["y"] = np.union1d(gaps.get("y", blank), blank)
+            else:
+                gaps |= left.table.gaps()
+        values = read_y(y, n_rows) if left is None else np.empty(0)
+        weights = read_weights(sample_weight, n_rows)
+        notes = _drop(gaps, weights)
+
+        rows = np.arange(n_rows)
+        if left is not None:
+            rows = np.flatnonzero(weights)
+            rows, values, counts = left.observations(rows, constants, weights[rows], numeric)
+            weights = weights[rows] * counts
+            values = read_y(values, len(values))
+        weights = weights * class_weights(class_weight, values, weights)
+        if len(kept := np.flatnonzero(weights)) < len(weights):
+            rows, values, weights = rows[kept], values[kept], weights[kept]
+        is_first = np.diff(rows, prepend=-1) > 0
+        table = table if is_first.sum() == n_rows else table.take(rows[is_first])
+        place, imputes = np.cumsum(is_first) - 1, missing == "impute"
+        return cls(table, place, values, weights, outcome, structure, constants, imputes, notes)
+
+    @property
+    def source(self) -> Array:
+        """Each observation's position in the user's data."""
+        return self.table.rows[self.place]
+
+    @property
+    def missing(self) -> str:
+        """What an encoder is to do about a gap."""
+        return "impute" if self.imputes else "error"
+
+    def plain_encoder(self, categorical: object) -> Encoder:
+        return Encoder.learn(self.table, self.weights, categorical, self.missing)
+
+    def by_formula(self, categorical: object, intercept: bool) -> tuple[FormulaEncoder, Matrix]:
+        """The formula's encoder, and a row of its matrix for each observation."""
+        assert self.structure is not None
+        totals = np.bincount(self.place, self.weights)
+        encoder, matrix = learn_formula(
+            self.structure, self.table, totals, categorical, self.missing, intercept
+        )
+        variables = encoder.variables
+        variables = replace(variables, constants=variables.constants | self.constants)
+        matrix = matrix if len(totals) == len(self.place) else matrix[self.place]
+        return replace(encoder, variables=variables), matrix
+
+
+def used_gaps(table: Table, structure: Structure | None) -> dict[str, Array]:
+    """The rows with a gap, for each predictor that has any."""
+    if structure is None:
+        return table.gaps()
+    return table.select(list(dict.fromkeys(name.text for name in structure.names()))).gaps()
+
+
+def _filled(y: Array) -> tuple[Array, Array]:
+    """With a stand-in at each gap, so that checks of the rest name the user's rows; and the gaps."""
+    blank = pd.isna(y)
+    if blank.all():
+        raise ValueError("y is missing in every row, so no row is left to fit.")
+    return y[np.where(blank, blank.argmin(), np.arange(len(y)))], np.flatnonzero(blank)
+
+
+def _drop(gaps: dict[str, Array], weights: Array) -> tuple[str, ...]:
+    """Give the rows with gaps no weight, with a warning. The result is a note of the same."""
+    gaps = {name: rows for name, rows in gaps.items() if weights[rows].any()}
+    if not gaps:
+        return ()
+    before = np.count_nonzero(weights)
+    weights[np.concatenate(list(gaps.values()))] = 0.0
+    if not weights.any():
+        raise ValueError(
+            f"Every row has a gap in one of {_listing(gaps)}, so no row is left to fit. Leave out "
+            "the emptiest columns, or pass missing='impute'."
+        )
+    count = before - np.count_nonzero(weights)
+    note = f"Dropped {count:,} of {before:,} rows, for missing values in {_listing(gaps)}."
+    _warn(note, DataWarning)
+    return (note,)
