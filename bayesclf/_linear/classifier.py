@@ -17,7 +17,7 @@ from bayesclf._linear.combined.calibration import calibrate
 from bayesclf._linear.combined.predictors import Calibrated, OneVsOne, OneVsRest, Reduction
 from bayesclf._linear.combined.reduction import REDUCTIONS, Fitter, fit_reduction
 from bayesclf._linear.data import InPartitions
-from bayesclf._linear.estimator import LinearEstimator
+from bayesclf._linear.estimator import LinearEstimator, input_attributes, input_notes, require_fixed
 from bayesclf._linear.fit import Columns, LinearFitter
 from bayesclf._linear.kernel.fit import MOST_JOINT_DUAL, KernelFitter
 from bayesclf._linear.likelihoods.joint import JOINT_FORMS
@@ -28,7 +28,10 @@ from bayesclf._linear.scores import site_dims
 from bayesclf._linear.svm.conditions import dual_attributes
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.formula.encoder import FormulaEncoder
+from bayesclf._tables.labels import find_classes
 from bayesclf._tables.partitions import is_dask
+from bayesclf._tables.training_rows import MISSING
 from bayesclf._types import (
     Categorical,
     ClassWeight,
@@ -41,10 +44,11 @@ from bayesclf._types import (
     Weights,
 )
 from bayesclf._workflow.absent import absent_if
-from bayesclf._workflow.classifier import Classifier, Labelled
+from bayesclf._workflow.arviz import by_term
+from bayesclf._workflow.classifier import Classifier
 from bayesclf._workflow.partitioned import Partitioned
 from bayesclf._workflow.simulation import simulate_prior
-from bayesclf._workflow.training import Training
+from bayesclf._workflow.training import Training, with_notes
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference import MAP, Engine, InferenceArgument, Laplace
 from bayesclf.kernels._given import KernelArgument, as_kernel
@@ -76,9 +80,12 @@ class LossClassifier(LinearEstimator, Classifier):
         vote), "dag" (pairs eliminate), or "auto": "joint" where the loss has it, else "ovr".
     class_weight : None, "balanced", or a dict by label. It multiplies the rows' weights.
     categorical : names or positions of numeric columns to treat as categories.
-    missing : "error", or "impute" for the median and an indicator.
+    missing : "error", "impute" for the median and an indicator, or "drop" to leave incomplete rows
+        out of the fit.
     random_state : fixes every draw.
     keep_data : keep the training rows, for ``to_arviz``, ``log_evidence`` and ``check``.
+    formula : the outcome and the terms in R's notation, such as ``"low ~ smoke * ui + C(race)"``.
+        ``fit(frame)`` then needs no ``y``, and the prior "auto" means "weak".
 
     Attributes
     ----------
@@ -115,6 +122,7 @@ class LossClassifier(LinearEstimator, Classifier):
         missing: Missing = "error",
         random_state: RandomState = None,
         keep_data: bool = True,
+        formula: str | None = None,
     ) -> None:
         self.loss = loss
         self.prior = prior
@@ -130,11 +138,15 @@ class LossClassifier(LinearEstimator, Classifier):
         self.missing = missing
         self.random_state = random_state
         self.keep_data = keep_data
+        self.formula = formula
 
     # What the arguments mean
 
     def _loss(self) -> losses.Loss:
         return losses._resolve(self.loss)
+
+    def _prior(self) -> object:
+        return super()._prior() if self._loss().likelihood else self.prior
 
     def _objective_unit(self) -> float:
         return 1.0
@@ -151,11 +163,11 @@ class LossClassifier(LinearEstimator, Classifier):
         unnamed = self.multiclass == "auto" and type(self._loss()) not in JOINT_FORMS
         return OneVsRest if unnamed else REDUCTIONS.get(self.multiclass)
 
-    def _reduction_for(self, data: Labelled, engine: Engine) -> type[Reduction] | None:
-        if len(data.classes) == 2:
+    def _reduction_for(self, n_rows: int, n_classes: int, engine: Engine) -> type[Reduction] | None:
+        if n_classes == 2:
             return None
         in_the_dual = self.kernel is not None and self._loss()._hinge and engine._is_point
-        large = len(data.y) * (len(data.classes) - 1) > MOST_JOINT_DUAL
+        large = n_rows * (n_classes - 1) > MOST_JOINT_DUAL
         return (
             OneVsOne if self.multiclass == "auto" and in_the_dual and large else self._reduction()
         )
@@ -192,30 +204,36 @@ class LossClassifier(LinearEstimator, Classifier):
 
     # Fitting
 
-    def fit(self, X: TableLike, y: Target, sample_weight: Weights = None) -> Self:
-        """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
+    def fit(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> Self:
+        """Fit to rows ``X`` and labels ``y``, which default to a formula's left side.
+
+        A weight of k counts as k repeats of its row.
+        """
+        check_option("missing", self.missing, MISSING)
         check_option("probability", self.probability, (True, False))
         engine, rng = self._engine(), generator(self.random_state)
-        if is_dask(X):
+        if is_dask(X) and self.formula is None:
             return self._fit_partitions(
                 Partitioned.read(X, y, sample_weight, self.class_weight), engine, rng
             )
-        data = Labelled.read(self._table(X), y, sample_weight, self.class_weight)
-        encoder, matrix, columns = self._columns(
-            data.table, data.weights, data.source, engine, self._spec()
-        )
-        reduction = self._reduction_for(data, engine)
-        first = self._fitter(columns, engine, rng).learned(matrix, data.y, data.weights)
+        rows = self._rows(X, y, sample_weight, self.class_weight)
+        (classes, codes), weights = find_classes(rows.y), rows.weights
+        encoder, matrix, columns = self._columns(rows, engine, self._spec())
+        require_fixed(encoder)
+        reduction = self._reduction_for(len(codes), len(classes), engine)
+        first = self._fitter(columns, engine, rng).learned(matrix, codes, weights)
         fitters = self._for_each_part(
-            first, encoder, 1 if reduction is None else reduction.count(len(data.classes))
+            first, encoder, 1 if reduction is None else reduction.count(len(classes))
         )
         fitter: Fitter = first if reduction is None else partial(fit_reduction, reduction, fitters)
-        predictor, training = fitter(matrix, data.y, data.weights)
+        predictor, training = fitter(matrix, codes, weights)
         if self.probability and self._no_likelihood():
-            predictor = calibrate(predictor, fitter, matrix, data.y, data.weights, rng)
+            predictor = calibrate(predictor, fitter, matrix, codes, weights, rng)
 
-        tasks = [] if reduction is None else reduction.tasks(len(data.classes))
-        fitted = data.attributes() | dual_attributes(training, tasks, data.source)
+        tasks = [] if reduction is None else reduction.tasks(len(classes))
+        fitted = {"classes_": classes} | input_attributes(rows, encoder)
+        fitted |= dual_attributes(training, tasks, rows.source)
+        predictor = with_notes(predictor, input_notes(rows, encoder))
         return self._keep(encoder, predictor, training, fitted, tasks)
 
     def _fit_partitions(self, data: Partitioned, engine: Engine, rng: Generator) -> Self:
@@ -224,6 +242,7 @@ class LossClassifier(LinearEstimator, Classifier):
             "A kernel": self.kernel is not None,
             "A multiclass reduction": n_classes > 2 and self._reduction() is not None,
             "The median for missing='impute'": self.missing == "impute",
+            "missing='drop'": self.missing == "drop",
         }
         require_sums(self._loss(), spec, engine, obstacles)
         encoder, columns = self._described(
@@ -250,6 +269,11 @@ class LossClassifier(LinearEstimator, Classifier):
         specs = [self._spec(part=k) for k in range(count)]
         if self.kernel is not None:
             return [replace(fitter, columns=Columns(spec)) for spec in specs]
+        if isinstance(encoder, FormulaEncoder):
+            return [
+                replace(fitter, columns=self._formula_columns(encoder, fitter.engine, spec))
+                for spec in specs
+            ]
         assert isinstance(encoder, Encoder)
         found = [
             self._described(encoder, fitter.engine, spec, fitter.columns.shared_unit)
@@ -303,12 +327,14 @@ class LossClassifier(LinearEstimator, Classifier):
         if reason := self._no_likelihood():
             raise UnsupportedError(f"There are no labels to simulate: {reason}")
         table = self._table(X)
-        weights, rows = np.ones(table.shape[0]), np.arange(table.shape[0])
-        _, matrix, columns = self._columns(table, weights, rows, MAP(), self._spec())
+        rows = self._rows(table, np.zeros(table.shape[0], dtype=int), None)
+        encoder, matrix, columns = self._columns(rows, MAP(), self._spec())
+        require_fixed(encoder)
+        weights = rows.weights
         fitter = self._fitter(columns, MAP(), rng)
         if isinstance(fitter, KernelFitter):
             fitter = replace(fitter, kernel=fitter.kernel._plan(matrix, weights).by_rule)
-        model, _ = fitter.bound(matrix, 0 * rows, weights, n_classes)
+        model, _ = fitter.bound(matrix, rows.y, weights, n_classes)
         if improper := ["intercept"] * model.has_flat_intercept + list(model.improper):
             raise UnsupportedError(
                 f"Nothing can be drawn from the improper prior on {_listing(improper)}. Give each "
@@ -321,13 +347,20 @@ class LossClassifier(LinearEstimator, Classifier):
 
             with_drawn_scales(model).generative()(features)
 
-        return simulate_prior(program, draws, rng, site_dims(n_classes), {"feature": model.names})
+        data = simulate_prior(program, draws, rng, site_dims(n_classes), {"feature": model.names})
+        if isinstance(encoder, FormulaEncoder) and self.kernel is None:
+            return by_term(data, "prior", encoder.shown_terms())
+        return data
 
     # The fitted model
 
     _tasks: list[tuple[int | None, int]]
     _conditions: Any
     _centred: bool
+
+    def score(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> float:
+        """The accuracy of ``predict``. ``y`` defaults to a formula's left side."""
+        return super().score(*self._scored(X, y, sample_weight))
 
     @absent_if("_no_conditions")
     def kkt(self) -> pd.DataFrame:

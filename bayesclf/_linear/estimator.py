@@ -15,18 +15,26 @@ from bayesclf._core.results import Evidence
 from bayesclf._linear.fit import Columns
 from bayesclf._linear.kernel.fit import check_prior
 from bayesclf._linear.model import LinearModel
-from bayesclf._linear.prior import WEAK, PriorSpec, assign
+from bayesclf._linear.prior import WEAK, PriorSpec, assign, weak_for_auto
 from bayesclf._linear.scales.evidence import over_scales
 from bayesclf._linear.terms.base import Terms
-from bayesclf._linear.terms.table import table_terms
+from bayesclf._linear.terms.table import formula_terms, table_terms
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.formula.encoder import FormulaEncoder, formula_table
+from bayesclf._tables.formula.formula import Formula
+from bayesclf._tables.formula.outcome import Outcome
+from bayesclf._tables.formula.structure import Structure
 from bayesclf._tables.items import GramRows, Items, holds_items, item_table, own_items
+from bayesclf._tables.labels import read_labels, read_numbers, read_weights
+from bayesclf._tables.partitions import is_dask, refuse
 from bayesclf._tables.table import Table, read_table
+from bayesclf._tables.training_rows import TrainingRows, used_gaps
 from bayesclf._types import Missing
 from bayesclf._workflow.absent import absent_if
-from bayesclf._workflow.estimator import Estimator, aligned_table
+from bayesclf._workflow.estimator import Estimator, aligned_table, column_attributes
 from bayesclf._workflow.training import Training
+from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference import Engine
 from bayesclf.kernels import Precomputed
 
@@ -39,20 +47,32 @@ class LinearEstimator(Estimator):
     intercept_prior: Any
     categorical: Any
     missing: Missing
+    formula: str | None = None  # which a pickle from before formulas lacks
 
     _model: Any
     _names: tuple[str, ...]
     _learned: bool
 
     def _prior(self) -> Any:
-        return self.prior
+        wants_effects = self.formula is not None and self.kernel is None
+        return weak_for_auto(self.prior) if wants_effects else self.prior
+
+    def _formula(self) -> Formula | None:
+        return None if self.formula is None else Formula.read(self.formula)
+
+    def _has_intercept(self) -> bool:
+        check_option("fit_intercept", self.fit_intercept, (True, False))
+        if (formula := self._formula()) is None or formula.intercept:
+            return self.fit_intercept
+        if self.intercept_prior is not None:
+            raise ValueError("intercept_prior is given, but the formula removes the intercept.")
+        return False
 
     def _spec(self, weak: float = WEAK, part: int = 0) -> PriorSpec:
         """``part`` picks from a list of priors, one for each binary model of a reduction."""
-        check_option("fit_intercept", self.fit_intercept, (True, False))
-        prior = self._prior()
+        intercept, prior = self._has_intercept(), self._prior()
         prior = prior[part] if isinstance(prior, list) and prior and is_classifier(self) else prior
-        spec = PriorSpec.read(prior, self.intercept_prior, self.fit_intercept, weak)
+        spec = PriorSpec.read(prior, self.intercept_prior, intercept, weak)
         if self.kernel is not None:
             check_prior(spec)
         return spec
@@ -62,31 +82,75 @@ class LinearEstimator(Estimator):
         return traits if self.kernel is None else replace(traits, no_likelihood_mode=reason)
 
     def _table(self, X: Any) -> Table:
+        if self.formula is not None:
+            if is_dask(X):
+                raise refuse("A formula")
+            if isinstance(self.kernel, Precomputed):
+                raise UnsupportedError("A Gram matrix has no columns for a formula. Use only one.")
+            return formula_table(X)
         if isinstance(self.kernel, Precomputed) and (shape := read_table(X).shape)[0] != shape[1]:
             raise ValueError(f"Precomputed needs a square Gram matrix in fit; got shape {shape}.")
         return read_table(X) if self.kernel is None else item_table(X)
 
+    def _rows(
+        self, X: object, y: object, sample_weight: object, class_weight: object = None
+    ) -> TrainingRows:
+        """The observations to fit. Without ``y``, the outcome is the formula's left side."""
+        table = self._table(X)
+        return TrainingRows.read(
+            table,
+            y,
+            sample_weight,
+            self._formula(),
+            self.missing,
+            numeric=not is_classifier(self),
+            class_weight=class_weight,
+            has_columns=self._has_columns(table),
+        )
+
+    def _has_columns(self, table: Table) -> bool:
+        return not (isinstance(self.kernel, Precomputed) or holds_items(table))
+
+    def _gaps(self, X: object) -> dict[str, Array]:
+        """The rows with a gap, for each predictor that has any."""
+        table, formula = self._table(X), self._formula()
+        structure = None if formula is None else Structure.of(formula, table.names)
+        return used_gaps(table, structure) if self._has_columns(table) else {}
+
     def _columns(
-        self, table: Table, weights: Array, source: Array, engine: Engine, spec: PriorSpec
-    ) -> tuple[Encoder | GramRows | Items, Matrix, Columns]:
-        """An encoder, its table, and the terms. ``source`` is each row's place in the user's data."""
+        self, rows: TrainingRows, engine: Engine, spec: PriorSpec
+    ) -> tuple[Encoder | FormulaEncoder | GramRows | Items, Matrix, Columns]:
+        """An encoder, its matrix with a row for each observation, and the terms."""
+        table = rows.table
+        if rows.structure is not None:
+            by_formula, matrix = rows.by_formula(self.categorical, self._has_intercept())
+            return by_formula, matrix, self._formula_columns(by_formula, engine, spec)
         if isinstance(self.kernel, Precomputed):
             diagonal = self.kernel.get_params()["diagonal"]
-            return *GramRows.learn(table, source, diagonal, not engine._is_point), Columns(spec)
+            return *GramRows.learn(table, rows.source, diagonal, not engine._is_point), Columns(
+                spec
+            )
         if holds_items(table):
             return Items(), own_items(table.values[:, 0]), Columns(spec)
-        encoder = Encoder.learn(table, weights, self.categorical, self.missing)
+        encoder = rows.plain_encoder(self.categorical)
         if self.kernel is not None:
             return encoder, encoder.transform(table), Columns(spec)
         encoder, columns = self._described(encoder, engine, spec, sparse.issparse(table.values))
         return encoder, encoder.transform(table), columns
 
+    def _formula_columns(self, encoder: FormulaEncoder, engine: Engine, spec: PriorSpec) -> Columns:
+        """Of the fixed terms."""
+        if self.kernel is None:
+            spec = _for_engine(spec, encoder, engine)
+            return Columns(spec, formula_terms(encoder, spec), encoder.names)
+        if not encoder.names:
+            raise UnsupportedError("A kernel needs columns, and the formula has none. Add a term.")
+        return Columns(spec)
+
     def _described(
         self, encoder: Encoder, engine: Engine, spec: PriorSpec, is_sparse: bool
     ) -> tuple[Encoder, Columns]:
-        if not engine._uses_prior:
-            assign(spec, encoder)  # a wrong name is still an error
-            spec = spec.without_priors()
+        spec = _for_engine(spec, encoder, engine)
         encoder, terms = self._terms(encoder, spec, is_sparse)
         return encoder, Columns(spec, terms, encoder.names, is_sparse)
 
@@ -109,6 +173,23 @@ class LinearEstimator(Estimator):
     def _matrix(self, X: Any) -> Matrix:
         self._fitted()
         return super()._matrix(X) if isinstance(self._encoder, Encoder) else self._encoder.read(X)
+
+    def _scored(self, X: object, y: object, sample_weight: object) -> tuple[object, object, object]:
+        """The arguments of ``score``, with a missing ``y`` read from the formula's left side."""
+        self._fitted()
+        if y is not None or not isinstance(self._encoder, FormulaEncoder):
+            return X, y, sample_weight
+        table, variables = self._table(X), self._encoder.variables
+        weights = read_weights(sample_weight, table.shape[0])
+        rows, values, counts = Outcome.of(Formula.read(variables.formula), table).observations(
+            np.flatnonzero(weights), variables.constants, numeric=not is_classifier(self)
+        )
+        read = read_labels if is_classifier(self) else read_numbers
+        return table.take(rows), read(values, len(values)), weights[rows] * counts
+
+    def _term_levels(self) -> dict[str, tuple[str, ...] | None] | None:
+        by_term = isinstance(self._encoder, FormulaEncoder) and self.kernel is None
+        return self._encoder.shown_terms() if by_term else None
 
     def _log_evidence(self, training: Training) -> Evidence:
         model = training.model
@@ -133,8 +214,9 @@ class LinearEstimator(Estimator):
     def numpyro_model(self, *, learn_scales: bool = False) -> Callable[..., None]:
         """The generative program ``(X, y=None)``, with this fit's prior, in the user's units.
 
-        Its sites are those of ``to_arviz``. ``X`` is a table like the training one. A
-        classifier's ``y`` holds indices into ``classes_``.
+        Its sites are those of ``to_arviz``, except that a formula's coefficients stay in one site,
+        "coef". ``X`` is a table like the training one. A classifier's ``y`` holds indices into
+        ``classes_``.
 
         Parameters
         ----------
@@ -142,9 +224,9 @@ class LinearEstimator(Estimator):
         """
         self._fitted()
         fitted = self._model
-        plain = (
-            fitted.kernel is None and not self._encoder.factors and self._encoder.medians is None
-        )
+        encoder = self._encoder
+        by_column = fitted.kernel is None and isinstance(encoder, Encoder)
+        plain = by_column and not encoder.factors and encoder.medians is None
 
         def model(X: Any, y: Any = None) -> None:
             from bayesclf._linear.scales.program import with_drawn_scales
@@ -176,3 +258,35 @@ class LinearEstimator(Estimator):
         tags.input_tags.pairwise = isinstance(self.kernel, Precomputed)
         tags.input_tags.allow_nan = self.missing == "impute"
         return tags
+
+
+def _for_engine(spec: PriorSpec, encoder: Encoder | FormulaEncoder, engine: Engine) -> PriorSpec:
+    if engine._uses_prior:
+        return spec
+    assign(spec, encoder)  # a wrong name is still an error
+    return spec.without_priors()
+
+
+def require_fixed(encoder: object) -> None:
+    if isinstance(encoder, FormulaEncoder) and (
+        encoder.offsets or encoder.groups or encoder.smooths
+    ):
+        raise UnsupportedError("This model cannot fit offsets, group terms or smooths.")
+
+
+def input_attributes(rows: TrainingRows, encoder: object) -> dict[str, object]:
+    """What scikit-learn records about the columns. Of named ones, a formula needs only its own."""
+    if isinstance(encoder, FormulaEncoder) and rows.table.given_names is not None:
+        return column_attributes(rows.table.select([name.text for name in encoder.inputs]))
+    return column_attributes(rows.table)
+
+
+def input_notes(rows: TrainingRows, encoder: object) -> tuple[str, ...]:
+    """What was left out of the fit, for its diagnostics."""
+    if not isinstance(encoder, FormulaEncoder) or not encoder.aliased:
+        return rows.notes
+    return (
+        *rows.notes,
+        f"Some combinations of levels never occur, so {_listing(encoder.aliased)} cannot be "
+        "estimated, and count as zero.",
+    )

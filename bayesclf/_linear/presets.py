@@ -56,6 +56,7 @@ class LogisticRegression(LossClassifier):
         missing: Missing = "error",
         random_state: RandomState = None,
         keep_data: bool = True,
+        formula: str | None = None,
     ) -> None:
         self.prior = prior
         self.link = link
@@ -71,6 +72,7 @@ class LogisticRegression(LossClassifier):
         self.missing = missing
         self.random_state = random_state
         self.keep_data = keep_data
+        self.formula = formula
 
     def _loss(self) -> losses.Loss:
         check_option("link", self.link, _LINKS)
@@ -116,6 +118,7 @@ class SVM(LossClassifier):
         missing: Missing = "error",
         random_state: RandomState = None,
         keep_data: bool = True,
+        formula: str | None = None,
     ) -> None:
         self.C = C
         self.loss = loss
@@ -132,6 +135,7 @@ class SVM(LossClassifier):
         self.missing = missing
         self.random_state = random_state
         self.keep_data = keep_data
+        self.formula = formula
 
     def _loss(self) -> losses.Loss:
         if type(self.loss) not in _HINGES.values():

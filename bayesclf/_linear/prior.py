@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
 from bayesclf.priors import Flat, Jeffreys, Normal, Prior, TermScales
 
@@ -130,7 +131,16 @@ def mentions_weak(prior: object) -> bool:
     return any(isinstance(value, str) and value == "weak" for value in given)
 
 
-def assign(spec: PriorSpec, encoder: Encoder) -> Array:
+def weak_for_auto(prior: object) -> object:
+    """With "weak" wherever "auto" is written or implied."""
+    if isinstance(prior, list):
+        return [weak_for_auto(part) for part in prior]
+    if isinstance(prior, Mapping):
+        return {REST: "weak"} | {key: weak_for_auto(value) for key, value in prior.items()}
+    return "weak" if isinstance(prior, str) and prior == "auto" else prior
+
+
+def assign(spec: PriorSpec, encoder: Encoder | FormulaEncoder) -> Array:
     """Each matrix column's family: 0 for the rest, else 1 + its place among the named priors."""
     columns, names = encoder.columns, encoder.names
     family_of = np.zeros(len(names), dtype=int)

@@ -1,5 +1,6 @@
 """Export to ArviZ, whose two major versions want different containers."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.posterior import Draws
 from bayesclf._core.predictor import Predictor
 from bayesclf._tables.blocks import check_size, row_blocks
+from bayesclf._types import ArvizData
 from bayesclf.errors import InferenceWarning, _warn
 
 _THIN = "Thin with to_arviz(draws=...), or leave it out with to_arviz(log_likelihood=False)."
@@ -24,6 +26,37 @@ def build(groups: dict[str, Sites], dims: dict[str, Any], coords: dict[str, Any]
     if az.__version__.startswith("0."):
         return az.from_dict(**groups, dims=dims, coords=coords)
     return az.from_dict(groups, dims=dims, coords=coords)
+
+
+def by_term(data: ArvizData, group: str, terms: Mapping[str, tuple[str, ...] | None]) -> ArvizData:
+    """With a variable for each term in place of the ``group``'s "coef", whose order they follow.
+
+    A term with levels has a dimension ``NAME_level``. A tree reads "/" as a path, so that becomes
+    "÷", and a name that the group already uses gains "_term".
+    """
+    is_tree = hasattr(data, "children")
+    sites = data[group].to_dataset() if is_tree else data[group]
+    if "coef" not in sites:
+        return data
+    coef = sites["coef"].drop_vars("feature")
+    sites, start = sites.drop_vars(["coef", "feature"]), 0
+    taken, found = {*sites.variables, *coef.dims} - {"feature"}, {}
+    for label, levels in terms.items():
+        name = label.replace("/", "÷")
+        while {name, f"{name}_level"} & taken:
+            name += "_term"
+        if levels is None:
+            found[name] = coef.isel(feature=start)
+        else:
+            own = coef.isel(feature=slice(start, start + len(levels)))
+            found[name] = own.assign_coords(feature=list(levels)).rename(feature=f"{name}_level")
+        taken |= {name, *found[name].dims}
+        start += 1 if levels is None else len(levels)
+    if is_tree:
+        data[group] = sites.assign(found)
+    else:
+        setattr(data, group, sites.assign(found))
+    return data
 
 
 def export(

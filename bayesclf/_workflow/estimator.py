@@ -18,7 +18,7 @@ from bayesclf._tables.table import Table, read_table
 from bayesclf._types import ArvizData
 from bayesclf._workflow import evidence
 from bayesclf._workflow.absent import absent_if
-from bayesclf._workflow.arviz import export
+from bayesclf._workflow.arviz import by_term, export
 from bayesclf._workflow.summary import summarise
 from bayesclf._workflow.training import Training
 from bayesclf.errors import UnsupportedError
@@ -97,6 +97,10 @@ class Estimator(Fitted):
         """Labels for the axes of the parameters."""
         return self._fitted().coords
 
+    def _term_levels(self) -> dict[str, tuple[str, ...] | None] | None:
+        """A formula's terms, each with the levels of its coefficients, or None for a lone one."""
+        return None
+
     def _notes(self) -> list[str]:
         """What a reader of the summary must know."""
         return []
@@ -131,7 +135,7 @@ class Estimator(Fitted):
 
         It holds the posterior, any sampler statistics and, if the training rows were kept, the log
         likelihood, posterior predictive and observed data of ``y``, as indices into ``classes_``.
-        A row of whole weight k appears k times.
+        A row of whole weight k appears k times. A formula's coefficients are a variable per term.
 
         Parameters
         ----------
@@ -140,7 +144,8 @@ class Estimator(Fitted):
         """
         predictor = self._fitted()
         rows = self._observations() if log_likelihood else None
-        return export(predictor, self._coords(), rows, draws)
+        data, terms = export(predictor, self._coords(), rows, draws), self._term_levels()
+        return data if terms is None else by_term(data, "posterior", terms)
 
     @absent_if("_no_likelihood")
     def log_evidence(self) -> Evidence:

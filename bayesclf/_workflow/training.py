@@ -1,7 +1,7 @@
 """One fit: model, engine and data in; a predictor, and what is needed to question it, out."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from bayesclf._core.posterior import Posterior
 from bayesclf._core.predictor import Predictor
 from bayesclf._core.problem import Problem
 from bayesclf.inference._engine import Engine
+
+P = TypeVar("P", bound=Predictor)
 
 
 class Model(Protocol):
@@ -63,7 +65,15 @@ def fit(
     ``notes`` are the model's, for the diagnostics.
     """
     posterior = engine._run(problem or model.bind(X, y, weights), rng)
-    if notes:
-        found = posterior.diagnostics
-        posterior = replace(posterior, diagnostics=replace(found, notes=found.notes + notes))
+    posterior = _noted(posterior, notes) if notes else posterior
     return model.predictor(posterior), Training(X, y, weights, model, engine, posterior)
+
+
+def with_notes(predictor: P, notes: tuple[str, ...]) -> P:
+    """With more notes in its diagnostics."""
+    return replace(predictor, posterior=_noted(predictor.posterior, notes)) if notes else predictor
+
+
+def _noted(posterior: Posterior, notes: tuple[str, ...]) -> Posterior:
+    found = posterior.diagnostics
+    return replace(posterior, diagnostics=replace(found, notes=found.notes + notes))

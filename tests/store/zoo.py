@@ -125,6 +125,13 @@ ZOO = {
     "two_levels": (bc.LogisticRegression(), TABLE[["ill", "n"]].astype({"ill": str}), y2),
     "no_intercept": (bc.LogisticRegression(fit_intercept=False), TABLE[["town", "n"]], y2),
     "sharpened": (bc.LogisticRegression("weak", inference=Laplace(True, sharpness=1.5)), X, y2),
+    "formula": (
+        bc.LogisticRegression(
+            missing="impute", formula="~ scale(age) + C(town, reference='b') * u + log1p(v)"
+        ),
+        TABLE,
+        y2,
+    ),
     "program_map": (bc.NumPyroClassifier(program, inference="map"), X, y2, program),
 }
 # Their fits need JAX, and so take seconds.

@@ -5,26 +5,26 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import RegressorMixin
 
 from bayesclf._base import Array, Matrix, check_number, generator
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.problem import Traits
 from bayesclf._linear.data import InMemory
-from bayesclf._linear.estimator import LinearEstimator
+from bayesclf._linear.estimator import LinearEstimator, input_attributes, input_notes, require_fixed
 from bayesclf._linear.fit import fit_linear
 from bayesclf._linear.kernel.fit import choose_rank, intercept_variance, on_features
 from bayesclf._linear.kernel.learning import learn_kernel, target_evidence
 from bayesclf._linear.likelihoods.normal import NOISE, Continuous
 from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec, mentions_weak
 from bayesclf._linear.regression.model import RegressionModel, check_priors, traits_of
-from bayesclf._tables.labels import read_target, read_weights
+from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.moments import Moments
-from bayesclf._tables.table import Table, as_numbers
+from bayesclf._tables.table import Table
+from bayesclf._tables.training_rows import TrainingRows
 from bayesclf._types import Categorical, Missing, RandomState, Rank, TableLike, Target, Weights
 from bayesclf._workflow import uncertainty
-from bayesclf._workflow.estimator import column_attributes
+from bayesclf._workflow.training import with_notes
 from bayesclf.inference import Exact, InferenceArgument
 from bayesclf.kernels._features import KernelFeatures
 from bayesclf.kernels._given import KernelArgument, as_kernel
@@ -71,6 +71,7 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         missing: Missing = "error",
         random_state: RandomState = None,
         keep_data: bool = True,
+        formula: str | None = None,
     ) -> None:
         self.prior = prior
         self.noise_scale = noise_scale
@@ -83,21 +84,22 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         self.missing = missing
         self.random_state = random_state
         self.keep_data = keep_data
+        self.formula = formula
 
     def _traits(self) -> Traits:
         check_priors(self._spec())
         return self._with_kernel(traits_of(self._spec()))
 
-    def fit(self, X: TableLike, y: Target, sample_weight: Weights = None) -> Self:
-        """Fit to rows ``X`` and numbers ``y``. A weight of k counts as k repeats of its row."""
-        engine, rng, table = self._engine(), generator(self.random_state), self._table(X)
-        target = as_numbers(pd.Series(read_target(y, table.shape[0])), "y")
-        weights = read_weights(sample_weight, len(target))
-        kept = np.flatnonzero(weights)
-        if len(kept) < len(weights):
-            table, target, weights = table.take(kept), target[kept], weights[kept]
+    def fit(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> Self:
+        """Fit to rows ``X`` and numbers ``y``, which default to a formula's left side.
+
+        A weight of k counts as k repeats of its row.
+        """
+        engine, rng = self._engine(), generator(self.random_state)
+        rows = self._rows(X, y, sample_weight)
+        target, weights = rows.y, rows.weights
         moments, known = Moments.of(target[:, None], weights), self.noise_scale is not None
-        center = float(moments.mean[0]) * self.fit_intercept
+        center = float(moments.mean[0]) * self._has_intercept()
         unit = spread = float(np.hypot(moments.sd[0], moments.mean[0] - center)) or 1.0
         if self.noise_scale is not None:
             check_number("noise_scale", self.noise_scale, above=0)
@@ -107,13 +109,14 @@ class LinearRegression(RegressorMixin, LinearEstimator):
             Continuous(1.0 if known else None),
             WEAK,
         )
-        if engine._uses_prior and mentions_weak(self.prior):
+        if engine._uses_prior and mentions_weak(self._prior()):
             # A scale is in the units of y, or else of the noise.
             weak *= float(moments.sd[0] or spread) / (
-                1.0 if known else self._noise_guess(table, target, weights, spread)
+                1.0 if known else self._noise_guess(rows, spread)
             )
         spec = self._spec(weak).transformed(1 / unit, 1 / unit if known else 1.0, -center / unit)
-        encoder, matrix, columns = self._columns(table, weights, kept, engine, spec)
+        encoder, matrix, columns = self._columns(rows, engine, spec)
+        require_fixed(encoder)
 
         if self.kernel is None:
             data = InMemory.of(columns.terms, matrix, target, weights, columns.shared_unit)
@@ -138,28 +141,35 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         )
         estimate = predictor.estimate()
         return self._adopt(
-            predictor,
+            with_notes(predictor, input_notes(rows, encoder)),
             training,
-            **column_attributes(table),
-            **self._linear_attributes(encoder, training.model, lambda: estimate["coef"]),
+            complete=True,
+            **input_attributes(rows, encoder)
+            | self._linear_attributes(encoder, training.model, lambda: estimate["coef"]),
             intercept_=float(estimate.get("intercept", 0.0)),
             noise_scale_=float(estimate.get(NOISE, unit)),
         )
 
-    def _noise_guess(self, table: Table, y: Array, weights: Array, spread: float) -> float:
+    def _noise_guess(self, rows: TrainingRows, spread: float) -> float:
         """That of least squares, or the ``spread`` of y where there are too few rows to tell."""
+        X, y, weights, intercept = rows.table, rows.y, rows.weights, self._has_intercept()
         plain = LinearRegression(
             Normal(1e4, standardize=True),
             inference="map",
-            fit_intercept=self.fit_intercept,
+            fit_intercept=intercept,
             categorical=self.categorical,
             missing=self.missing,
             keep_data=False,
         )
         with warnings.catch_warnings():  # the real fit gives the same ones
             warnings.simplefilter("ignore")
-            residuals = y - plain.fit(table.values, y, weights).predict(table.values)
-        left = weights.sum() - len(plain.coef_) - self.fit_intercept
+            if rows.structure is not None:  # its fixed columns
+                encoder, matrix = rows.by_formula(self.categorical, intercept)
+                X = Table(matrix[:, : len(encoder.names)], None)
+                y = y if encoder.offset is None else y - as_dense(matrix[:, [encoder.offset]])[:, 0]
+                plain.set_params(categorical=None)
+            residuals = y - plain.fit(X, y, weights).predict(X)
+        left = weights.sum() - len(plain.coef_) - intercept
         return (
             max(float(np.sqrt(weights @ residuals**2 / left)), 1e-6 * spread)
             if left > 0
@@ -184,6 +194,10 @@ class LinearRegression(RegressorMixin, LinearEstimator):
     def predict(self, X: TableLike) -> Array:
         """The predicted mean of y for each row."""
         return self._answer(self._fitted().mean, X)
+
+    def score(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> float:
+        """The R² of ``predict``. ``y`` defaults to a formula's left side."""
+        return super().score(*self._scored(X, y, sample_weight))
 
     def predict_latent(self, X: TableLike) -> tuple[Array, Array]:
         """The ``(mean, sd)`` of w·x + b, without the noise. The sd is NaN under ML and MAP."""

@@ -10,6 +10,19 @@ from bayesclf._linear.terms.base import Term, Terms
 from bayesclf._linear.terms.columns import Numeric
 from bayesclf._linear.terms.factor import AgainstFirst, Levels, TwoLevels
 from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.formula.encoder import FormulaEncoder
+
+
+def formula_terms(encoder: FormulaEncoder, spec: PriorSpec) -> Terms:
+    """The fixed columns, in runs that share a prior."""
+    family, priors = assign(spec, encoder), [None, *spec.named.values()]
+    edges = [0, *(np.flatnonzero(np.diff(family)) + 1).tolist(), len(family)]
+    return Terms(
+        tuple(
+            Numeric(start, stop, prior=priors[family[start]] if stop else None)
+            for start, stop in pairwise(edges)
+        )
+    )
 
 
 def table_terms(encoder: Encoder, spec: PriorSpec, is_sparse: bool) -> tuple[Encoder, Terms]:
