@@ -18,6 +18,8 @@ from tqdm import tqdm
 from bayesclf._base import Array, check_option, generator
 from bayesclf._linear.classifier import LossClassifier
 from bayesclf._study.candidates import candidates
+from bayesclf._study.gaps import without_gaps
+from bayesclf._study.outcome import from_formulas
 from bayesclf._study.report import Inputs
 from bayesclf._study.scoring import measures, paired_se, row_losses
 from bayesclf._study.splits import Split, make_splits
@@ -33,7 +35,7 @@ from bayesclf.inference import InferenceArgument
 def compare(
     models: BaseEstimator | Keyed[object, BaseEstimator],
     X: TableLike,
-    y: Target,
+    y: Target | None = None,
     *,
     inference: InferenceArgument | Sequence[InferenceArgument] | None = None,
     cv: int | float | Folds = 5,
@@ -52,6 +54,8 @@ def compare(
     ----------
     models : an estimator, run under each engine, or a dict of named estimators. Any scikit-learn
         classifier or pipeline will do.
+    y : the labels. The default is the left side of the models' formula. Under
+        ``p(successes, trials)`` each trial becomes a row.
     inference : the engines to run. The default for one estimator is all that it supports, and
         "auto" where that differs; a dict's estimators keep their own.
     cv : a number of stratified folds, a share of rows to hold out, or a scikit-learn splitter.
@@ -75,10 +79,13 @@ def compare(
     drawn = int(generator(random_state).integers(2**31))
     seed = int(random_state) if isinstance(random_state, int | np.integer) else drawn
     X = indexable(X)
+    if y is None:
+        X, y, groups = from_formulas(models, X, groups)
     labels = read_labels(y, count_rows(X))
     classes, codes = find_classes(labels)
     named = candidates(models, inference, seed)
     splits = make_splits(cv, X, codes, groups, train_sizes, seed)
+    splits = without_gaps(splits, named.values(), X)
 
     jobs = [(name, split) for name in named for split in splits]
     results = Parallel(n_jobs, return_as="generator")(

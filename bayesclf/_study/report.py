@@ -192,7 +192,7 @@ def _refit(name: str, inputs: Inputs, positive: Any) -> _Effects:
             model = model[-1]
         spread = _spread(ours._features(X))
     outputs = len(ours.coef_)
-    rows = pd.DataFrame(summary).iloc[outputs * ours.fit_intercept :].iloc[: ours.coef_.size]
+    rows = pd.DataFrame(summary).iloc[outputs * ours._has_intercept() :].iloc[: ours.coef_.size]
     if names is not None and not hasattr(ours, "feature_names_in_"):
         rows = rows.rename(partial(re.sub, r"^x(\d+)", lambda m: str(names[int(m[1])])))
     rows = rows.assign(spread=np.repeat(spread, outputs))
@@ -226,6 +226,8 @@ def _treatment(inputs: Inputs) -> list[str]:
     if any(isinstance(model, Pipeline) for model in models):
         notes.append("Pipelines apply their own steps, which are listed under Reproducing this.")
     linear = [model for model in models if isinstance(model, LossClassifier)]
+    if len(linear) == len(models) and all(model.formula is not None for model in linear):
+        return ["Each formula, listed under Reproducing this, says how its columns are used."]
     try:
         table = read_table(inputs.X)
         with warnings.catch_warnings():
