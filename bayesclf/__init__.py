@@ -7,6 +7,7 @@ underscore are private, and may change in any release.
 from bayesclf import errors, inference, kernels, losses, plots, priors, structures
 from bayesclf._coin.estimator import BetaBinomial
 from bayesclf._linear.classifier import LossClassifier
+from bayesclf._linear.ordinal import OrdinalRegression
 from bayesclf._linear.presets import SVM, LogisticRegression
 from bayesclf._linear.regression.estimator import LinearRegression
 from bayesclf._naive_bayes.estimator import NaiveBayes
@@ -29,6 +30,7 @@ __all__ = [
     "LossClassifier",
     "NaiveBayes",
     "NumPyroClassifier",
+    "OrdinalRegression",
     "Perceptron",
     "StructuredSVM",
     "Study",

@@ -19,6 +19,7 @@ from bayesclf._base import Array, Configured, check_number, check_option
 __all__ = [
     "DoubleExponential",
     "Flat",
+    "HalfNormal",
     "Horseshoe",
     "Jeffreys",
     "Normal",
@@ -233,3 +234,19 @@ class Horseshoe(Prior):
             super()._validate()
         check_number("Horseshoe's slab_scale", self.slab_scale, above=0)
         check_number("Horseshoe's slab_df", self.slab_df, above=0)
+
+
+class HalfNormal(Configured):
+    """A prior on the sd of a group's effects or of a smooth, for ``scale_prior``.
+
+    With ``standardize``, ``scale`` is read per sd of a slope's column, and in sds of a regression's
+    outcome. Otherwise it is in the units that ``summary`` reports.
+    """
+
+    def __init__(self, scale: float = 1.0, standardize: bool = True) -> None:
+        self.scale = scale
+        self.standardize = standardize
+
+    def _validate(self) -> None:
+        check_number("HalfNormal's scale", self.scale, above=0)
+        check_option("standardize", self.standardize, (True, False))

@@ -9,7 +9,9 @@ import numpy as np
 from bayesclf._base import Array, Sites
 from bayesclf._core.factor import MOST_DENSE, Factor, factorise
 from bayesclf._core.gaussian import Blocks, Full, Gaussian
+from bayesclf._core.posterior import DRAWS
 from bayesclf._core.results import Dual
+from bayesclf._numerics.bridge import bridge_sampling
 from bayesclf._numerics.hmc import Chains
 from bayesclf._numerics.minimize import Minimum, lbfgs
 from bayesclf._numerics.newton import newton
@@ -74,18 +76,26 @@ class Density(ABC):
     def values(self, xs: Array) -> Array:
         """The energy of each row of ``xs``."""
 
-    @abstractmethod
-    def hessian(self, x: Array) -> Array: ...
+    def hessian(self, x: Array) -> Array:
+        raise NotImplementedError
 
     @abstractmethod
     def sites(self, xs: Array) -> Sites:
         """The program's sites at each row of ``xs``."""
 
-    @abstractmethod
     def describe(self, coordinates: Array) -> list[str]:
         """Names for the coordinates in a mask, to use in messages."""
+        return []
 
     # Modes
+
+    def for_points(self) -> "Density":
+        """The one whose mode is the point estimate. A hierarchy integrates out its effects."""
+        return self
+
+    def for_laplace(self) -> "Density":
+        """The same posterior, in coordinates that suit its mode."""
+        return self
 
     def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
         # L-BFGS copes with a non-convex start, and Newton with whatever scales the program has.
@@ -104,6 +114,16 @@ class Density(ABC):
 
     def sites_at(self, x: Array) -> Sites:
         return {name: values[0] for name, values in self.sites(x[None]).items()}
+
+    def standard_errors(self, x: Array, factor: Factor) -> Sites:
+        """Each site's, from its change along the columns of the covariance's root."""
+        root = factor.covariance.color(np.eye(self.size)).T
+        steps = 1e-4 / np.maximum(1.0, np.abs(root).max(axis=0))
+        above, below = self.sites(x + (root * steps).T), self.sites(x - (root * steps).T)
+        return {
+            name: np.sqrt(np.tensordot(0.25 / steps**2, (above[name] - below[name]) ** 2, 1))
+            for name in above
+        }
 
     def defects(self, mode: Array | None = None) -> Defects:
         """Those that the model's structure shows. ``mode``, if converged, saves a fit."""
@@ -146,6 +166,15 @@ class Density(ABC):
         return mode.factor if isinstance(mode.factor, Factor) else self.factor_at(mode.x)
 
     # Gaussians
+
+    @property
+    def draws(self) -> int:
+        """How many draws a chain holds, where a Gaussian is kept as draws of the sites."""
+        return DRAWS
+
+    def doubt(self, gaussian: Gaussian) -> str | None:
+        """A reason, found cheaply, to think that this Gaussian is far from the posterior."""
+        return None
 
     def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum | None:
         """The minimum of the energy's mean under the factor's covariance, times ``temperature``.
@@ -190,6 +219,12 @@ class Density(ABC):
         fine, root = maximise_elbo(self.energies, found.x, np.diag(sd), tol, max_iter)
         history = np.concatenate([found.history, fine.history])
         return replace(fine, history=history), Gaussian(fine.x, Full(root))
+
+    # Draws
+
+    def log_integral(self, positions: Array, rng: np.random.Generator) -> tuple[float, float]:
+        """log ∫ exp(-energy) and its standard error, from draws (chains, draws, size)."""
+        return bridge_sampling(self.values, positions, rng)
 
     def fast_sampler(self) -> Sampler | None:
         """One that needs no compiling."""

@@ -1,7 +1,7 @@
 """Gaussians over a flat vector. A linear model's vector is its (columns, scores) matrix, by rows."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Protocol
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Covariance(Protocol):
     def of_scores(self, design: Design) -> Array:
         """The covariance of each row's scores, (rows, scores, scores)."""
 
-    def scaled(self, factor: float) -> Self:
+    def scaled(self, factor: float) -> "Covariance":
         """With every sd multiplied."""
 
 
@@ -103,6 +103,48 @@ class Blocks:
         if len(blocks) != q:
             blocks = blocks.reshape(q, m, 1) * np.eye(m)
         return design.squared().scores(blocks.reshape(q, -1).T).T.reshape(n, m, m)
+
+
+@dataclass(frozen=True)
+class Arrow:
+    """A root that is the identity but for its first few ``columns``."""
+
+    columns: Array
+
+    @property
+    def width(self) -> int:
+        return self.columns.shape[1]
+
+    @property
+    def rank(self) -> int:
+        return len(self.columns)
+
+    def color(self, noise: Array) -> Array:
+        colored = noise[..., : self.width] @ self.columns.T
+        colored[..., self.width :] += noise[..., self.width :]
+        return colored
+
+    def whiten(self, xs: Array) -> Array:
+        """The inverse of ``color``."""
+        first = xs[..., : self.width] @ np.linalg.inv(self.columns[: self.width]).T
+        rest = xs[..., self.width :] - first @ self.columns[self.width :].T
+        return np.concatenate([first, rest], axis=-1)
+
+    def pull(self, gradients: Array) -> Array:
+        """The transpose of ``color``."""
+        return np.concatenate([gradients @ self.columns, gradients[..., self.width :]], axis=-1)
+
+    def log_volume(self) -> float:
+        return float(np.linalg.slogdet(self.columns[: self.width])[1])
+
+    def variances(self) -> Array:
+        return np.sum(self.columns**2, axis=1) + (np.arange(self.rank) >= self.width)
+
+    def scaled(self, factor: float) -> Full:
+        return Full(factor * self.color(np.eye(self.rank)).T)
+
+    def of_scores(self, design: Design) -> Array:
+        return self.scaled(1.0).of_scores(design)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,10 @@ class Predictor:
         """Labels along those axes, beyond "feature" and "class"."""
         return {}
 
+    def is_coefficient(self, site: str) -> bool:
+        """Whether a summary exponentiates it."""
+        return True
+
     def estimate(self) -> Sites:
         return self.posterior.estimate
 

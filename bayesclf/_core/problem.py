@@ -20,6 +20,7 @@ class Traits:
     gaussian_shape: bool = True  # False where a Gaussian cannot be assumed to fit
     funnel: bool = False  # a hierarchy whose density has no mode, and which only MCMC can follow
     no_posterior: str | None = None  # why there is only a mode, if so
+    has_effects: bool = False  # which a mode must first integrate out, as no program can
     no_likelihood_mode: str | None = None  # why there is no mode without the prior, if so
 
 
@@ -56,3 +57,4 @@ class Problem:
     log_normaliser: float = 0.0
     # The mode of an energy with kinks, from a tolerance and a budget, which may be left to it.
     kinked_mode: Callable[[float | None, int | None], Solution] | None = None
+    shares_coordinates: bool = True  # whether the density's vector is the program's

@@ -17,19 +17,18 @@ from bayesclf._linear.combined.calibration import calibrate
 from bayesclf._linear.combined.predictors import Calibrated, OneVsOne, OneVsRest, Reduction
 from bayesclf._linear.combined.reduction import REDUCTIONS, Fitter, fit_reduction
 from bayesclf._linear.data import InPartitions
-from bayesclf._linear.estimator import LinearEstimator, input_attributes, input_notes, require_fixed
+from bayesclf._linear.estimator import LinearClassifier, input_attributes, input_notes
 from bayesclf._linear.fit import Columns, LinearFitter
 from bayesclf._linear.kernel.fit import MOST_JOINT_DUAL, KernelFitter
 from bayesclf._linear.likelihoods.joint import JOINT_FORMS
+from bayesclf._linear.mixed.fit import fit_mixed
 from bayesclf._linear.model import traits_of
 from bayesclf._linear.partitioned import learn_encoder, require_sums
-from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec
-from bayesclf._linear.scores import site_dims
+from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec, ScalePriorArgument
 from bayesclf._linear.svm.conditions import dual_attributes
-from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
-from bayesclf._tables.labels import find_classes
+from bayesclf._tables.labels import declared_order, find_classes
 from bayesclf._tables.partitions import is_dask
 from bayesclf._tables.training_rows import MISSING
 from bayesclf._types import (
@@ -44,19 +43,21 @@ from bayesclf._types import (
     Weights,
 )
 from bayesclf._workflow.absent import absent_if
-from bayesclf._workflow.arviz import by_term
-from bayesclf._workflow.classifier import Classifier
 from bayesclf._workflow.partitioned import Partitioned
-from bayesclf._workflow.simulation import simulate_prior
 from bayesclf._workflow.training import Training, with_notes
-from bayesclf.errors import UnsupportedError, _listing
+from bayesclf.errors import UnsupportedError
 from bayesclf.inference import MAP, Engine, InferenceArgument, Laplace
 from bayesclf.kernels._given import KernelArgument, as_kernel
 from bayesclf.losses import LossArgument
 from bayesclf.priors import Normal, Prior
 
+_ORDERED = (
+    "The classes are an ordered categorical, and this model ignores their order. "
+    "OrdinalRegression uses it."
+)
 
-class LossClassifier(LinearEstimator, Classifier):
+
+class LossClassifier(LinearClassifier):
     """Minimises, or integrates over, E = Σ_i weight_i loss(y_i, w·x_i + b) - log prior(w).
 
     Where the loss is no likelihood, the Bayesian engines give the generalised posterior exp(-E).
@@ -85,7 +86,10 @@ class LossClassifier(LinearEstimator, Classifier):
     random_state : fixes every draw.
     keep_data : keep the training rows, for ``to_arviz``, ``log_evidence`` and ``check``.
     formula : the outcome and the terms in R's notation, such as ``"low ~ smoke * ui + C(race)"``.
-        ``fit(frame)`` then needs no ``y``, and the prior "auto" means "weak".
+        ``fit(frame)`` then needs no ``y``, and the prior "auto" means "weak". It may hold groups,
+        smooths and offsets: ``"y ~ s(age) + (1 + x | site) + offset(z)"``.
+    scale_prior : on the sd of each group and smooth: "auto" for ``priors.HalfNormal(2.5)``, another
+        ``HalfNormal``, or a dict of them by group or smooth with "*" for the rest.
 
     Attributes
     ----------
@@ -123,6 +127,7 @@ class LossClassifier(LinearEstimator, Classifier):
         random_state: RandomState = None,
         keep_data: bool = True,
         formula: str | None = None,
+        scale_prior: ScalePriorArgument = "auto",
     ) -> None:
         self.loss = loss
         self.prior = prior
@@ -139,6 +144,7 @@ class LossClassifier(LinearEstimator, Classifier):
         self.random_state = random_state
         self.keep_data = keep_data
         self.formula = formula
+        self.scale_prior = scale_prior
 
     # What the arguments mean
 
@@ -173,7 +179,7 @@ class LossClassifier(LinearEstimator, Classifier):
         )
 
     def _traits(self) -> Traits:
-        traits = self._with_kernel(traits_of(self._loss(), self._spec()))
+        traits = self._with_terms(traits_of(self._loss(), self._spec()))
         reduction = self._reduction()
         if reduction is not None and not reduction.takes_posteriors:
             return replace(
@@ -219,8 +225,25 @@ class LossClassifier(LinearEstimator, Classifier):
         rows = self._rows(X, y, sample_weight, self.class_weight)
         (classes, codes), weights = find_classes(rows.y), rows.weights
         encoder, matrix, columns = self._columns(rows, engine, self._spec())
-        require_fixed(encoder)
         reduction = self._reduction_for(len(codes), len(classes), engine)
+        fitted = {"classes_": classes} | input_attributes(rows, encoder)
+        notes = input_notes(rows, encoder)
+        if len(classes) > 2 and declared_order(rows.outcome):
+            notes += (_ORDERED,)
+        if self._is_mixed():
+            if reduction is not None:
+                raise UnsupportedError(
+                    "With more than two classes, groups and smooths need one joint model: the "
+                    "logit link with multiclass='joint', or OrdinalRegression."
+                )
+            fixed, _ = self._fitter(columns, engine, rng).bound(
+                matrix, codes, weights, len(classes)
+            )
+            model = self._mixed(fixed, encoder, matrix, weights, engine)
+            predictor, training = fit_mixed(
+                model, matrix, codes, weights, engine, self.inference == "auto", rng
+            )
+            return self._keep(encoder, with_notes(predictor, notes), training, fitted, [])
         first = self._fitter(columns, engine, rng).learned(matrix, codes, weights)
         fitters = self._for_each_part(
             first, encoder, 1 if reduction is None else reduction.count(len(classes))
@@ -231,10 +254,8 @@ class LossClassifier(LinearEstimator, Classifier):
             predictor = calibrate(predictor, fitter, matrix, codes, weights, rng)
 
         tasks = [] if reduction is None else reduction.tasks(len(classes))
-        fitted = {"classes_": classes} | input_attributes(rows, encoder)
         fitted |= dual_attributes(training, tasks, rows.source)
-        predictor = with_notes(predictor, input_notes(rows, encoder))
-        return self._keep(encoder, predictor, training, fitted, tasks)
+        return self._keep(encoder, with_notes(predictor, notes), training, fitted, tasks)
 
     def _fit_partitions(self, data: Partitioned, engine: Engine, rng: Generator) -> Self:
         spec, n_classes = self._spec(), len(data.attributes["classes_"])
@@ -329,38 +350,19 @@ class LossClassifier(LinearEstimator, Classifier):
         table = self._table(X)
         rows = self._rows(table, np.zeros(table.shape[0], dtype=int), None)
         encoder, matrix, columns = self._columns(rows, MAP(), self._spec())
-        require_fixed(encoder)
         weights = rows.weights
         fitter = self._fitter(columns, MAP(), rng)
         if isinstance(fitter, KernelFitter):
             fitter = replace(fitter, kernel=fitter.kernel._plan(matrix, weights).by_rule)
         model, _ = fitter.bound(matrix, rows.y, weights, n_classes)
-        if improper := ["intercept"] * model.has_flat_intercept + list(model.improper):
-            raise UnsupportedError(
-                f"Nothing can be drawn from the improper prior on {_listing(improper)}. Give each "
-                "a proper one, such as intercept_prior=Normal(1.5, standardize=True)."
-            )
-        features = as_dense(model.terms.features(matrix))
-
-        def program() -> None:
-            from bayesclf._linear.scales.program import with_drawn_scales
-
-            with_drawn_scales(model).generative()(features)
-
-        data = simulate_prior(program, draws, rng, site_dims(n_classes), {"feature": model.names})
-        if isinstance(encoder, FormulaEncoder) and self.kernel is None:
-            return by_term(data, "prior", encoder.shown_terms())
-        return data
+        whole = self._mixed(model, encoder, matrix, weights, MAP())
+        return self._simulated(whole, encoder, matrix, draws, rng)
 
     # The fitted model
 
     _tasks: list[tuple[int | None, int]]
     _conditions: Any
     _centred: bool
-
-    def score(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> float:
-        """The accuracy of ``predict``. ``y`` defaults to a formula's left side."""
-        return super().score(*self._scored(X, y, sample_weight))
 
     @absent_if("_no_conditions")
     def kkt(self) -> pd.DataFrame:

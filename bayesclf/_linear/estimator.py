@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.random import Generator
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
@@ -14,8 +17,19 @@ from bayesclf._core.problem import Traits
 from bayesclf._core.results import Evidence
 from bayesclf._linear.fit import Columns
 from bayesclf._linear.kernel.fit import check_prior
+from bayesclf._linear.mixed.effects import group_effects
+from bayesclf._linear.mixed.fit import mixed_model
+from bayesclf._linear.mixed.model import MixedModel, mixed_traits
+from bayesclf._linear.mixed.predictor import site_axes
 from bayesclf._linear.model import LinearModel
-from bayesclf._linear.prior import WEAK, PriorSpec, assign, weak_for_auto
+from bayesclf._linear.prior import (
+    WEAK,
+    PriorSpec,
+    ScalePriorArgument,
+    assign,
+    read_scale_prior,
+    weak_for_auto,
+)
 from bayesclf._linear.scales.evidence import over_scales
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.table import formula_terms, table_terms
@@ -30,13 +44,18 @@ from bayesclf._tables.labels import read_labels, read_numbers, read_weights
 from bayesclf._tables.partitions import is_dask, refuse
 from bayesclf._tables.table import Table, read_table
 from bayesclf._tables.training_rows import TrainingRows, used_gaps
-from bayesclf._types import Missing
+from bayesclf._types import ArvizData, Missing, TableLike, Target, Weights
 from bayesclf._workflow.absent import absent_if
+from bayesclf._workflow.arviz import by_term
+from bayesclf._workflow.classifier import Classifier
 from bayesclf._workflow.estimator import Estimator, aligned_table, column_attributes
+from bayesclf._workflow.simulation import simulate_prior
 from bayesclf._workflow.training import Training
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference import Engine
 from bayesclf.kernels import Precomputed
+
+_NEEDS_LIKELIHOOD = "Groups, smooths and offsets need one model with a likelihood, and no kernel."
 
 
 class LinearEstimator(Estimator):
@@ -47,7 +66,9 @@ class LinearEstimator(Estimator):
     intercept_prior: Any
     categorical: Any
     missing: Missing
-    formula: str | None = None  # which a pickle from before formulas lacks
+    # A pickle from before formulas lacks these two.
+    formula: str | None = None
+    scale_prior: ScalePriorArgument = "auto"
 
     _model: Any
     _names: tuple[str, ...]
@@ -71,13 +92,39 @@ class LinearEstimator(Estimator):
     def _spec(self, weak: float = WEAK, part: int = 0) -> PriorSpec:
         """``part`` picks from a list of priors, one for each binary model of a reduction."""
         intercept, prior = self._has_intercept(), self._prior()
+        read_scale_prior(self.scale_prior)
         prior = prior[part] if isinstance(prior, list) and prior and is_classifier(self) else prior
         spec = PriorSpec.read(prior, self.intercept_prior, intercept, weak)
         if self.kernel is not None:
             check_prior(spec)
         return spec
 
-    def _with_kernel(self, traits: Traits) -> Traits:
+    def _is_mixed(self) -> bool:
+        """Whether the formula has more than fixed terms."""
+        formula = self._formula()
+        return formula is not None and (formula.has_effects or formula.has_offset)
+
+    def _mixed(
+        self,
+        fixed: LinearModel,
+        encoder: object,
+        matrix: Matrix,
+        weights: Array,
+        engine: Engine,
+        outcome_sd: float = 1.0,
+    ) -> MixedModel:
+        if not isinstance(encoder, FormulaEncoder):
+            return MixedModel(fixed, (), None, 0, engine._uses_prior)
+        priors = read_scale_prior(self.scale_prior)
+        return mixed_model(fixed, encoder, matrix, weights, priors, engine._uses_prior, outcome_sd)
+
+    def _with_terms(self, traits: Traits) -> Traits:
+        """Those of the fixed columns, changed by any kernel, offset, groups or smooths."""
+        if self._is_mixed():
+            if reason := self._no_likelihood() or (self.kernel is not None and "It has a kernel."):
+                raise UnsupportedError(f"{_NEEDS_LIKELIHOOD} {reason}")
+            formula = self._formula()
+            return mixed_traits(traits, formula is not None and formula.has_effects)
         reason = "a kernel is a prior, and without it the model would fit any labels"
         return traits if self.kernel is None else replace(traits, no_likelihood_mode=reason)
 
@@ -160,11 +207,11 @@ class LinearEstimator(Estimator):
     def _linear_attributes(
         self, encoder: Any, model: Any, coef: Callable[[], Array]
     ) -> dict[str, Any]:
-        names = model.names
-        common = {"prior_": model.reported_prior, "_encoder": encoder, "_names": names}
+        names, fixed = model.names, model.fixed if isinstance(model, MixedModel) else model
+        common = {"prior_": fixed.reported_prior, "_encoder": encoder, "_names": names}
         common |= {
-            "_model": model if isinstance(model, LinearModel) else None,
-            "_learned": model.learns_scale,
+            "_model": model if isinstance(model, LinearModel | MixedModel) else None,
+            "_learned": fixed.learns_scale,
         }
         if self.kernel is not None:
             return common | {"kernel_": model.kernel}
@@ -223,8 +270,9 @@ class LinearEstimator(Estimator):
         learn_scales : give the whole model of ``prior="auto"``, in which the scales are sites too.
         """
         self._fitted()
-        fitted = self._model
-        encoder = self._encoder
+        fitted, encoder = self._model, self._encoder
+        if isinstance(fitted, MixedModel):
+            return lambda X, y=None: fitted.run(self._matrix(X), y, learn_scales)
         by_column = fitted.kernel is None and isinstance(encoder, Encoder)
         plain = by_column and not encoder.factors and encoder.medians is None
 
@@ -238,13 +286,23 @@ class LinearEstimator(Estimator):
 
         return model
 
+    def group_effects(self, prob: float = 0.95) -> pd.DataFrame:
+        """A frame by group, level and term: ``estimate``, ``sd``, ``lower`` and ``upper``.
+
+        Each is the level's departure from the coefficient of the same name, and the term "1" is
+        the intercept. With more than two unordered classes there is a row for each. Under ML and
+        MAP they are modes given the other parameters, whose uncertainty is then left out.
+        """
+        return group_effects(self._fitted(), prob, self._coords().get("class"))
+
     def _coords(self) -> dict[str, Any]:
         return super()._coords() | {"feature": list(self._names)}
 
     def _notes(self) -> list[str]:
         if not self._learned or self.kernel is not None:
             return []
-        shared = any(getattr(term, "shares_unit", False) for term in self._model.terms.parts)
+        fixed = self._model.fixed if isinstance(self._model, MixedModel) else self._model
+        shared = any(getattr(term, "shares_unit", False) for term in fixed.terms.parts)
         return [
             "The prior's scales were learned from the data (see prior_), which shrinks weak effects "
             "most. prior='weak' shrinks them little."
@@ -260,18 +318,33 @@ class LinearEstimator(Estimator):
         return tags
 
 
+class LinearClassifier(LinearEstimator, Classifier):
+    def score(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> float:
+        """The accuracy of ``predict``. ``y`` defaults to a formula's left side."""
+        return super().score(*self._scored(X, y, sample_weight))
+
+    def _simulated(
+        self, model: MixedModel, encoder: object, X: Matrix, draws: int, rng: Generator
+    ) -> ArvizData:
+        """The prior predictive distribution of a classifier, at encoded rows."""
+        if improper := ["intercept"] * model.fixed.has_flat_intercept + list(model.improper):
+            raise UnsupportedError(
+                f"Nothing can be drawn from the improper prior on {_listing(improper)}. Give each "
+                "a proper one, such as intercept_prior=Normal(1.5, standardize=True)."
+            )
+        dims, coords = site_axes(model.likelihood, model.terms)
+        coords["feature"] = list(model.fixed.names)
+        data = simulate_prior(partial(model.run, X, None, True), draws, rng, dims, coords)
+        if isinstance(encoder, FormulaEncoder) and self.kernel is None:
+            return by_term(data, "prior", encoder.shown_terms())
+        return data
+
+
 def _for_engine(spec: PriorSpec, encoder: Encoder | FormulaEncoder, engine: Engine) -> PriorSpec:
     if engine._uses_prior:
         return spec
     assign(spec, encoder)  # a wrong name is still an error
     return spec.without_priors()
-
-
-def require_fixed(encoder: object) -> None:
-    if isinstance(encoder, FormulaEncoder) and (
-        encoder.offsets or encoder.groups or encoder.smooths
-    ):
-        raise UnsupportedError("This model cannot fit offsets, group terms or smooths.")
 
 
 def input_attributes(rows: TrainingRows, encoder: object) -> dict[str, object]:

@@ -257,18 +257,22 @@ class LinearModel:
         return Rows(self.basis.design(X)[0], y, weights)
 
     def bind_rows(self, rows: Rows, near: Minimum | None = None) -> Problem:
-        linear, own = self.as_gaussian(rows), self.spec.intercept
+        linear = self.as_gaussian(rows)
         if isinstance(self.spec.default, Jeffreys) and (reason := find_dependence(linear)[0]):
             raise UnsupportedError(f"Jeffreys' prior needs independent columns. {reason}")
-        m = self.likelihood.n_scores
-        log_normaliser = m * self.working.log_peak
-        if own is not None and own._proper:
-            log_normaliser += m * (own._log_peak() - np.log(own.scale))
         program = partial(self._working_program, rows, linear.anchor)
         density = replace(linear, near=near) if self.is_gaussian else None
         return Problem(
-            self.traits, program, density, None, log_normaliser, self._kinked_mode(linear)
+            self.traits, program, density, None, self.log_peak, self._kinked_mode(linear)
         )
+
+    @property
+    def log_peak(self) -> float:
+        """The log density of the working weights' prior, at its peak."""
+        own, peak = self.spec.intercept, self.working.log_peak
+        if own is not None and own._proper:
+            peak += own._log_peak() - np.log(own.scale)
+        return self.likelihood.n_scores * peak
 
     def _kinked_mode(
         self, linear: LinearDensity

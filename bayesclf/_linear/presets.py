@@ -6,13 +6,13 @@ from typing import Literal
 from bayesclf import losses
 from bayesclf._base import check_number, check_option
 from bayesclf._linear.classifier import LossClassifier
-from bayesclf._linear.prior import PriorArgument
+from bayesclf._linear.prior import PriorArgument, ScalePriorArgument
 from bayesclf._types import Categorical, ClassWeight, Missing, MulticlassName, RandomState, Rank
 from bayesclf.inference import InferenceArgument
 from bayesclf.kernels._given import KernelArgument
 from bayesclf.priors import Normal, Prior
 
-_LINKS = {"logit": losses.Logistic, "probit": losses.Probit, "cloglog": losses.Cloglog}
+LINKS = {"logit": losses.Logistic, "probit": losses.Probit, "cloglog": losses.Cloglog}
 _HINGES = {"hinge": losses.Hinge, "squared_hinge": losses.SquaredHinge}
 
 
@@ -57,6 +57,7 @@ class LogisticRegression(LossClassifier):
         random_state: RandomState = None,
         keep_data: bool = True,
         formula: str | None = None,
+        scale_prior: ScalePriorArgument = "auto",
     ) -> None:
         self.prior = prior
         self.link = link
@@ -73,10 +74,11 @@ class LogisticRegression(LossClassifier):
         self.random_state = random_state
         self.keep_data = keep_data
         self.formula = formula
+        self.scale_prior = scale_prior
 
     def _loss(self) -> losses.Loss:
-        check_option("link", self.link, _LINKS)
-        return _LINKS[self.link]()
+        check_option("link", self.link, LINKS)
+        return LINKS[self.link]()
 
 
 class SVM(LossClassifier):
@@ -119,6 +121,7 @@ class SVM(LossClassifier):
         random_state: RandomState = None,
         keep_data: bool = True,
         formula: str | None = None,
+        scale_prior: ScalePriorArgument = "auto",
     ) -> None:
         self.C = C
         self.loss = loss
@@ -136,6 +139,7 @@ class SVM(LossClassifier):
         self.random_state = random_state
         self.keep_data = keep_data
         self.formula = formula
+        self.scale_prior = scale_prior
 
     def _loss(self) -> losses.Loss:
         if type(self.loss) not in _HINGES.values():

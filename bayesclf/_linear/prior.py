@@ -11,13 +11,14 @@ from bayesclf._base import Array
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
-from bayesclf.priors import Flat, Jeffreys, Normal, Prior, TermScales
+from bayesclf.priors import Flat, HalfNormal, Jeffreys, Normal, Prior, TermScales
 
 REST = "*"
 WEAK = 2.5
 
 # The ``prior`` argument of a linear model.
 PriorArgument = Prior | Literal["auto", "weak"] | Mapping[str, Prior | Literal["auto", "weak"]]
+ScalePriorArgument = HalfNormal | Literal["auto"] | Mapping[str, HalfNormal | Literal["auto"]]
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,21 @@ class ColumnPriors:
     def rescaled(self, factor: Array | float) -> "ColumnPriors":
         """With the scales of family 0 multiplied."""
         return replace(self, scale=self.scale * factor ** (1.0 * (self.family == 0)))
+
+
+def read_scale_prior(scale_prior: object) -> dict[str, HalfNormal]:
+    """By name, always with one for the rest."""
+    named = scale_prior if isinstance(scale_prior, Mapping) else {REST: scale_prior}
+    found = {}
+    for key, prior in {REST: "auto", **named}.items():
+        found[key] = HalfNormal(WEAK) if isinstance(prior, str) and prior == "auto" else prior
+        if not isinstance(found[key], HalfNormal):
+            raise ValueError(
+                "scale_prior must be 'auto', a bayesclf.priors.HalfNormal, or a dict of them by "
+                f"group or smooth; got {prior!r}."
+            )
+        found[key]._validate()
+    return found
 
 
 def mentions_weak(prior: object) -> bool:

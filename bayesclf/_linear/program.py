@@ -27,6 +27,7 @@ def linear_model(
     X: Any,
     y: Any = None,
     weights: Any = 1.0,
+    offset: ArrayLike = 0.0,
     *,
     likelihood: Likelihood,
     prior: ColumnPriors,
@@ -34,7 +35,7 @@ def linear_model(
     anchor: Any,
     blocks: Callable[[ArrayLike], Blocks] = lambda unit: (),
 ) -> None:
-    """coef ~ prior, intercept ~ its prior, and y ~ likelihood(X coef + intercept).
+    """coef ~ prior, intercept ~ its prior, and y ~ likelihood(X coef + intercept + offset).
 
     The intercept's prior is on the score at x = ``anchor``. The likelihood's own parameters come first,
     and may set the unit of the priors' scales.
@@ -48,13 +49,14 @@ def linear_model(
         )
     else:
         coef = numpyro.sample("coef", law)
-    outputs = X @ coef
+    outputs, intercept = X @ coef + offset, jnp.zeros(())
     if intercept_prior is not None:
         own = ColumnPriors(
             (intercept_prior,), np.array(0), np.array(0), np.array(intercept_prior.scale)
         )
         loc = intercept_prior.loc - anchor @ coef
-        outputs += numpyro.sample("intercept", _law(own, loc, unit, likelihood))
+        outputs += (intercept := numpyro.sample("intercept", _law(own, loc, unit, likelihood)))
+    likelihood.record(intercept)
     if isinstance(prior.families[0], Jeffreys):
         Z = X if intercept_prior is None else jnp.column_stack([X, jnp.ones(len(X))])
         by_row = jnp.reshape(weights, (-1, 1, 1)) * likelihood.information(outputs)

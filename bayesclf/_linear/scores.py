@@ -117,23 +117,13 @@ class LinearScores(Predictor):
         return sd, lower, upper
 
     def _sites(self, thetas: Array) -> Sites:
-        count, q, m = thetas.shape
-        flat = thetas.swapaxes(1, 2).reshape(-1, q)
-        coefficients = self.terms.coefficients(self.basis.coefficients(flat))
-        sites = {"coef": self._shown(coefficients.reshape(count, m, -1))}
-        if not self.basis.intercept:
-            return sites
-        at_origin = self.basis.design(self._origin())[0].scores(flat).reshape(count, m, 1)
-        return {"intercept": self._shown(at_origin)[:, 0], **sites}
+        return coefficient_sites(self.terms, self.likelihood, self.basis, thetas)
 
     def _origin(self) -> Array:
         return self.terms.origin()[None]
 
     def _shown(self, scores: Array) -> Array:
-        """(..., scores, rows) as users see it: (..., rows) or (..., rows, classes)."""
-        if self.likelihood.n_scores == 1:
-            return scores[..., 0, :]
-        return scores.swapaxes(-1, -2) @ self.likelihood.basis
+        return _shown(self.likelihood, scores)
 
     def _thetas(self, draws: int | None) -> Array:
         if not isinstance(self.posterior, GaussianPosterior):
@@ -215,6 +205,25 @@ class LinearScores(Predictor):
         if self.posterior.point:
             return mean, np.zeros_like(mean)
         return mean, self._by_block(lambda X: self._sd(*self._design(X)), X)
+
+
+def coefficient_sites(terms: Terms, likelihood: Likelihood, basis: Basis, thetas: Array) -> Sites:
+    """What users see, from working weights (draws, design columns, scores)."""
+    count, q, m = thetas.shape
+    flat = thetas.swapaxes(1, 2).reshape(count * m, q)
+    coefficients = terms.coefficients(basis.coefficients(flat))
+    sites = {"coef": _shown(likelihood, coefficients.reshape(count, m, terms.width))}
+    if not basis.intercept:
+        return sites
+    at_origin = basis.design(terms.origin()[None])[0].scores(flat).reshape(count, m, 1)
+    return {"intercept": _shown(likelihood, at_origin)[:, 0], **sites}
+
+
+def _shown(likelihood: Likelihood, scores: Array) -> Array:
+    """(..., scores, rows) as users see it: (..., rows) or (..., rows, classes)."""
+    if likelihood.n_scores == 1:
+        return scores[..., 0, :]
+    return scores.swapaxes(-1, -2) @ likelihood.basis
 
 
 def site_dims(n_classes: int) -> dict[str, tuple[str, ...]]:

@@ -26,15 +26,23 @@ def bridge_sampling(
             f"and this fit has {n_chains * n_draws:,}. Refit with more."
         )
     mean, lower = first.mean(axis=0), np.linalg.cholesky(np.atleast_2d(np.cov(first.T)))
-    constant = np.log(np.diag(lower)).sum() + size / 2 * np.log(2 * np.pi)
+    white = np.linalg.solve(lower, (second - mean).T).T.reshape(n_chains, -1, size)
+    value, se = bridge_to_normal(lambda us: energies(mean + us @ lower.T), white, rng)
+    return value + float(np.log(np.diag(lower)).sum()), se
 
-    def log_ratio(xs: Array, white: Array) -> Array:
-        logs = -energies(xs) + 0.5 * np.sum(white**2, axis=1) + constant
+
+def bridge_to_normal(
+    energies: Callable[[Array], Array], positions: Array, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The same, for a density that is near the standard normal."""
+    n_chains, _, size = positions.shape
+
+    def log_ratio(us: Array) -> Array:
+        logs = -energies(us) + 0.5 * np.sum(us**2, axis=1) + size / 2 * np.log(2 * np.pi)
         return np.nan_to_num(logs, nan=-np.inf)
 
-    noise = rng.standard_normal((2 * len(second), size))
-    proposed = log_ratio(mean + noise @ lower.T, noise)
-    drawn = log_ratio(second, np.linalg.solve(lower, (second - mean).T).T)
+    drawn = log_ratio(positions.reshape(-1, size))
+    proposed = log_ratio(rng.standard_normal((2 * len(drawn), size)))
     log_odds = np.log(min(mean_ess(drawn.reshape(n_chains, -1)), len(drawn)) / len(proposed))
     log_odds = np.nan_to_num(log_odds)
 

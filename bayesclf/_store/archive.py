@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesclf._base import Array
 from bayesclf._coin.estimator import BetaBinomial
 from bayesclf._linear.classifier import LossClassifier
+from bayesclf._linear.ordinal import OrdinalRegression
 from bayesclf._linear.regression.estimator import LinearRegression
 from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._programs.estimator import NumPyroClassifier
@@ -34,6 +35,7 @@ Model = (
     | LossClassifier
     | NaiveBayes
     | NumPyroClassifier
+    | OrdinalRegression
     | Perceptron
     | StructuredSVM
 )

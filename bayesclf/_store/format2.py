@@ -11,8 +11,11 @@ from bayesclf._linear import basis, prior
 from bayesclf._linear.classifier import LossClassifier
 from bayesclf._linear.combined import predictors as combined
 from bayesclf._linear.factors import block_sparse
-from bayesclf._linear.likelihoods import binary, joint, normal
+from bayesclf._linear.likelihoods import binary, joint, normal, ordinal
+from bayesclf._linear.mixed.model import MixedModel
+from bayesclf._linear.mixed.predictor import MixedClasses, MixedNumbers
 from bayesclf._linear.model import LinearModel, Scales
+from bayesclf._linear.ordinal import OrdinalRegression
 from bayesclf._linear.predictor import LinearPredictor
 from bayesclf._linear.presets import SVM, LogisticRegression
 from bayesclf._linear.regression.estimator import LinearRegression
@@ -26,6 +29,8 @@ from bayesclf._linear.terms import factor
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.columns import Numeric
 from bayesclf._linear.terms.kernel import KernelTerm
+from bayesclf._linear.terms.scaled import Group
+from bayesclf._linear.terms.smooth import Smooth
 from bayesclf._naive_bayes.columns import FAMILIES, Columns
 from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._naive_bayes.model import NaiveBayesModel, NaiveBayesPredictor
@@ -52,6 +57,7 @@ ESTIMATORS = {
         LossClassifier,
         NaiveBayes,
         NumPyroClassifier,
+        OrdinalRegression,
         Perceptron,
         StructuredSVM,
         SVM,
@@ -68,6 +74,8 @@ SETTINGS: dict[str, type] = {
 
 _POSTERIOR = "estimate diagnostics seed"
 _SCORES = "posterior terms likelihood basis residual_scale"
+_SCALED = "name units prior_scales"
+_MIXED = "posterior fixed likelihood terms offset n_hidden"
 _MODEL = "terms likelihood spec encoded prior anchor scales basis working residual_scale"
 
 # Frozen dataclasses of plain arrays.
@@ -93,6 +101,8 @@ RECORDS = {
     "term.levels": Kind(factor.Levels, "start stop unseen first_name unseen_name prior"),
     "term.two levels": Kind(factor.TwoLevels, "start stop unseen unseen_name prior"),
     "term.kernel": Kind(KernelTerm, "basis prior"),
+    "term.group": Kind(Group, f"{_SCALED} levels code start effects correlated"),
+    "term.smooth": Kind(Smooth, f"{_SCALED} x by knots heights"),
     "scales": Kind(Scales, "common multipliers score_sd"),
     "design": Kind(Design, "matrix shift"),
     "basis": Kind(basis.Basis, "center multiplier intercept lift"),
@@ -102,6 +112,7 @@ RECORDS = {
     "likelihood.softmax": Kind(joint.Softmax, "loss n_classes n_scores"),
     "likelihood.hinge": Kind(joint.JointHinge, "loss n_classes n_scores"),
     "likelihood.normal": Kind(normal.Continuous, "noise"),
+    "likelihood.ordinal": Kind(ordinal.Ordinal, "loss ranks spread cutpoints"),
     "posterior.point": Kind(posterior.Point, f"{_POSTERIOR} sd gaussian dual laws"),
     "posterior.gaussian": Kind(
         posterior.GaussianPosterior, f"{_POSTERIOR} gaussian tempered sharpness"
@@ -117,6 +128,7 @@ RECORDS = {
     "gaussian": Kind(gaussian.Gaussian, "mean covariance joint_log_volume"),
     "covariance.full": Kind(gaussian.Full, "root"),
     "covariance.blocks": Kind(gaussian.Blocks, "roots"),
+    "covariance.arrow": Kind(gaussian.Arrow, "columns"),
     "covariance.bordered": Kind(block_sparse.Bordered, "levels border whole_log_volume"),
     "covariance.levels": Kind(block_sparse.Levels, "start shift blocks directions narrowing"),
     "law.beta": Kind(laws.Beta, "site a b"),
@@ -128,6 +140,8 @@ RECORDS = {
     "predictor.linear": Kind(LinearPredictor, _SCORES),
     "predictor.scores": Kind(LinearScores, _SCORES),
     "predictor.regression": Kind(RegressionPredictor, "posterior scores center unit dof width"),
+    "predictor.mixed": Kind(MixedClasses, _MIXED),
+    "predictor.mixed regression": Kind(MixedNumbers, _MIXED),
     "predictor.naive bayes": Kind(NaiveBayesPredictor, "posterior model"),
     "predictor.program": Kind(user.UserPredictor, "posterior class_count function"),
     "predictor.support": Kind(support.SupportPredictor, "posterior kernel vectors coef"),
@@ -138,6 +152,7 @@ RECORDS = {
     "model.coin": Kind(coin.CoinModel, "a b"),
     "model.linear": Kind(LinearModel, _MODEL),
     "model.regression": Kind(RegressionModel, f"{_MODEL} center unit uses_prior"),
+    "model.mixed": Kind(MixedModel, "fixed terms offset n_hidden with_prior typical_sd"),
     "model.naive bayes": Kind(
         NaiveBayesModel, "columns families counts class_concentration shares"
     ),

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from bayesclf import inference as engines
 from bayesclf._linear.classifier import LossClassifier
-from bayesclf._tables.labels import find_classes, read_labels
+from bayesclf._linear.ordinal import OrdinalRegression
+from bayesclf._tables.labels import declared_order, find_classes, read_labels
 from bayesclf._workflow.classifier import Classifier
 from bayesclf.errors import _listing
 from bayesclf.losses import MarginLoss
@@ -31,6 +32,14 @@ def candidates(models: Any, inference: Any, seed: int) -> dict[str, Any]:
         variants = {} if inference is None else _by_engine(model, inference)
         found |= {f"{name}, {key}": value for key, value in variants.items()} or {str(name): model}
     return found
+
+
+def with_order(named: dict[str, BaseEstimator], y: object) -> dict[str, BaseEstimator]:
+    """The folds get plain labels, so an ordinal model must be told the order that ``y`` declares."""
+    for model in map(final_step, named.values()):
+        if isinstance(model, OrdinalRegression) and model.order is None:
+            model.set_params(order=declared_order(y))
+    return named
 
 
 def final_step(model: Any) -> Any:

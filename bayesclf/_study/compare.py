@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from bayesclf._base import Array, check_option, generator
 from bayesclf._linear.classifier import LossClassifier
-from bayesclf._study.candidates import candidates
+from bayesclf._study.candidates import candidates, with_order
 from bayesclf._study.gaps import without_gaps
 from bayesclf._study.outcome import from_formulas
 from bayesclf._study.report import Inputs
@@ -83,7 +83,7 @@ def compare(
         X, y, groups = from_formulas(models, X, groups)
     labels = read_labels(y, count_rows(X))
     classes, codes = find_classes(labels)
-    named = candidates(models, inference, seed)
+    named = with_order(candidates(models, inference, seed), y)
     splits = make_splits(cv, X, codes, groups, train_sizes, seed)
     splits = without_gaps(splits, named.values(), X)
 

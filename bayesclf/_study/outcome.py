@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import _safe_indexing
 
-from bayesclf._base import Array
 from bayesclf._tables.blocks import as_dense, check_size
 from bayesclf._tables.formula.arithmetic import spelled
 from bayesclf._tables.formula.formula import Formula
 from bayesclf._tables.formula.outcome import Outcome
+from bayesclf._tables.labels import declared_order
 from bayesclf._tables.table import read_table
 from bayesclf._types import TableLike, Target
 from bayesclf.errors import _listing
@@ -18,7 +18,7 @@ from bayesclf.errors import _listing
 
 def from_formulas(
     models: object, X: TableLike, groups: Target | None
-) -> tuple[TableLike, Array, Target | None]:
+) -> tuple[TableLike, Target, Target | None]:
     """``X``, ``y`` and ``groups``, with a row for each trial where the outcome is counts."""
     given = models.values() if isinstance(models, Mapping) else [models]
     texts = [getattr(model, "formula", None) for model in given]
@@ -35,7 +35,8 @@ def from_formulas(
         frame = table.values if table.is_frame else pd.DataFrame(as_dense(table.values))
         X = frame.set_axis(table.names, axis=1).drop(columns=list(outcome.table.names))
     if not outcome.left.calls("p"):
-        return X, y, groups
+        order = declared_order(outcome.column)
+        return X, pd.Categorical(y, order, ordered=True) if order else y, groups
     what = f"A row for each of {counts.sum():,.0f} trials"
     check_size(counts.sum() * table.shape[1], what, "Compare the fits by LOO instead.", most=1e8)
     rows, y = (np.repeat(values, counts.astype(int)) for values in (rows, y))

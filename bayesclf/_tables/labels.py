@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -11,7 +12,7 @@ from sklearn.utils import _safe_indexing, column_or_1d
 
 from bayesclf._base import Array, check_number
 from bayesclf._tables.table import as_numbers
-from bayesclf._types import TableLike
+from bayesclf._types import Label, TableLike
 from bayesclf.errors import _listing
 
 
@@ -74,6 +75,17 @@ def read_labels(y: Any, n_rows: int) -> Array:
             "proportions, use bayesclf.expand_counts(X, successes, trials)."
         )
     return labels
+
+
+def declared_order(y: object) -> list[Label] | None:
+    """The categories of an ordered categorical, or of a Polars Enum."""
+    dtype = getattr(y, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return dtype.categories.tolist() if dtype.ordered else None
+    if nw.dependencies.is_into_series(y):
+        own = nw.from_native(y, series_only=True).dtype
+        return list(own.categories) if own == nw.Enum else None
+    return None
 
 
 def find_classes(labels: Array, least: int = 2) -> tuple[Array, Array]:

@@ -227,5 +227,5 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 def _to_pandas(series: Any) -> Any:
     """A Narwhals series as pandas values. Its own ``to_pandas`` would need PyArrow."""
     if series.dtype == nw.Enum:
-        return pd.Categorical(series.to_list(), categories=list(series.dtype.categories))
+        return pd.Categorical(series.to_list(), list(series.dtype.categories), ordered=True)
     return series.to_numpy() if series.dtype.is_numeric() else pd.Series(series.to_list())

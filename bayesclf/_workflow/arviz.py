@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesclf._base import Array, Matrix, Sites
+from bayesclf._base import Array, Matrix, Sites, T
 from bayesclf._core.posterior import Draws
 from bayesclf._core.predictor import Predictor
 from bayesclf._tables.blocks import check_size, row_blocks
@@ -19,13 +19,19 @@ def build(groups: dict[str, Sites], dims: dict[str, Any], coords: dict[str, Any]
     """``InferenceData`` under ArviZ 0.x, and ``xarray.DataTree`` under 1.x."""
     import arviz as az
 
-    groups = {name: group for name, group in groups.items() if group}
-    dims = {name: list(axes) for name, axes in dims.items()}
+    groups = {name: _renamed(group) for name, group in groups.items() if group}
+    dims = _renamed({name: list(_renamed(dict.fromkeys(axes))) for name, axes in dims.items()})
+    coords = _renamed(coords)
     used = {axis for axes in dims.values() for axis in axes}
     coords = {axis: list(labels) for axis, labels in coords.items() if axis in used}
     if az.__version__.startswith("0."):
         return az.from_dict(**groups, dims=dims, coords=coords)
     return az.from_dict(groups, dims=dims, coords=coords)
+
+
+def _renamed(by_name: dict[str, T]) -> dict[str, T]:
+    """A tree reads "/" as a path."""
+    return {name.replace("/", "÷"): value for name, value in by_name.items()}
 
 
 def by_term(data: ArvizData, group: str, terms: Mapping[str, tuple[str, ...] | None]) -> ArvizData:

@@ -11,6 +11,8 @@ from bayesclf._core.predictor import Predictor
 from bayesclf._numerics.mixing import r_hat_and_ess
 from bayesclf.errors import InferenceWarning, _listing, _warn
 
+_NAMED_BY_LABEL = (("coef", "feature"), ("cutpoints", "cutpoint"))
+
 
 class Summary(pd.DataFrame):
     """A frame that prints ``attrs["notes"]`` under itself."""
@@ -47,7 +49,7 @@ def summarise(
         stacked = np.concatenate([draws[k].reshape(*posterior.shape, -1) for k in order], axis=2)
         r_hat, ess = r_hat_and_ess(stacked)
         table |= {"ess": ess, "r_hat": r_hat}
-    if (unknown := np.isnan(table["sd"])).any():
+    if (unknown := np.isnan(table["lower"])).any():
         _warn(
             f"There is no interval for {_listing(np.array(names)[unknown])}, so it is NaN. Either "
             "the column is constant, or this point estimate has no usable curvature; "
@@ -55,9 +57,13 @@ def summarise(
             InferenceWarning,
         )
     if exponentiate:
+        logs = flat(
+            {k: np.full(np.shape(v), predictor.is_coefficient(k)) for k, v in estimate.items()}
+        )
         with np.errstate(over="ignore"):
-            table |= {column: np.exp(table[column]) for column in ("estimate", "lower", "upper")}
-        table["sd"] = table["sd"] * table["estimate"]
+            for column in ("estimate", "lower", "upper"):
+                table[column] = np.where(logs, np.exp(table[column]), table[column])
+        table["sd"] = table["sd"] * np.where(logs, table["estimate"], 1.0)
         notes = [
             *notes,
             "Exponentiated: these are odds ratios only under the logit link. Read the interval, not sd.",
@@ -71,7 +77,7 @@ def _names(
     site: str, shape: tuple[int, ...], dims: tuple[str, ...] | None, coords: dict[str, Any]
 ) -> list[str]:
     axes = [range(n) for n in shape] if dims is None else [coords[dim] for dim in dims]
-    by_feature = site == "coef" and dims is not None and dims[:1] == ("feature",)
+    by_feature = dims is not None and (site, *dims[:1]) in _NAMED_BY_LABEL
     names = []
     for labels in itertools.product(*axes):
         head, rest = (labels[0], labels[1:]) if by_feature else (site, labels)

@@ -34,7 +34,7 @@ def _automatic(traits: Traits) -> Engine:
         return Exact()
     if traits.no_posterior:
         return MAP()
-    if not traits.gaussian_shape:
+    if traits.has_effects or not traits.gaussian_shape:
         return MCMC()
     return Laplace(correct_mean=True) if traits.likelihood and traits.smooth else MAP()
 

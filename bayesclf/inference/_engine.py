@@ -28,6 +28,7 @@ class Engine(Configured):
     _name: ClassVar[str]
     _uses_prior: ClassVar[bool] = True
     _is_point: ClassVar[bool] = False
+    _finds_mode: ClassVar[bool] = False
     _follows_funnels: ClassVar[bool] = False
     _needs_covariance: ClassVar[bool] = False  # a dense one, to be at its best
 
@@ -82,6 +83,11 @@ class Engine(Configured):
     def _compiled(self, problem: Problem, jacobian: bool = True) -> "Compiled":
         from bayesclf._core.compiled import Compiled
 
+        if problem.traits.has_effects and self._finds_mode:
+            raise UnsupportedError(
+                f"{self!r} integrates out groups' effects and smooths only on the fast path, under "
+                "Normal or Flat priors. Use those with backend='auto', or inference='mcmc'."
+            )
         offset = problem.log_normaliser if self._uses_prior else 0.0
         return Compiled(problem.program(), self._uses_prior, jacobian, offset)
 

@@ -1,19 +1,20 @@
 """What Laplace and VI share: a Gaussian as a posterior, and its check by importance weights."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._core.density import Density
 from bayesclf._core.gaussian import Gaussian
-from bayesclf._core.posterior import CHAINS, DRAWS, Draws, GaussianPosterior, Posterior
+from bayesclf._core.posterior import CHAINS, Draws, GaussianPosterior, Posterior
 from bayesclf._core.problem import Problem
 from bayesclf._core.results import Check, Diagnostics
 from bayesclf._numerics.mixing import pareto_k
 from bayesclf._numerics.quadrature import normal_nodes
 from bayesclf._tables.blocks import row_blocks
-from bayesclf.inference._engine import Engine
-
-_CHECK_DRAWS = 8000
+from bayesclf.errors import InferenceWarning
+from bayesclf.inference._engine import Engine, Notes
 
 
 def gaussian_of(posterior: Posterior) -> Gaussian:
@@ -32,29 +33,36 @@ class GaussianEngine(Engine):
     ) -> Posterior:
         if density.linear_sites:
             return GaussianPosterior(density.sites_at(gaussian.mean), diagnostics, gaussian)
-        half = normal_nodes(4096, density.size)[: CHAINS * DRAWS // 2]
+        if doubt := density.doubt(gaussian):
+            (notes := Notes(diagnostics.notes)).warn(doubt, InferenceWarning)
+            diagnostics = replace(diagnostics, notes=tuple(notes))
+        count = CHAINS * density.draws
+        half = normal_nodes(1 << count.bit_length(), density.size)[: count // 2]
         noise = rng.permutation(np.vstack([half, -half]))
         sites = density.sites(gaussian.mean + gaussian.covariance.color(noise))
         estimate = {name: values.mean(axis=0) for name, values in sites.items()}
-        draws = {k: v.reshape(CHAINS, DRAWS, *v.shape[1:]) for k, v in sites.items()}
+        draws = {k: v.reshape(CHAINS, density.draws, *v.shape[1:]) for k, v in sites.items()}
         return Draws(estimate, diagnostics, draws, gaussian=gaussian)
 
-    def _log_weights(self, problem: Problem, posterior: Posterior) -> Array:
+    def _log_weights(self, problem: Problem, density: Density, posterior: Posterior) -> Array:
         """log p(data, θ) - log q(θ) at fresh draws from the Gaussian q."""
-        density, rng, parts = self._density(problem), posterior.rng(1), []
-        for block in row_blocks(_CHECK_DRAWS, density.size):
+        rng, parts = posterior.rng(1), []
+        for block in row_blocks(2 * CHAINS * density.draws, density.size):
             xs, log_density = gaussian_of(posterior).sample(rng, block.stop - block.start)
             parts.append(problem.log_normaliser - density.values(xs) - log_density)
         return np.nan_to_num(np.concatenate(parts), nan=-1e300, neginf=-1e300)
 
     def _check(self, problem: Problem, posterior: Posterior) -> Check:
-        log_weights = self._log_weights(problem, posterior)
+        density = self._density(problem)
+        log_weights = self._log_weights(problem, density, posterior)
         k, weights = pareto_k(log_weights), np.exp(log_weights - log_weights.max())
         efficiency = weights.mean() ** 2 / np.mean(weights**2)
         # k sees only the weights' upper tail. A Gaussian that is far too wide has a harmless
         # tail, but wastes most of its draws; and nearly equal weights have a meaningless k.
         ok = efficiency >= 0.9 or (k <= 0.7 and efficiency >= 0.25)
         figures = f"Pareto k is {k:.2f}, and {efficiency:.0%} of its draws are effective"
+        if doubt := density.doubt(gaussian_of(posterior)):
+            return Check(False, f"{doubt} {figures}.", k)
         if ok:
             return Check(True, f"The Gaussian is close to the posterior: {figures}.", k)
         return Check(

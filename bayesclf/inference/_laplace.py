@@ -52,6 +52,7 @@ class Laplace(GaussianEngine):
     """
 
     _name = "laplace"
+    _finds_mode = True
 
     def __init__(
         self,
@@ -82,6 +83,10 @@ class Laplace(GaussianEngine):
             else "its energy has kinks, so the mode has no curvature"
         )
 
+    def _fast(self, problem: Problem) -> Density | None:
+        density = super()._fast(problem)
+        return density and density.for_laplace()
+
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         density, notes = self._density(problem), Notes()
         density.require_factor()
@@ -89,6 +94,8 @@ class Laplace(GaussianEngine):
             raise UnsupportedError(
                 "A temperature or sharpness needs the fast path of a linear model."
             )
+        if not problem.shares_coordinates:  # they are built around a mode, so there must be one
+            require_proper(problem)
         mode = density.mode(rng)
         require_proper(problem, mode.x if mode.converged else None)
         factor = density.factor(mode)

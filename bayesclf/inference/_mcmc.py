@@ -14,7 +14,6 @@ from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import Draws, Posterior
 from bayesclf._core.problem import Problem
 from bayesclf._core.results import Check, Diagnostics, Evidence
-from bayesclf._numerics.bridge import bridge_sampling
 from bayesclf._numerics.hmc import Chains
 from bayesclf._numerics.mixing import r_hat_and_ess
 from bayesclf._tables.blocks import check_size
@@ -110,6 +109,7 @@ class MCMC(Engine):
         if run is None:
             from bayesclf.inference._nuts import nuts
 
+            density = density if problem.shares_coordinates else compiled()
             warn_if_slow(problem, density.size, "NUTS", MOST_DENSE)
             run = self._sample("nuts", partial(nuts, compiled()), 1000, accept, rng)
         if run.faults:
@@ -169,8 +169,10 @@ class MCMC(Engine):
     def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
         assert isinstance(posterior, Draws)
         assert posterior.positions is not None
-        density = self._density(problem)
-        value, se = bridge_sampling(density.values, posterior.positions, posterior.rng(1))
+        # The draws are in the coordinates of the sampler that made them.
+        by_nuts = posterior.diagnostics.solver == "nuts" and not problem.shares_coordinates
+        density = self._compiled(problem) if by_nuts else self._density(problem)
+        value, se = density.log_integral(posterior.positions, posterior.rng(1))
         return Evidence(float(value + problem.log_normaliser), se, "bridge sampling")
 
     def _check(self, problem: Problem, posterior: Posterior) -> Check:

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from bayesclf._base import Array, Sites, check_number, check_option
+from bayesclf._base import check_number, check_option
 from bayesclf._core.density import Defects, Density, Solution
 from bayesclf._core.factor import Factor
 from bayesclf._core.gaussian import Gaussian
@@ -23,7 +23,7 @@ _MOST_ITERATIONS = {"auto": 5000, "gd": 20_000, "newton": 200, "lbfgs": 5000}
 
 
 class _Mode(Engine):
-    _is_point = True
+    _is_point = _finds_mode = True
 
     def __init__(
         self,
@@ -45,6 +45,10 @@ class _Mode(Engine):
             check_number("tol", self.tol, at_least=0)
         if self.max_iter is not None:
             check_number("max_iter", self.max_iter, at_least=1, whole=True)
+
+    def _fast(self, problem: Problem) -> Density | None:
+        density = super()._fast(problem)
+        return density and density.for_points()
 
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Point:
         if problem.conjugate is not None and (self.backend, self.optimizer) == ("auto", "auto"):
@@ -72,8 +76,11 @@ class _Mode(Engine):
         point = self._point(problem, solution, converged, moving)
         if not factor.definite or point.diagnostics.notes:
             return point
-        sd = None if density.linear_sites else _delta_method(density, found.x, factor)
-        return replace(point, sd=sd, gaussian=Gaussian(found.x, factor.covariance))
+        sd = None if density.linear_sites else density.standard_errors(found.x, factor)
+        gaussian = Gaussian(found.x, factor.covariance)
+        if doubt := density.doubt(gaussian):
+            point = replace(point, diagnostics=replace(point.diagnostics, notes=(doubt,)))
+        return replace(point, sd=sd, gaussian=gaussian)
 
     def _minimise(self, density: Density, rng: np.random.Generator) -> Minimum:
         tol = 1e-6 if self.tol is None else self.tol
@@ -210,14 +217,3 @@ class MAP(_Mode):
     """
 
     _name = "map"
-
-
-def _delta_method(density: Density, x: Array, factor: Factor, step: float = 1e-4) -> Sites:
-    """Each site's standard error, from its change along the columns of the covariance's root."""
-    root = factor.covariance.color(np.eye(density.size)).T
-    steps = step / np.maximum(1.0, np.abs(root).max(axis=0))
-    above, below = density.sites(x + (root * steps).T), density.sites(x - (root * steps).T)
-    return {
-        name: np.sqrt(np.tensordot(0.25 / steps**2, (above[name] - below[name]) ** 2, 1))
-        for name in above
-    }

@@ -79,5 +79,5 @@ class VI(GaussianEngine):
         if (density := self._fast(problem)) and density.exact_elbo:
             return Evidence(-posterior.diagnostics.objective, 0.0, "elbo")  # by quadrature
         # The draws that the fit was tuned on would flatter it.
-        logs = self._log_weights(problem, posterior)
+        logs = self._log_weights(problem, self._density(problem), posterior)
         return Evidence(float(logs.mean()), float(logs.std() / np.sqrt(len(logs))), "elbo")

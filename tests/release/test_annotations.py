@@ -6,7 +6,7 @@ from typing import Any, ForwardRef, Literal, get_args, get_origin
 
 import numpy as np
 import pytest
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 import bayesclf as bc
 from bayesclf._linear.combined.reduction import REDUCTIONS
@@ -40,7 +40,7 @@ def holds_any(annotation):
         return bool(re.search(r"\bAny\b", str(annotation)))
     if isinstance(annotation, list):
         return any(map(holds_any, annotation))
-    numpys = (np.ndarray, ArrayLike, *get_args(ArrayLike))
+    numpys = (np.ndarray, NDArray, ArrayLike, *get_args(ArrayLike))
     if annotation in numpys or get_origin(annotation) in numpys:
         return False
     return annotation is Any or any(map(holds_any, get_args(annotation)))

@@ -32,6 +32,7 @@ def offers(model, X, y):
         "summary": lambda method: method().iloc[:8],
         "check": lambda method: dataclasses.replace(method(), message=""),
         "log_evidence": lambda method: method(),
+        "group_effects": lambda method: method().iloc[:8].reset_index(),
         "kkt": lambda method: method(),
         "sample": lambda method: method(2, random_state=0),
         "to_arviz": lambda method: _groups(method(draws=4)),

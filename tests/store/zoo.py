@@ -21,7 +21,7 @@ from bayesclf import kernels as k
 from bayesclf._cli import main
 from bayesclf._store.archive import FORMAT
 from bayesclf.inference import MCMC, VI, Laplace
-from bayesclf.priors import DoubleExponential, Horseshoe, Jeffreys, Normal, StudentT
+from bayesclf.priors import DoubleExponential, HalfNormal, Horseshoe, Jeffreys, Normal, StudentT
 from bayesclf.structures import Chain, Multiclass
 from tests.store.offers import as_json, offers, program_densities
 
@@ -132,6 +132,19 @@ ZOO = {
         TABLE,
         y2,
     ),
+    "groups": (
+        bc.LogisticRegression(
+            inference=SHORT,
+            missing="impute",
+            formula="~ s(v, k=4) + offset(u) + (1 + u | town)",
+            scale_prior={"town": HalfNormal(1.0)},
+        ),
+        TABLE,
+        y2,
+    ),
+    "groups_vi": (bc.LogisticRegression(inference="vi", formula="~ 1 + (1 | u)"), TABLE, y2),
+    "groups_ml": (bc.LinearRegression(inference="ml", formula="~ u + (1 | v)"), TABLE, TARGET),
+    "ordinal": (bc.OrdinalRegression(inference="map", order=[2, 0, 1]), X, y3),
     "program_map": (bc.NumPyroClassifier(program, inference="map"), X, y2, program),
 }
 # Their fits need JAX, and so take seconds.

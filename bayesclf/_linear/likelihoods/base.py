@@ -93,9 +93,36 @@ class Likelihood(ABC):
         """The square of the unit in which the priors' scales are stated."""
         return 1.0
 
+    def start(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        """Guesses at the intercept (scores,), and at its own parameters, unconstrained."""
+        return np.zeros(self.n_scores), np.empty(0)
+
+    def parameters(self, free: Array) -> tuple[Array, Array, Array]:
+        """Of unconstrained rows: its own parameters, their prior's energy and the log Jacobian.
+
+        It must be analytic, since complex arguments give its derivatives.
+        """
+        return free, np.zeros(free.shape[:-1]), np.zeros(free.shape[:-1])
+
+    def at(self, values: Array) -> "Likelihood":
+        """With its own parameters, which may have the leading axes of the scores."""
+        return self
+
+    def prior_unit(self, values: Array) -> Array:
+        """The unit of the priors' scales, at these parameters."""
+        return np.ones(values.shape[:-1])
+
+    def gradients(self, y: Array, scores: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """The weighted sum of ``value``, then ``slope``, then that sum's slope in its parameters."""
+        total = self.value(y, scores) @ weights
+        return total, self.slope(y, scores), np.empty((*total.shape, 0))
+
     def with_parameters(self) -> tuple["Likelihood", "ArrayLike"]:
         """The NumPyro statements for its own parameters. It gives itself at those, and that unit."""
         return self, 1.0
+
+    def record(self, intercept: "ArrayLike") -> None:  # noqa: B027  (most have none)
+        """The NumPyro statements for any of its parameters that users see with the intercept."""
 
     @abstractmethod
     def observe(self, outputs: Any, y: Any) -> None:

@@ -49,6 +49,18 @@ class Continuous(Likelihood):
     def dispersion(self, energy: float, count: float) -> float:
         return 1.0 if self.noise is not None else 2 * (energy / max(count, 1e-9) + LEAST_ENERGY)
 
+    def start(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        return np.zeros(1), np.full(int(self.noise is None), -0.5)
+
+    def parameters(self, free: Array) -> tuple[Array, Array, Array]:
+        return np.exp(free), free.sum(axis=-1), free.sum(axis=-1)
+
+    def at(self, values: Array) -> "Noisy":
+        return Noisy(values if self.noise is None else np.ones(1))
+
+    def prior_unit(self, values: Array) -> Array:
+        return values.prod(axis=-1)
+
     def with_parameters(self) -> tuple[Likelihood, "ArrayLike"]:
         import jax.numpy as jnp
         import numpyro
@@ -65,3 +77,23 @@ class Continuous(Likelihood):
         import numpyro.distributions as dist
 
         numpyro.sample("y", dist.Normal(outputs, self.noise), obs=y)
+
+
+@dataclass(frozen=True)
+class Noisy(Continuous):
+    """The whole Normal density, at a ``noise`` of shape (..., 1)."""
+
+    noise: Array
+
+    def value(self, y: Array, scores: Array) -> Array:
+        return super().value(y, scores) / self.noise**2 + np.log(self.noise * np.sqrt(2 * np.pi))
+
+    def slope(self, y: Array, scores: Array) -> Array:
+        return (scores - y) / self.noise[..., None] ** 2
+
+    def curvature(self, y: Array, scores: Array) -> Array:
+        return super().curvature(y, scores) / self.noise**2
+
+    def gradients(self, y: Array, scores: Array, weights: Array) -> tuple[Array, Array, Array]:
+        total, slope, _ = super().gradients(y, scores, weights)
+        return total, slope, (weights.sum() - (slope * (scores - y)) @ weights) / self.noise

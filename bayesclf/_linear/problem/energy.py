@@ -203,7 +203,8 @@ class Linear:
     def at_base_rates(self) -> Array:
         """Zero, but for an intercept that a logistic model would have with no columns."""
         theta, likelihood = np.zeros(self.shape), self.likelihood
-        if self.has_intercept and type(likelihood.loss) is Logistic:
+        by_class = likelihood.n_scores >= likelihood.n_classes - 1
+        if self.has_intercept and by_class and type(likelihood.loss) is Logistic:
             totals = self.rows.total(
                 lambda rows: np.bincount(rows.y, rows.weights, likelihood.n_classes)
             )

@@ -11,6 +11,7 @@ from bayesclf._core.factor import MOST_DENSE
 from bayesclf._linear.factors.plan import Plan
 from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._linear.likelihoods.joint import Softmax
+from bayesclf._linear.likelihoods.ordinal import Ordinal
 from bayesclf._linear.problem.energy import Linear
 from bayesclf._linear.problem.rows import Rows
 from bayesclf._numerics.linalg import flat_directions
@@ -44,12 +45,34 @@ def find_defects(linear: Linear, mode: Array | None = None) -> Defects:
             mode = Plan.of(linear).minimum().x if mode is None else mode
             culprits = _separating_columns(linear, mode, n_dependent)
         if culprits is not None:
+            culprits = culprits[names[culprits] != ""]  # cutpoints, which only follow the columns
             separation = (
                 f"The classes are separated, wholly or in part, by {_listing(names[culprits])}, so "
                 "the maximum likelihood coefficients are infinite. Use a proper prior with "
                 "inference='map' or 'auto', or prior=Jeffreys() for Firth's estimate."
             )
     return Defects(separation, dependence)
+
+
+def find_ordinal_defects(linear: Linear) -> Defects:
+    """Each row asks its score to lie above one cutpoint and below the next: two binary rows."""
+    rows, likelihood = linear.rows, linear.likelihood
+    assert isinstance(likelihood, Ordinal)
+    assert linear.anchor is not None
+    if linear.precision[:-1].all():
+        return Defects()
+    rank, count = likelihood.ranks[rows.y], likelihood.n_classes - 1
+    above, below = np.flatnonzero(rank > 0), np.flatnonzero(rank < count)
+    source, cutpoint = np.append(above, below), np.append(rank[above] - 1, rank[below])
+    Z = rows.design.dense()[source]
+    design = Design(np.hstack([Z[:, :-1], np.eye(count)[cutpoint, 1:], Z[:, -1:]]))
+    stacked = Rows(design, 1 * (np.arange(len(source)) < len(above)), rows.weights[source])
+    places, names = [-1] * (count - 1), linear.names()
+    precision = np.insert(linear.precision, places, linear.precision[-1])
+    names[-1:-1] = [""] * (count - 1)
+    anchor = np.insert(linear.anchor, places, 0.0)
+    binary = Linear(stacked, Binary(Logistic()), precision, 0 * precision, anchor, lambda: names)
+    return find_defects(binary)
 
 
 def find_dependence(linear: Linear) -> tuple[str | None, int]:

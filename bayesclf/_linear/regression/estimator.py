@@ -5,27 +5,27 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import RegressorMixin, clone
 
 from bayesclf._base import Array, Matrix, check_number, generator
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.problem import Traits
 from bayesclf._linear.data import InMemory
-from bayesclf._linear.estimator import LinearEstimator, input_attributes, input_notes, require_fixed
+from bayesclf._linear.estimator import LinearEstimator, input_attributes, input_notes
 from bayesclf._linear.fit import fit_linear
 from bayesclf._linear.kernel.fit import choose_rank, intercept_variance, on_features
 from bayesclf._linear.kernel.learning import learn_kernel, target_evidence
 from bayesclf._linear.likelihoods.normal import NOISE, Continuous
-from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec, mentions_weak
+from bayesclf._linear.mixed.fit import fit_mixed
+from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec, ScalePriorArgument, mentions_weak
 from bayesclf._linear.regression.model import RegressionModel, check_priors, traits_of
-from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.moments import Moments
 from bayesclf._tables.table import Table
 from bayesclf._tables.training_rows import TrainingRows
 from bayesclf._types import Categorical, Missing, RandomState, Rank, TableLike, Target, Weights
 from bayesclf._workflow import uncertainty
 from bayesclf._workflow.training import with_notes
-from bayesclf.inference import Exact, InferenceArgument
+from bayesclf.inference import ML, Exact, InferenceArgument
 from bayesclf.kernels._features import KernelFeatures
 from bayesclf.kernels._given import KernelArgument, as_kernel
 from bayesclf.priors import Normal, Prior
@@ -72,6 +72,7 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         random_state: RandomState = None,
         keep_data: bool = True,
         formula: str | None = None,
+        scale_prior: ScalePriorArgument = "auto",
     ) -> None:
         self.prior = prior
         self.noise_scale = noise_scale
@@ -85,10 +86,11 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         self.random_state = random_state
         self.keep_data = keep_data
         self.formula = formula
+        self.scale_prior = scale_prior
 
     def _traits(self) -> Traits:
         check_priors(self._spec())
-        return self._with_kernel(traits_of(self._spec()))
+        return self._with_terms(traits_of(self._spec()))
 
     def fit(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> Self:
         """Fit to rows ``X`` and numbers ``y``, which default to a formula's left side.
@@ -111,12 +113,13 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         )
         if engine._uses_prior and mentions_weak(self._prior()):
             # A scale is in the units of y, or else of the noise.
-            weak *= float(moments.sd[0] or spread) / (
-                1.0 if known else self._noise_guess(rows, spread)
-            )
+            weak *= spread
+            if not known and self._is_mixed():
+                weak /= max(self._mixed_noise(X, y, sample_weight), 1e-6 * spread)
+            elif not known:
+                weak /= self._noise_guess(rows, spread)
         spec = self._spec(weak).transformed(1 / unit, 1 / unit if known else 1.0, -center / unit)
         encoder, matrix, columns = self._columns(rows, engine, spec)
-        require_fixed(encoder)
 
         if self.kernel is None:
             data = InMemory.of(columns.terms, matrix, target, weights, columns.shared_unit)
@@ -134,11 +137,16 @@ class LinearRegression(RegressorMixin, LinearEstimator):
                 RegressionModel, features, matrix, target, weights, likelihood, spec
             )
         model = replace(model, center=center, unit=unit, uses_prior=engine._uses_prior)
-        # Outside the rows' span the spread follows σ, which only the closed form accounts for.
-        spans = isinstance(engine, Exact) or (engine._is_point and model.terms.width > MOST_DENSE)
-        predictor, training = fit_linear(
-            model, data, engine, rng, MOST_DENSE * (spans and self.kernel is None)
-        )
+        if self._is_mixed():
+            whole = self._mixed(model, encoder, matrix, weights, engine, spread)
+            predictor, training = fit_mixed(
+                whole, matrix, target, weights, engine, self.inference == "auto", rng
+            )
+        else:
+            # Outside the rows' span the spread follows σ, which only the closed form accounts for.
+            wide = engine._is_point and model.terms.width > MOST_DENSE
+            spans = (isinstance(engine, Exact) or wide) and self.kernel is None
+            predictor, training = fit_linear(model, data, engine, rng, MOST_DENSE * spans)
         estimate = predictor.estimate()
         return self._adopt(
             with_notes(predictor, input_notes(rows, encoder)),
@@ -149,6 +157,13 @@ class LinearRegression(RegressorMixin, LinearEstimator):
             intercept_=float(estimate.get("intercept", 0.0)),
             noise_scale_=float(estimate.get(NOISE, unit)),
         )
+
+    def _mixed_noise(self, X: TableLike, y: Target | None, sample_weight: Weights) -> float:
+        """That of maximum likelihood, which groups can make far smaller than least squares' own."""
+        with warnings.catch_warnings():  # the real fit gives the same ones
+            warnings.simplefilter("ignore")
+            plain = clone(self).set_params(inference=ML(tol=1e-2), keep_data=False)
+            return plain.fit(X, y, sample_weight).noise_scale_
 
     def _noise_guess(self, rows: TrainingRows, spread: float) -> float:
         """That of least squares, or the ``spread`` of y where there are too few rows to tell."""
@@ -166,7 +181,6 @@ class LinearRegression(RegressorMixin, LinearEstimator):
             if rows.structure is not None:  # its fixed columns
                 encoder, matrix = rows.by_formula(self.categorical, intercept)
                 X = Table(matrix[:, : len(encoder.names)], None)
-                y = y if encoder.offset is None else y - as_dense(matrix[:, [encoder.offset]])[:, 0]
                 plain.set_params(categorical=None)
             residuals = y - plain.fit(X, y, weights).predict(X)
         left = weights.sum() - len(plain.coef_) - intercept

@@ -76,6 +76,9 @@ class RegressionPredictor(Predictor):
     def dims(self) -> dict[str, tuple[str, ...]]:
         return self.scores.dims
 
+    def is_coefficient(self, site: str) -> bool:
+        return site != NOISE
+
     def _in_units(self, sites: Sites, shift: bool = True) -> Sites:
         wanted = {k: v for k, v in sites.items() if k != NOISE or NOISE in self.posterior.estimate}
         return {
@@ -126,7 +129,7 @@ class RegressionPredictor(Predictor):
         """Of a new observation."""
         if self.dof is None:
             noise, draw = self._noise(None)[:, None], self.scores.score_sampler(None)
-            ends = map_rows(lambda X: _mixture_ends(draw(X)[:, 0], noise, prob), X, len(noise)).T
+            ends = map_rows(lambda X: mixture_ends(draw(X)[:, 0], noise, prob), X, len(noise)).T
         else:
             mean, sd = self.scores.latent(X)
             reach = special.stdtrit(self.dof, (1 + prob) / 2) * np.hypot(sd, self.width)
@@ -140,18 +143,23 @@ class RegressionPredictor(Predictor):
         def observe(X: Matrix, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
             scores = self._stretched(draw(X)[:, 0], self.scores.score(X), noise)
             mean, sd = self.center + self.unit * scores, self.unit * noise[:, None]
-            return -0.5 * ((y - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi)), rng.normal(
-                mean, sd
-            )
+            return normal_observations(y, mean, sd, rng)
 
         return observe
+
+
+def normal_observations(
+    y: Array, mean: Array, sd: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The log density of ``y``, and a fresh draw in its place."""
+    return -0.5 * ((y - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi)), rng.normal(mean, sd)
 
 
 def _sd_of_t(dof: float) -> float:
     return 1 / np.sqrt(1 - 2 / dof) if dof > 2 else np.inf
 
 
-def _mixture_ends(means: Array, sds: Array, prob: float) -> Array:
+def mixture_ends(means: Array, sds: Array, prob: float) -> Array:
     """The equal-tailed interval (rows, 2) of an even mixture of Normals (draws, rows)."""
     ends = []
     for level in ((1 - prob) / 2, (1 + prob) / 2):

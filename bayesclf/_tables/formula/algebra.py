@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bayesclf._tables.formula import arithmetic
-from bayesclf._tables.formula.formula import summands
+from bayesclf._tables.formula.formula import BARS, summands
 from bayesclf._tables.formula.syntax import Node, arguments, error_at
 
 _MOST_PRODUCTS = 200_000
-BARS = ("|", "||")
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from bayesclf._tables.formula import arithmetic
 from bayesclf._tables.formula.syntax import Node, arguments, error_at, parse, suggestion
 
+BARS = ("|", "||")
+
 
 @dataclass(frozen=True)
 class Formula:
@@ -35,8 +37,24 @@ class Formula:
         return has_intercept(self.right)
 
     @property
+    def has_effects(self) -> bool:
+        """Whether it has groups or smooths."""
+        return any(node.kind in BARS or node.calls("s") for node in _nodes(self.right))
+
+    @property
+    def has_offset(self) -> bool:
+        return any(node.calls("offset") for node in _nodes(self.right))
+
+    @property
     def outcome_names(self) -> list[Node]:
         return [] if self.left is None else list(self.left.names())
+
+
+def _nodes(root: Node) -> Iterator[Node]:
+    left = [root]
+    while left:
+        yield (node := left.pop())
+        left += node.parts
 
 
 def summands(node: Node) -> Iterator[tuple[bool, Node]]:
