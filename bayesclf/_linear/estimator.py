@@ -255,7 +255,10 @@ class LinearEstimator(Estimator):
             matrix = replace(encoder, marks_unseen=()).transform(aligned_table(self, X))
         else:
             matrix = encoder.read(X)
-        return self._model.terms.features(matrix)
+        return self._fixed().terms.features(matrix)[:, : len(self._names)]
+
+    def _fixed(self) -> LinearModel:
+        return self._model.fixed if isinstance(self._model, MixedModel) else self._model
 
     @absent_if("_no_program")
     def numpyro_model(self, *, learn_scales: bool = False) -> Callable[..., None]:
@@ -301,8 +304,7 @@ class LinearEstimator(Estimator):
     def _notes(self) -> list[str]:
         if not self._learned or self.kernel is not None:
             return []
-        fixed = self._model.fixed if isinstance(self._model, MixedModel) else self._model
-        shared = any(getattr(term, "shares_unit", False) for term in fixed.terms.parts)
+        shared = any(getattr(term, "shares_unit", False) for term in self._fixed().terms.parts)
         return [
             "The prior's scales were learned from the data (see prior_), which shrinks weak effects "
             "most. prior='weak' shrinks them little."

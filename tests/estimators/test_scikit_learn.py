@@ -34,7 +34,9 @@ class BinaryProgram(bc.NumPyroClassifier):
         return tags
 
 
-def weight_exemptions(estimator):
+def exemptions(estimator):
+    if isinstance(estimator, bc.OrdinalRegression):
+        return {"check_classifiers_classes": "text labels need their order stated"}
     sampled = isinstance(getattr(estimator, "inference", None), MCMC)
     if not (
         sampled or isinstance(estimator, bc.Perceptron) or getattr(estimator, "probability", 0)
@@ -58,6 +60,7 @@ SLOW = [
     bc.LinearRegression(kernel=bc.kernels.RBF()),
     bc.SVM(multiclass="ovo", probability=True),
     bc.LossClassifier(),
+    bc.OrdinalRegression(),
     bc.LogisticRegression(bc.priors.DoubleExponential()),
     bc.LogisticRegression(inference="ml"),
     bc.LogisticRegression(inference="vi"),
@@ -67,14 +70,14 @@ SLOW = [
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks(QUICK, expected_failed_checks=weight_exemptions)
+@parametrize_with_checks(QUICK, expected_failed_checks=exemptions)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks(SLOW, expected_failed_checks=weight_exemptions)
+@parametrize_with_checks(SLOW, expected_failed_checks=exemptions)
 def test_estimator_checks_of_slower_engines(estimator, check):
     check(estimator)
 

@@ -238,6 +238,25 @@ def test_compare_sees_the_gain_from_groups():
     assert engines.log_loss.notna().all()
 
 
+@pytest.mark.parametrize("engine", ["auto", "ml", "map", "laplace", "vi", "mcmc"])
+def test_a_model_with_only_coefficients_agrees_with_the_plain_one(engine):
+    plain = fitted("y ~ x", engine).summary()
+    shifted = fitted("y ~ x + offset(0 * z)", engine).summary()
+    ordered = fitted("y ~ x", engine, kind=bc.OrdinalRegression).summary()
+    for other in (shifted, ordered):
+        columns = ["estimate", "sd"]
+        assert_allclose(other.loc["x", columns], plain.loc["x", columns], atol=0.1 * plain.sd["x"])
+
+
+@pytest.mark.parametrize(("formula", "n_rows"), [("x + s(z) + (1|g)", 1), ("1 + (1|g)", 0)])
+def test_the_report_lists_the_fixed_coefficients(formula, n_rows, tmp_path):
+    model = bc.LogisticRegression(formula=f"y ~ {formula}")
+    bc.compare(model, FRAME, inference="map", cv=2).to_html(page := tmp_path / "page.html")
+    text = page.read_text("utf-8")
+    assert "could not be fitted" not in text
+    assert text.partition('id="effects"')[2].partition("</table>")[0].count('"row"') == n_rows
+
+
 def test_auto_is_vi_with_a_note_where_sampling_would_be_slow(monkeypatch):
     monkeypatch.setattr(fit, "_MOST_SAMPLED", 10)
     model = fitted("y ~ x + (1|g)", "auto")

@@ -121,8 +121,9 @@ class MixedDensity(Density):
         rng: np.random.Generator,
         advance: Callable[[int], object],
     ) -> Chains:
-        white = split_hmc(self._skewed, self.size, shape, target_accept, rng, advance)
-        return replace(white, positions=self._skewed.vectors(white.positions))
+        skewed = self._skewed.widened()
+        white = split_hmc(skewed, self.size, shape, target_accept, rng, advance)
+        return replace(white, positions=skewed.vectors(white.positions))
 
     def log_integral(self, positions: Array, rng: np.random.Generator) -> tuple[float, float]:
         skewed = self._skewed

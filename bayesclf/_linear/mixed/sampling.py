@@ -21,6 +21,7 @@ from bayesclf._linear.mixed.variational import signed_nodes
 _MEAN_BEND = 1.3545  # of √(1 + u²), for a standard normal u
 _MOST_SKEW = 0.7
 _ROUNDS = 6
+_WIDER = 1.4
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,13 @@ class Skewed:
             if not gain > 0.02:
                 break
         return found
+
+    def widened(self) -> Self:
+        """For a sampler. The ELBO understates an sd's long tail, in which a chain would linger."""
+        by = np.where(np.arange(len(self.loc)) < len(self.stretch), _WIDER, 1.0)
+        return replace(
+            self, scale=by * self.scale, skew=by * self.skew, stretch=_WIDER * self.stretch
+        )
 
     def _stepped(self, us: Array, forces: Array) -> Self:
         """Each divisor is the ELBO's curvature at a standard normal."""

@@ -112,6 +112,6 @@ def _signs(size: int, d: int) -> Array:
 
 def signed_nodes(size: int, d: int, count: int) -> Array:
     """Each with all four signs on the parameters and the weights, so that their products cancel."""
-    count = node_count(d, 2 * count)
+    count = node_count(max(d, 1), 2 * count)
     nodes = np.hstack([normal_nodes(count, max(d, 1))[:, :d], normal_nodes(count, size)[:, d:]])
     return np.vstack([nodes, nodes * _signs(size, d)])
