@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from arviz_stats.base import array_stats
+from numpy.typing import NDArray
 from scipy import stats
 
 
@@ -32,6 +34,13 @@ def peak_bytes(work: Callable[[], Any]) -> int:
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def least_ess(draws: NDArray[np.floating]) -> float:
+    """The least bulk or tail ESS, of draws (chains, draws, parameters)."""
+    chains = np.moveaxis(draws, -1, 0).astype(float)
+    bulk = array_stats.ess(chains, method="bulk")
+    return float(min(bulk.min(), array_stats.ess(chains, method="tail", prob=(0.05, 0.95)).min()))
 
 
 def report(title: str, rows: Iterable[dict[str, Any]]) -> None:

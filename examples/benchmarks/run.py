@@ -3,12 +3,15 @@
 import argparse
 
 import fits
+import groups
 import growth
 import sampling
 from measure import report
 
 BENCHMARKS = {
     "mcmc": sampling.rows,
+    "groups-mcmc": groups.sampling,
+    "groups-ml": groups.maximum_likelihood,
     "binary": fits.binary,
     "multiclass": fits.multiclass,
     "map": fits.logistic_map,

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 from datasets import SAMPLING, load
-from measure import timed
+from measure import least_ess, timed
 from sklearn.preprocessing import scale
 
 Sampler = Callable[[int], Any]  # from a seed to draws (chains, draws, parameters)
@@ -98,11 +97,8 @@ def _measure(sampler: Callable[..., Sampler], data: str, seed: int) -> dict[str,
     if sampler is ours:
         sites = draws.to_arviz(log_likelihood=False).posterior
         draws = np.dstack([sites["intercept"], sites["coef"]])
-    chains = np.moveaxis(draws, -1, 0).astype(float)
-    bulk = array_stats.ess(chains, method="bulk")
-    tail = array_stats.ess(chains, method="tail", prob=(0.05, 0.95))
-    moments = {"mean": chains.mean(axis=(1, 2)), "sd": chains.std(axis=(1, 2))}
-    return {"seconds": seconds, "ess": min(bulk.min(), tail.min()), **moments}
+    moments = {"mean": draws.mean(axis=(0, 1)), "sd": draws.std(axis=(0, 1))}
+    return {"seconds": seconds, "ess": least_ess(draws), **moments}
 
 
 def rows(repeats: int) -> Iterator[dict[str, Any]]:
