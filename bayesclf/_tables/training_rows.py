@@ -10,7 +10,7 @@ from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.formula.formula import Formula
 from bayesclf._tables.formula.learning import learn_formula
-from bayesclf._tables.formula.outcome import Outcome
+from bayesclf._tables.formula.outcome import Outcome, warn_if_untransformed
 from bayesclf._tables.formula.structure import Structure
 from bayesclf._tables.labels import (
     class_weights,
@@ -66,6 +66,8 @@ class TrainingRows:
             else:
                 gaps |= left.table.gaps()
         values = read_y(y, n_rows) if left is None else np.empty(0)
+        if formula and left is None:
+            warn_if_untransformed(formula, table, values)
         weights = read_weights(sample_weight, n_rows)
         notes = _drop(gaps, weights)
 

@@ -297,3 +297,40 @@ def test_separation_is_named():
 def test_what_cannot_work_is_refused(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(FRAME.assign(one=1))
+
+
+def test_a_slope_that_copies_the_intercept_is_reported_as_singular():
+    rng, g = np.random.default_rng(5), np.arange(100) % 10
+    x = rng.normal(2, 1, 100)
+    frame = pd.DataFrame({"g": g, "x": x, "y": x + rng.normal(size=10)[g] * x})
+    frame["y"] += rng.normal(size=100)
+    model = fitted("y ~ x + (1 + x | g)", frame=frame, kind=bc.LinearRegression)
+    assert model.diagnostics_.converged
+    assert any("singular" in note for note in model.diagnostics_.notes)
+
+
+def test_a_small_sd_is_found_beside_a_huge_offset_or_a_huge_group():
+    rng, g, h = np.random.default_rng(0), np.arange(600) % 20, np.arange(600) // 20
+    small = 0.05 * (rng.normal(size=30)[h] + rng.normal(size=600))
+    frame = pd.DataFrame({"g": g, "h": h, "y": small, "o": 1e7 * rng.normal(size=600)})
+
+    def sd(formula, added):
+        model = fitted(formula, frame=frame.assign(y=small + added), kind=bc.LinearRegression)
+        return model.summary().estimate["sd(1|h)"]
+
+    alone = sd("y ~ (1|h)", 0.0)
+    assert_allclose(sd("y ~ offset(o) + (1|h)", frame.o), alone, rtol=1e-4)
+    assert_allclose(sd("y ~ (1|g) + (1|h)", 1000 * rng.normal(size=20)[g]), alone, rtol=0.05)
+
+
+def test_known_groups_in_another_type_warn():
+    with pytest.warns(DataWarning, match="'3' of 'g' were text in training and are numbers"):
+        fitted("y ~ x + (1|g)").predict_proba(NEW.assign(g=["3", "3", "99", "99"]))
+
+
+def test_passing_the_raw_outcome_beside_a_transformed_left_side_warns():
+    frame = FRAME.assign(size=np.exp(FRAME.z))
+    model = bc.LinearRegression(formula="log(size) ~ x")
+    with pytest.warns(DataWarning, match=r"replaces log\(size\)"):
+        model.fit(frame, frame["size"])
+    assert_allclose(model.fit(frame, frame.z).coef_, model.fit(frame).coef_)

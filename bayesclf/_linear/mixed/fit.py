@@ -55,7 +55,8 @@ def mixed_model(
     for group in encoder.groups if fixed.likelihood == Continuous(None) else ():
         if len(group.levels) >= weights.sum():
             raise UnsupportedError(
-                f"Each level of {group.name!r} has one row, so its effects cannot be told from the "
+                f"{group.name!r} has {len(group.levels):,} levels in {weights.sum():,.6g} rows, "
+                "counting by weight. With one row a level, its effects cannot be told from the "
                 "noise. Leave the group out, or give a noise_scale."
             )
     return MixedModel(

@@ -173,12 +173,14 @@ class MixedModel:
         sites = {name: unit * v + center * (name == "intercept") for name, v in found.items()}
         if isinstance(likelihood, Ordinal):
             sites[CUTPOINTS] = unknowns.own - sites["intercept"][:, None]
-        elif likelihood == Continuous(None):
-            sites[NOISE] = unit * unknowns.own[:, 0]
-        start = 0
+        noise, start = 1.0, 0
+        if likelihood == Continuous(None):
+            noise, sites[NOISE] = unknowns.own[0, 0], unit * unknowns.own[:, 0]
+        # An sd that is tiny beside the outcome's may still be large beside the noise.
+        negligible = min(100 * LEAST_SD * self.typical_sd, 1e-2 * noise)
         for term, root in zip(terms, unknowns.roots, strict=True):
             sds = np.linalg.norm(root, axis=-1)
-            zero = (sds < 100 * LEAST_SD * self.typical_sd) & (count == 1)
+            zero = (sds < negligible) & (count == 1)
             sites |= dict(zip(term.sd_sites, (~zero * sds * unit / term.units).T, strict=True))
             for (i, j), name in term.correlation_sites.items():
                 ratio = np.vecdot(root[:, i], root[:, j]) / (sds[:, i] * sds[:, j])

@@ -149,7 +149,7 @@ class Closed(Parameters):
         return _off_zero(free, LEAST_SD * self.bound.typical_sd), 0.0
 
     def _partial(self, free: Array, width: int) -> tuple[Array, Array, Array]:
-        rest = _off_zero(np.cos(free), 1e3 * LEAST_SD)
+        rest = _off_zero(np.cos(free), 10 * LEAST_SD)
         return np.sin(free), rest, (1 - LKJ) * np.log(rest * rest).sum(axis=-1)
 
     @cached_property

@@ -19,6 +19,7 @@ from bayesclf._linear.likelihoods.normal import NOISE, Continuous
 from bayesclf._linear.mixed.fit import fit_mixed
 from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec, ScalePriorArgument, mentions_weak
 from bayesclf._linear.regression.model import RegressionModel, check_priors, traits_of
+from bayesclf._linear.terms.scaled import column
 from bayesclf._tables.moments import Moments
 from bayesclf._tables.table import Table
 from bayesclf._tables.training_rows import TrainingRows
@@ -100,7 +101,8 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         engine, rng = self._engine(), generator(self.random_state)
         rows = self._rows(X, y, sample_weight)
         target, weights = rows.y, rows.weights
-        moments, known = Moments.of(target[:, None], weights), self.noise_scale is not None
+        moments = Moments.of((target - self._offset(rows))[:, None], weights)
+        known = self.noise_scale is not None
         center = float(moments.mean[0]) * self._has_intercept()
         unit = spread = float(np.hypot(moments.sd[0], moments.mean[0] - center)) or 1.0
         if self.noise_scale is not None:
@@ -157,6 +159,14 @@ class LinearRegression(RegressorMixin, LinearEstimator):
             intercept_=float(estimate.get("intercept", 0.0)),
             noise_scale_=float(estimate.get(NOISE, unit)),
         )
+
+    def _offset(self, rows: TrainingRows) -> Array | float:
+        if not ((formula := self._formula()) and formula.has_offset):
+            return 0.0
+        with warnings.catch_warnings():  # the real fit gives the same ones
+            warnings.simplefilter("ignore")
+            encoder, matrix = rows.by_formula(self.categorical, self._has_intercept())
+        return 0.0 if encoder.offset is None else column(matrix, encoder.offset)
 
     def _mixed_noise(self, X: TableLike, y: Target | None, sample_weight: Weights) -> float:
         """That of maximum likelihood, which groups can make far smaller than least squares' own."""

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesclf._base import Array
 from bayesclf._tables.encoding import gap_error, level_text
 from bayesclf._tables.table import Table, codes_of, levels_of
+from bayesclf.errors import DataWarning, _listing, _warn
 
 MISSING = -1
 
@@ -34,6 +35,14 @@ class GroupColumns:
     def codes(self, table: Table) -> Array:
         keys, codes = _combinations(table, self.columns)
         known = {key: code for code, key in enumerate(self.keys)}
+        if unknown := [_text(key) for key in keys if key not in known]:
+            texts = set(map(_text, self.keys))
+            if twins := [text for text in unknown if text in texts]:
+                _warn(
+                    f"The levels {_listing(twins)} of {self.name!r} were text in training and are "
+                    "numbers here, or the reverse, so they count as new. Give them the same type.",
+                    DataWarning,
+                )
         found = [
             known[key] if key in known else -2 - zlib.crc32(_text(key).encode(errors="replace"))
             for key in keys

@@ -11,6 +11,7 @@ from bayesclf._tables.formula.arithmetic import Calculator, spelled
 from bayesclf._tables.formula.formula import Formula, require_columns
 from bayesclf._tables.formula.syntax import Node, error_at
 from bayesclf._tables.table import Table, as_numbers
+from bayesclf.errors import DataWarning, _warn
 
 
 @dataclass(frozen=True)
@@ -94,3 +95,16 @@ class Outcome:
                 f"{trials[row]:g} trials. Write p(successes, trials).",
             )
         return np.column_stack([trials - successes, successes])
+
+
+def warn_if_untransformed(formula: Formula, table: Table, y: Array) -> None:
+    """A ``y`` that is passed replaces the whole left side, and so any function that it applies."""
+    if formula.left is None or formula.left.kind == "name" or formula.left.calls("p"):
+        return
+    for name in {name.text for name in formula.outcome_names} & set(table.names):
+        if np.array_equal(table.column(table.names.index(name)), y):
+            _warn(
+                f"y is the column {name!r} itself, and it replaces {spelled(formula.left)} as the "
+                "outcome. Leave y out, or pass it transformed.",
+                DataWarning,
+            )
