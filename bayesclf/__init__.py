@@ -6,6 +6,7 @@ underscore are private, and may change in any release.
 
 from bayesclf import errors, inference, kernels, losses, plots, priors, structures
 from bayesclf._coin.estimator import BetaBinomial
+from bayesclf._linear.additive.estimator import AdditiveClassifier
 from bayesclf._linear.classifier import LossClassifier
 from bayesclf._linear.ordinal import OrdinalRegression
 from bayesclf._linear.presets import SVM, LogisticRegression
@@ -24,6 +25,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "SVM",
+    "AdditiveClassifier",
     "BetaBinomial",
     "LinearRegression",
     "LogisticRegression",

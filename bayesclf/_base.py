@@ -2,13 +2,15 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
+from tqdm import tqdm
 
 from bayesclf.errors import _listing
 
@@ -88,3 +90,18 @@ def generator(random_state: Any) -> np.random.Generator:
     if random_state is not None and not isinstance(random_state, np.random.Generator):
         check_number("random_state", random_state, at_least=0, whole=True)
     return np.random.default_rng(random_state)
+
+
+def progress_bar(
+    progress: bool | Literal["auto"], title: str, total: int | None = None, unit: str = "it"
+) -> tqdm:
+    """On standard error. Under "auto" it appears once the work has taken 5 seconds."""
+    return tqdm(
+        total=total,
+        desc=title,
+        unit=unit,
+        disable=not progress,
+        delay=5 if progress == "auto" else 0,
+        mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 5,
+        leave=False,
+    )

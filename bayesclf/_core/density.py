@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesclf._base import Array, Sites
+from bayesclf._core.drift import Drifts
 from bayesclf._core.factor import MOST_DENSE, Factor, factorise
 from bayesclf._core.gaussian import Blocks, Full, Gaussian
 from bayesclf._core.posterior import DRAWS
@@ -174,6 +175,15 @@ class Density(ABC):
 
     def doubt(self, gaussian: Gaussian) -> str | None:
         """A reason, found cheaply, to think that this Gaussian is far from the posterior."""
+        return None
+
+    @property
+    def cost(self) -> int:
+        """How many scores one energy takes, where that is known."""
+        return 1
+
+    def short_run(self, gaussian: Gaussian, rng: np.random.Generator) -> Drifts | None:
+        """Where a sampler goes that starts in this Gaussian, if one can be run cheaply."""
         return None
 
     def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum | None:

@@ -17,6 +17,9 @@ class Covariance(Protocol):
     def color(self, noise: Array) -> Array:
         """Turn standard normal rows into rows with this covariance."""
 
+    def pull(self, gradients: Array) -> Array:
+        """The transpose of ``color``."""
+
     def log_volume(self) -> float:
         """Half the log determinant."""
 
@@ -38,6 +41,9 @@ class Full:
 
     def color(self, noise: Array) -> Array:
         return noise @ self.root.T
+
+    def pull(self, gradients: Array) -> Array:
+        return gradients @ self.root
 
     @property
     def rank(self) -> int:
@@ -82,6 +88,9 @@ class Blocks:
     def color(self, noise: Array) -> Array:
         by_block = noise.reshape(len(noise), *self.roots.shape[:2])
         return np.einsum("bij,sbj->sbi", self.roots, by_block).reshape(noise.shape)
+
+    def pull(self, gradients: Array) -> Array:
+        return self.transposed().color(gradients)
 
     @property
     def rank(self) -> int:
@@ -131,7 +140,6 @@ class Arrow:
         return np.concatenate([first, rest], axis=-1)
 
     def pull(self, gradients: Array) -> Array:
-        """The transpose of ``color``."""
         return np.concatenate([gradients @ self.columns, gradients[..., self.width :]], axis=-1)
 
     def log_volume(self) -> float:

@@ -1,7 +1,7 @@
 """The terms' columns for the training rows, in memory or in Dask's partitions."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import cast
 
 import numpy as np
@@ -12,6 +12,8 @@ from bayesclf._core.factor import MOST_DENSE
 from bayesclf._linear.model import LinearModel
 from bayesclf._linear.problem.rows import PartitionedRows, Rows
 from bayesclf._linear.terms.base import Terms
+from bayesclf._tables.blocks import check_size, map_rows, row_blocks
+from bayesclf._tables.design import Design
 from bayesclf._tables.moments import Moments
 from bayesclf._tables.partitions import Partitions, refuse
 
@@ -44,6 +46,33 @@ class InMemory:
 
 
 @dataclass(frozen=True)
+class InBlocks:
+    """Dense rows whose terms have so many columns that only the design is held whole."""
+
+    X: Array
+    y: Array
+    weights: Array
+    terms: Terms
+
+    @cached_property
+    def moments(self) -> Moments:
+        blocks = row_blocks(len(self.y), self.terms.width)
+        parts = (Moments.of(self.terms.columns(self.X[at]), self.weights[at]) for at in blocks)
+        return reduce(Moments.merged, parts)
+
+    def rows(self, model: LinearModel) -> Rows:
+        def design(X: Array) -> Array:
+            return model.basis.design(self.terms.columns(X))[0].matrix
+
+        n, width = len(self.y), self.terms.width
+        check_size(n * width, f"{width:,} columns for {n:,} rows", "Use fewer rows or columns.")
+        return Rows(Design(map_rows(design, self.X, width)), self.y, self.weights)
+
+    def restated(self, model: LinearModel, most_span: int) -> LinearModel:
+        return model
+
+
+@dataclass(frozen=True)
 class InPartitions:
     parts: Partitions  # of InMemory
 
@@ -61,3 +90,6 @@ class InPartitions:
 
     def restated(self, model: LinearModel, most_span: int) -> LinearModel:
         return model
+
+
+Data = InMemory | InBlocks | InPartitions

@@ -1,5 +1,6 @@
 """One fit of a linear model: learn any scales, choose coordinates, and run the engine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,27 +9,34 @@ from bayesclf._base import Array, Matrix
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import GaussianPosterior
 from bayesclf._core.predictor import Predictor
-from bayesclf._linear.data import InMemory, InPartitions
+from bayesclf._linear.data import Data, InMemory
 from bayesclf._linear.model import LinearModel, class_likelihood
 from bayesclf._linear.prior import PriorSpec
+from bayesclf._linear.problem.rows import Rows
 from bayesclf._linear.scales.path import ScalePath
 from bayesclf._linear.terms.base import Terms
+from bayesclf._numerics.minimize import Minimum
 from bayesclf._workflow.training import Training, fit
 from bayesclf.inference import Engine, Laplace
 from bayesclf.losses import Loss
 
 
+def _by_evidence(model: LinearModel, rows: Rows) -> tuple[LinearModel, Minimum | None]:
+    return ScalePath(model, rows).best()
+
+
 def fit_linear(
     model: LinearModel,
-    data: InMemory | InPartitions,
+    data: Data,
     engine: Engine,
     rng: np.random.Generator,
     most_span: int,
+    scaled: Callable[[LinearModel, Rows], tuple[LinearModel, Minimum | None]] = _by_evidence,
 ) -> tuple[Predictor, Training]:
     """Up to ``most_span`` parameters, wide data are fitted in the span of their rows."""
     rows = near = None
     if model.learns_scale:
-        model, near = ScalePath(model, rows := data.rows(model)).best()
+        model, near = scaled(model, rows := data.rows(model))
     if (spanned := data.restated(model, most_span)) is not model:
         near = near and replace(near, x=spanned.basis.restated(near.x, model.basis), factor=None)
         model, rows = spanned, None
@@ -60,10 +68,14 @@ class LinearFitter:
         """With whatever is learned once for all the parts of a reduction."""
         return self
 
+    def scaled(self, model: LinearModel, rows: Rows) -> tuple[LinearModel, Minimum | None]:
+        """The model at its learned scales, and a point near its mode."""
+        return _by_evidence(model, rows)
+
     def data(self, X: Matrix, y: Array, weights: Array) -> InMemory:
         return InMemory.of(self.columns.terms, X, y, weights, self.columns.shared_unit)
 
-    def model(self, data: InMemory | InPartitions, n_classes: int) -> LinearModel:
+    def model(self, data: Data, n_classes: int) -> LinearModel:
         spec, terms, names = self.columns.spec, self.columns.terms, self.columns.names
         likelihood = class_likelihood(self.loss, n_classes, spec)
         return LinearModel.of(
@@ -78,9 +90,7 @@ class LinearFitter:
     def __call__(self, X: Matrix, y: Array, weights: Array) -> tuple[Predictor, Training]:
         return self.finish(*self.bound(X, y, weights, int(y.max()) + 1))
 
-    def finish(
-        self, model: LinearModel, data: InMemory | InPartitions
-    ) -> tuple[Predictor, Training]:
+    def finish(self, model: LinearModel, data: Data) -> tuple[Predictor, Training]:
         engine = self.engine
         # A mode alone is found faster in the columns than the rows' span can be built.
         most = (
@@ -93,9 +103,9 @@ class LinearFitter:
         if not (
             self.is_default and engine == Laplace(True) and model.learns_scale and model.is_gaussian
         ):
-            return fit_linear(model, data, engine, self.rng, most)
+            return fit_linear(model, data, engine, self.rng, most, self.scaled)
         predictor, training = fit_linear(
-            model, data, Laplace(True, sharpness="auto"), self.rng, most
+            model, data, Laplace(True, sharpness="auto"), self.rng, most, self.scaled
         )
         assert isinstance(training.posterior, GaussianPosterior)
         return predictor, replace(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -24,6 +24,21 @@ from bayesclf._linear.likelihoods.joint import contrasts
 from bayesclf._linear.terms.base import Terms
 from bayesclf._tables.blocks import check_size, map_rows, width_of
 from bayesclf._tables.design import Design
+
+
+class Reported(Protocol):
+    """The coefficients that users see, as linear functions of the weights. ``Terms`` is one."""
+
+    @property
+    def width(self) -> int: ...
+
+    def contrasts(self) -> Matrix:
+        """(coefficients, weights)."""
+
+    def coefficients(self, weights: Array) -> Array: ...
+
+    def origin(self) -> Array:
+        """The columns at which the intercept is read."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +96,10 @@ class LinearScores(Predictor):
 
     # Parameters
 
+    @property
+    def reported(self) -> Reported:
+        return self.terms
+
     def estimate(self) -> Sites:
         return {name: value[0] for name, value in self._sites(self.theta[None]).items()}
 
@@ -90,7 +109,8 @@ class LinearScores(Predictor):
         check_size(2 * count * width * len(self.theta.T), what, "Ask for fewer draws.")
         sites = self._sites(self._thetas(draws))
         if self.basis.lift is not None and not self.posterior.point:
-            sites["coef"] += self._shown(self._outside_span(self.terms.contrasts(), count, True))
+            outside = self._outside_span(self.reported.contrasts(), count, True)
+            sites["coef"] += self._shown(outside)
             if self.basis.intercept:
                 sites["intercept"] += self._shown(self._outside_span(self._origin(), count))[:, 0]
         return sites
@@ -107,7 +127,7 @@ class LinearScores(Predictor):
                 return self._sd(*self.basis.design(changes, differences=True))
 
             width = self.theta.size if self.basis.lift else self.theta.shape[1] ** 2
-            sd = {"coef": map_rows(of_changes, self.terms.contrasts(), width)}
+            sd = {"coef": map_rows(of_changes, self.reported.contrasts(), width)}
             if self.basis.intercept:
                 sd["intercept"] = self._sd(*self.basis.design(self._origin()))[0]
             sd, lower, upper = normal_marginals(self.estimate(), sd, prob)
@@ -117,10 +137,10 @@ class LinearScores(Predictor):
         return sd, lower, upper
 
     def _sites(self, thetas: Array) -> Sites:
-        return coefficient_sites(self.terms, self.likelihood, self.basis, thetas)
+        return coefficient_sites(self.reported, self.likelihood, self.basis, thetas)
 
     def _origin(self) -> Array:
-        return self.terms.origin()[None]
+        return self.reported.origin()[None]
 
     def _shown(self, scores: Array) -> Array:
         return _shown(self.likelihood, scores)
@@ -168,9 +188,8 @@ class LinearScores(Predictor):
     def _by_block(self, function: Callable[[Matrix], Array], X: Matrix) -> Array:
         stored, k = width_of(X) if X.ndim == 2 else 1, self.likelihood.n_classes
         draws = self.posterior.count(None) if isinstance(self.posterior, Draws) else 1
-        return map_rows(
-            function, X, stored + self.theta.size * self._has_residual + max(draws, k) * k
-        )
+        made = self.theta.size if self._has_residual else max(self.terms.width - X.shape[-1], 0)
+        return map_rows(function, X, stored + made + max(draws, k) * k)
 
     def score(self, X: Matrix) -> Array:
         """The score at the estimate: (rows,) or (rows, classes)."""
@@ -207,7 +226,9 @@ class LinearScores(Predictor):
         return mean, self._by_block(lambda X: self._sd(*self._design(X)), X)
 
 
-def coefficient_sites(terms: Terms, likelihood: Likelihood, basis: Basis, thetas: Array) -> Sites:
+def coefficient_sites(
+    terms: Reported, likelihood: Likelihood, basis: Basis, thetas: Array
+) -> Sites:
     """What users see, from working weights (draws, design columns, scores)."""
     count, q, m = thetas.shape
     flat = thetas.swapaxes(1, 2).reshape(count * m, q)

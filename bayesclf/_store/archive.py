@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesclf._base import Array
 from bayesclf._coin.estimator import BetaBinomial
+from bayesclf._linear.additive.estimator import AdditiveClassifier
 from bayesclf._linear.classifier import LossClassifier
 from bayesclf._linear.ordinal import OrdinalRegression
 from bayesclf._linear.regression.estimator import LinearRegression
@@ -33,6 +34,7 @@ Model = (
     BetaBinomial
     | LinearRegression
     | LossClassifier
+    | AdditiveClassifier
     | NaiveBayes
     | NumPyroClassifier
     | OrdinalRegression

@@ -8,6 +8,8 @@ from bayesclf._coin import model as coin
 from bayesclf._coin.estimator import BetaBinomial
 from bayesclf._core import gaussian, laws, posterior, results
 from bayesclf._linear import basis, prior
+from bayesclf._linear.additive.estimator import AdditiveClassifier
+from bayesclf._linear.additive.predictor import AdditivePredictor, Contrasts
 from bayesclf._linear.classifier import LossClassifier
 from bayesclf._linear.combined import predictors as combined
 from bayesclf._linear.factors import block_sparse
@@ -25,7 +27,7 @@ from bayesclf._linear.regression.predictor import RegressionPredictor
 from bayesclf._linear.scores import LinearScores
 from bayesclf._linear.svm import support
 from bayesclf._linear.svm.conditions import Conditions
-from bayesclf._linear.terms import factor
+from bayesclf._linear.terms import additive, factor
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.columns import Numeric
 from bayesclf._linear.terms.kernel import KernelTerm
@@ -51,6 +53,7 @@ from bayesclf.kernels._features import KernelFeatures
 ESTIMATORS = {
     kind.__name__: kind
     for kind in (
+        AdditiveClassifier,
         BetaBinomial,
         LinearRegression,
         LogisticRegression,
@@ -103,6 +106,11 @@ RECORDS = {
     "term.kernel": Kind(KernelTerm, "basis prior"),
     "term.group": Kind(Group, f"{_SCALED} levels code start effects correlated"),
     "term.smooth": Kind(Smooth, f"{_SCALED} x by knots heights"),
+    "term.curve": Kind(additive.Curve, "name inputs count prior"),
+    "term.rule": Kind(additive.Rule, "name inputs prior"),
+    "term.surface": Kind(additive.Surface, "name inputs metric basis trend prior"),
+    "contrasts": Kind(Contrasts, "labels changes typical"),
+    "piecewise": Kind(additive.Piecewise, "source columns knots heights"),
     "scales": Kind(Scales, "common multipliers score_sd"),
     "design": Kind(Design, "matrix shift"),
     "basis": Kind(basis.Basis, "center multiplier intercept lift"),
@@ -138,6 +146,7 @@ RECORDS = {
     "law.regression": Kind(RegressionLaw, "loc covariance intercept noise shape scale mode_count"),
     "predictor.coin": Kind(coin.CoinPredictor, "posterior"),
     "predictor.linear": Kind(LinearPredictor, _SCORES),
+    "predictor.additive": Kind(AdditivePredictor, f"{_SCORES} shown"),
     "predictor.scores": Kind(LinearScores, _SCORES),
     "predictor.regression": Kind(RegressionPredictor, "posterior scores center unit dof width"),
     "predictor.mixed": Kind(MixedClasses, _MIXED),

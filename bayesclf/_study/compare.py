@@ -1,7 +1,6 @@
 """Running a study: every candidate on the same folds."""
 
 import copy
-import sys
 import time
 import warnings
 from collections.abc import Iterable, Sequence
@@ -13,9 +12,8 @@ import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, get_tags
-from tqdm import tqdm
 
-from bayesclf._base import Array, check_option, generator
+from bayesclf._base import Array, check_option, generator, progress_bar
 from bayesclf._linear.classifier import LossClassifier
 from bayesclf._study.candidates import candidates, with_order
 from bayesclf._study.gaps import without_gaps
@@ -91,16 +89,11 @@ def compare(
     results = Parallel(n_jobs, return_as="generator")(
         delayed(_attempt)(named[name], X, labels, classes, split) for name, split in jobs
     )
-    bar = tqdm(
-        results,
-        "Fitting",
-        len(jobs),
-        leave=False,
-        disable=not progress,
-        delay=5 if progress == "auto" else 0,
-        mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 5,
-    )
-    runs = [(name, split, outcome) for outcome, (name, split) in zip(bar, jobs, strict=True)]
+    runs = []
+    with progress_bar(progress, "Fitting", len(jobs)) as bar:
+        for outcome, (name, split) in zip(results, jobs, strict=True):
+            runs.append((name, split, outcome))
+            bar.update()
     units = np.arange(len(codes)) if groups is None else pd.factorize(np.asarray(groups))[0]
     full = [run for run in runs if run[1].size == splits[-1].size]
     return Study(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesclf._linear.additive.estimator import AdditiveClassifier
 from bayesclf._linear.estimator import LinearEstimator
 from bayesclf._study.splits import Split
 from bayesclf._tables.labels import count_rows
@@ -16,7 +17,7 @@ def without_gaps(splits: list[Split], models: Iterable[object], X: TableLike) ->
     """No candidate is tested on such rows, so that all are still scored on the same ones."""
     blank = np.zeros(count_rows(X), dtype=bool)
     for model in models:
-        if isinstance(model, LinearEstimator) and model.missing == "drop":
+        if isinstance(model, LinearEstimator | AdditiveClassifier) and model.missing == "drop":
             for rows in model._gaps(X).values():
                 blank[rows] = True
     if not blank.any():

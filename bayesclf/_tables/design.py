@@ -1,6 +1,7 @@
 """A design matrix, dense or sparse, and the products that linear models need."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import CACHED_CELLS, recentred, row_blocks, threaded, with_data
 
 _SMALL = 1_000_000  # cells below which a sparse matrix is faster dense
+_MOST_COPIED = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ class Design:
     def gram(self, weights: Array) -> Array:
         """Zᵀ diag(weights) Z."""
         if self.shift is None:
+            if len(blocks := list(row_blocks(*self.shape, cells=_MOST_COPIED))) > 1:
+                return reduce(np.add, (self[rows].gram(weights[rows]) for rows in blocks))
             if weights.min() < 0:
                 return (self.matrix.T * weights) @ self.matrix
             scaled = self.matrix * np.sqrt(weights)[:, None]

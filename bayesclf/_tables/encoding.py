@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -135,13 +136,15 @@ class Encoder:
             groups[j] = factor.level_names(self.columns[j])[1:]
         return groups
 
+    def spans(self) -> list[slice]:
+        """Where each input column's own lie in the matrix."""
+        sizes = np.ones(len(self.columns), dtype=int)
+        sizes[list(self.flagged)] = 2
+        sizes[list(self.factors)] = [len(factor.shares) - 1 for factor in self.factors.values()]
+        return [slice(*ends) for ends in pairwise([0, *np.cumsum(sizes).tolist()])]
+
     def factor_spans(self) -> dict[int, slice]:
-        """Where each factor's indicators lie in the matrix."""
-        spans, extra = {}, 0
-        for j in sorted([*self.factors, *self.flagged]):
-            size = len(self.factors[j].shares) - 1 if j in self.factors else 2
-            spans[j] = slice(j + extra, j + extra + size)
-            extra += size - 1
+        spans = self.spans() if self.factors else []
         return {j: spans[j] for j in self.factors}
 
     @cached_property

@@ -153,3 +153,10 @@ def spreads(moments: Moments, intercept: bool, shared: bool) -> Array:
         unit = varying.max() * np.sqrt(np.mean((varying / varying.max()) ** 2))
         return np.full(len(spread), unit)
     return spread if intercept else np.where(spread > 0, spread, np.abs(moments.mean))
+
+
+def quantiles(values: Array, weights: Array, shares: list[float]) -> Array:
+    """The least value at or below which each share of the weight lies."""
+    order = np.argsort(values)
+    below = np.cumsum(weights[order])
+    return values[order[np.searchsorted(below / below[-1], np.subtract(shares, 1e-12))]]

@@ -167,8 +167,9 @@ class Estimator(Fitted):
     def check(self) -> Check:
         """Whether this fit can be relied on: ``ok``, a plain ``message``, and ``pareto_k``.
 
-        Laplace and VI are judged by their importance weights, and MCMC by R-hat, effective sample
-        size and divergences. It judges the computation, not whether the model suits the data.
+        Laplace and VI are judged by importance weights or a short sampler run, and MCMC by R-hat,
+        effective sample size and divergences. It judges the computation, not whether the model
+        suits the data.
         """
         return evidence.check(self._kept("check"))
 

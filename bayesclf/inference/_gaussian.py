@@ -1,11 +1,13 @@
-"""What Laplace and VI share: a Gaussian as a posterior, and its check by importance weights."""
+"""What Laplace and VI share: a Gaussian as a posterior, and its check."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._core.density import Density
+from bayesclf._core.drift import Drifts
 from bayesclf._core.gaussian import Gaussian
 from bayesclf._core.posterior import CHAINS, Draws, GaussianPosterior, Posterior
 from bayesclf._core.problem import Problem
@@ -15,6 +17,8 @@ from bayesclf._numerics.quadrature import normal_nodes
 from bayesclf._tables.blocks import row_blocks
 from bayesclf.errors import InferenceWarning
 from bayesclf.inference._engine import Engine, Notes
+
+_MOST_SCORES, _LEAST_DRAWS = 2e7, 200  # that the check spends on importance weights
 
 
 def gaussian_of(posterior: Posterior) -> Gaussian:
@@ -44,30 +48,55 @@ class GaussianEngine(Engine):
         draws = {k: v.reshape(CHAINS, density.draws, *v.shape[1:]) for k, v in sites.items()}
         return Draws(estimate, diagnostics, draws, gaussian=gaussian)
 
-    def _log_weights(self, problem: Problem, density: Density, posterior: Posterior) -> Array:
+    def _log_weights(
+        self, problem: Problem, density: Density, posterior: Posterior, most: float = math.inf
+    ) -> Array:
         """log p(data, θ) - log q(θ) at fresh draws from the Gaussian q."""
         rng, parts = posterior.rng(1), []
-        for block in row_blocks(2 * CHAINS * density.draws, density.size):
+        for block in row_blocks(int(min(2 * CHAINS * density.draws, most)), density.size):
             xs, log_density = gaussian_of(posterior).sample(rng, block.stop - block.start)
             parts.append(problem.log_normaliser - density.values(xs) - log_density)
         return np.nan_to_num(np.concatenate(parts), nan=-1e300, neginf=-1e300)
 
     def _check(self, problem: Problem, posterior: Posterior) -> Check:
-        density = self._density(problem)
-        log_weights = self._log_weights(problem, density, posterior)
+        density, gaussian = self._density(problem), gaussian_of(posterior)
+        count = max(_LEAST_DRAWS, _MOST_SCORES / density.cost)
+        log_weights = self._log_weights(problem, density, posterior, count)
         k, weights = pareto_k(log_weights), np.exp(log_weights - log_weights.max())
         efficiency = weights.mean() ** 2 / np.mean(weights**2)
+        figures = f"Pareto k is {k:.2f}, and {efficiency:.0%} of its draws are effective"
+        if doubt := density.doubt(gaussian):
+            return Check(False, f"{doubt} {figures}.", k)
         # k sees only the weights' upper tail. A Gaussian that is far too wide has a harmless
         # tail, but wastes most of its draws; and nearly equal weights have a meaningless k.
-        ok = efficiency >= 0.9 or (k <= 0.7 and efficiency >= 0.25)
-        figures = f"Pareto k is {k:.2f}, and {efficiency:.0%} of its draws are effective"
-        if doubt := density.doubt(gaussian_of(posterior)):
-            return Check(False, f"{doubt} {figures}.", k)
-        if ok:
-            return Check(True, f"The Gaussian is close to the posterior: {figures}.", k)
-        return Check(
-            False,
-            f"The Gaussian differs from the posterior: {figures} (a good fit has k below 0.7 and "
-            "25% or more). Its intervals and evidence may be off. Use inference='mcmc'.",
-            k,
-        )
+        if efficiency >= 0.95:
+            return _verdict(True, figures, k)
+        if (drifts := density.short_run(gaussian, posterior.rng(2))) is not None:
+            return _verdict(*_judged(drifts), k)
+        if efficiency >= 0.9 or (k <= 0.7 and efficiency >= 0.25):
+            return _verdict(True, figures, k)
+        return _verdict(False, f"{figures} (a good fit has k below 0.7 and 25% or more)", k)
+
+
+def _judged(drifts: Drifts) -> tuple[bool, str]:
+    if not min(drifts.scores.ess, drifts.parameters.ess) >= 50:
+        return False, "a sampler that started in it could hardly move"
+    (shift, factor), (most_shift, most_factor) = drifts.scores.typical, drifts.parameters.worst
+    ok = shift <= 0.3 and factor <= 1.2 and most_shift <= 0.5 and most_factor <= 1.5
+    figures = (
+        f"a short sampler run moves a typical row's score by {shift:.2f} sd and changes its sd by "
+        f"a factor of {factor:.2f}, and the worst parameter's by {most_shift:.2f} and "
+        f"{most_factor:.2f}"
+    )
+    return ok, figures + " (a good fit is within 0.3 and 1.2, and 0.5 and 1.5)" * (not ok)
+
+
+def _verdict(ok: bool, figures: str, k: float) -> Check:
+    if ok:
+        return Check(True, f"The Gaussian is close to the posterior: {figures}.", k)
+    return Check(
+        False,
+        f"The Gaussian differs from the posterior: {figures}. Its intervals and evidence may be "
+        "off. Use inference='mcmc'.",
+        k,
+    )

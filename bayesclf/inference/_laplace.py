@@ -12,7 +12,7 @@ from bayesclf._core.factor import MOST_DENSE, Factor, factorise
 from bayesclf._core.gaussian import Gaussian
 from bayesclf._core.posterior import GaussianPosterior, Posterior
 from bayesclf._core.problem import Problem, Traits
-from bayesclf._core.results import Evidence
+from bayesclf._core.results import Check, Evidence
 from bayesclf._numerics.linalg import flat_directions
 from bayesclf._numerics.minimize import Minimum
 from bayesclf.errors import InferenceWarning, UnsupportedError, _listing
@@ -26,6 +26,9 @@ _TEMPERED = (
 _SHARPENED = (
     "The classes are better separated than the prior expects, so the posterior's mean is stretched "
     "by {:.2f}. Coefficients, probabilities, intervals and draws all follow it."
+)
+_STRETCHED = (
+    "Its mean was stretched by {:.2f} on purpose, so MCMC under the same prior may predict worse."
 )
 _TOO_WIDE = (
     "Laplace's Gaussian is far wider than the posterior allows, as on separated classes, so its "
@@ -145,6 +148,12 @@ class Laplace(GaussianEngine):
     ) -> Minimum | None:
         moves = self.correct_mean and temperature > 0
         return density.corrected_mean(mode, factor, temperature) if moves else mode
+
+    def _check(self, problem: Problem, posterior: Posterior) -> Check:
+        found = super()._check(problem, posterior)
+        if found.ok or not isinstance(posterior, GaussianPosterior) or posterior.sharpness == 1:
+            return found
+        return replace(found, message=f"{found.message} {_STRETCHED.format(posterior.sharpness)}")
 
     def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
         gaussian = gaussian_of(posterior)

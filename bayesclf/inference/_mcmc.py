@@ -1,14 +1,12 @@
 """Markov chain Monte Carlo."""
 
-import sys
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Literal
 
 import numpy as np
-from tqdm import tqdm
 
-from bayesclf._base import check_number, check_option
+from bayesclf._base import check_number, check_option, progress_bar
 from bayesclf._core.density import Density, Sampler
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import Draws, Posterior
@@ -129,14 +127,8 @@ class MCMC(Engine):
         rng: np.random.Generator,
     ) -> _Run:
         warmup = warmup if self.warmup is None else self.warmup
-        with tqdm(
-            total=self.chains * (warmup + self.draws),
-            desc=solver.upper(),
-            disable=not self.progress,
-            delay=5 if self.progress == "auto" else 0,
-            mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 5,
-            leave=False,
-        ) as bar:
+        total = self.chains * (warmup + self.draws)
+        with progress_bar(self.progress, solver.upper(), total) as bar:
             chains = sampler((self.chains, warmup, self.draws), accept, rng, bar.update)
         r_hat, ess = r_hat_and_ess(chains.positions)
         stuck = bool(np.any(np.ptp(chains.positions, axis=1) == 0))

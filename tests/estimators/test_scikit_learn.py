@@ -61,6 +61,7 @@ SLOW = [
     bc.SVM(multiclass="ovo", probability=True),
     bc.LossClassifier(),
     bc.OrdinalRegression(),
+    bc.AdditiveClassifier(),
     bc.LogisticRegression(bc.priors.DoubleExponential()),
     bc.LogisticRegression(inference="ml"),
     bc.LogisticRegression(inference="vi"),

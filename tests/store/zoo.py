@@ -39,6 +39,7 @@ TABLE = pd.DataFrame(
     }
 )
 LEVELS = sparse.eye_array(420, format="csr")[np.arange(430) % 420]
+STEPS = np.sin(np.outer(np.arange(150), [1.0, 2.7])) > 0
 WORDS = ["abcde"[j % 5 :] + "xy"[j % 2] for j in i]
 y2 = np.where(X[:, 0] + np.sin(5 * i) > 0, "yes", "no")
 y3 = (i + (X[:, 0] > 0)) % 3
@@ -145,6 +146,8 @@ ZOO = {
     "groups_vi": (bc.LogisticRegression(inference="vi", formula="~ 1 + (1 | u)"), TABLE, y2),
     "groups_ml": (bc.LinearRegression(inference="ml", formula="~ u + (1 | v)"), TABLE, TARGET),
     "ordinal": (bc.OrdinalRegression(inference="map", order=[2, 0, 1]), X, y3),
+    "additive": (bc.AdditiveClassifier(interactions=[("age", "town")]), TABLE, y3),
+    "additive_rules": (bc.AdditiveClassifier(), STEPS, STEPS[:, 0] ^ STEPS[:, 1]),
     "program_map": (bc.NumPyroClassifier(program, inference="map"), X, y2, program),
 }
 # Their fits need JAX, and so take seconds.

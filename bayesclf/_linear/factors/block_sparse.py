@@ -41,7 +41,12 @@ class Levels:
 
     def whiten(self, rows: Array) -> Array:
         """The root's transpose, applied to each row."""
-        return self._narrowed(self.blocks.transposed().color(rows))
+        return self._narrowed(self.blocks.pull(rows))
+
+    def pull(self, gradients: Array) -> Array:
+        """The transpose of ``add_colored``."""
+        sheared = self.shift[:, None] * gradients[:, None, -len(self.narrowing) :]
+        return self.whiten(gradients[:, self.at] - sheared.reshape(len(gradients), -1))
 
     def add_colored(self, noise: Array, xs: Array) -> Array:
         """Add the root times ``noise`` to whole vectors, and undo the shear."""
@@ -80,6 +85,9 @@ class Bordered:
         dense = self.border.rank
         return self.levels.add_colored(noise[:, dense:], self.border.color(noise[:, :dense]))
 
+    def pull(self, gradients: Array) -> Array:
+        return np.hstack([self.border.pull(gradients), self.levels.pull(gradients)])
+
     def log_volume(self) -> float:
         return self.whole_log_volume
 
@@ -117,7 +125,7 @@ class BlockSparse(Factor):
             root = np.sqrt(linear.precision[-1])
             tie = root * np.kron(linear.anchor[run] - indicators.shift, np.eye(m))
             mixed += root * np.kron(others.anchor[:, None], np.eye(m)) @ tie
-        directions, sizes, _ = np.linalg.svd(blocks.transposed().color(tie).T, full_matrices=False)
+        directions, sizes, _ = np.linalg.svd(blocks.pull(tie).T, full_matrices=False)
 
         self._levels = Levels(
             run.start, indicators.shift, blocks, directions, 1 / np.hypot(1, sizes)
@@ -136,11 +144,7 @@ class BlockSparse(Factor):
         return self._levels.add_colored(noise - others @ self._mixed, xs)
 
     def solve(self, gradient: Array) -> Array:
-        levels = self._levels
-        sheared = (
-            gradient[levels.at] - np.outer(levels.shift, gradient[-len(levels.narrowing) :]).ravel()
-        )
-        white = levels.whiten(sheared[None])
+        white = self._levels.pull(gradient[None])
         others = self._schur.solve(gradient[self._others] - self._mixed @ white[0])
         return self._completed(white, others[None])[0]
 

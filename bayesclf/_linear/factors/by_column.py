@@ -23,7 +23,7 @@ class ByColumn(Factor):
     )
 
     def solve(self, gradient: Array) -> Array:
-        return self.blocks.color(self.blocks.transposed().color(gradient[None]))[0]
+        return self.blocks.color(self.blocks.pull(gradient[None]))[0]
 
     @property
     def log_volume(self) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._core.density import Defects, Density, Sampler, Solution
+from bayesclf._core.drift import Drifts
 from bayesclf._core.factor import MOST_DENSE, Factor
 from bayesclf._core.gaussian import Gaussian
 from bayesclf._linear.factors.plan import Plan
@@ -15,6 +16,7 @@ from bayesclf._linear.problem import expected
 from bayesclf._linear.problem.energy import Linear
 from bayesclf._linear.problem.identification import find_defects
 from bayesclf._linear.problem.sharpness import choose_sharpness
+from bayesclf._linear.problem.short_run import MOST_SAMPLED, short_run
 from bayesclf._linear.problem.variational import variational_gaussian
 from bayesclf._linear.problem.whitened import whitened
 from bayesclf._linear.svm.hinge import smooth_dual
@@ -64,6 +66,14 @@ class LinearDensity(Linear, Density):
 
     def factor_at(self, x: Array) -> Factor:
         return self.plan.factor_at(x)
+
+    @property
+    def cost(self) -> int:
+        return len(self.rows.y) * self.likelihood.n_scores
+
+    def short_run(self, gaussian: Gaussian, rng: np.random.Generator) -> Drifts | None:
+        suits = self.likelihood.loss.smooth and self.size <= MOST_SAMPLED
+        return short_run(self, gaussian, rng) if suits else None
 
     def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum | None:
         return expected.corrected_mean(self.plan, mode, factor, temperature)

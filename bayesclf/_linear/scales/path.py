@@ -133,13 +133,13 @@ class ScalePath:
             return solved
         if log_score_sd > np.log(_MOST_RESOLVED) and seen and self._solved[seen[0]].gain:
             return replace(solved, gain=self._solved[seen[0]].gain)
-        cavity = _cavity(model, mode, factor, model.likelihood.dispersion(mode.value, count))
+        cavity = cavity_at(model, mode, factor, model.likelihood.dispersion(mode.value, count))
         as_normal = cavity.log_evidence(np.square(model.scales.by_weight))[model.prior.family == 0]
         as_mixture = self._mixture.posterior(cavity, model.scales.common)[1]
         return replace(solved, cavity=cavity, gain=as_mixture - float(as_normal.sum()))
 
 
-def _cavity(model: LinearModel, mode: Minimum, factor: Factor, dispersion: float) -> Cavity:
+def cavity_at(model: LinearModel, mode: Minimum, factor: Factor, dispersion: float = 1.0) -> Cavity:
     """Each weight's marginal, divided by its prior."""
     m, scale, variance = (
         model.likelihood.n_scores,

@@ -30,7 +30,7 @@ class Cavity:
     pull: Array
     n_scores: int
 
-    def __getitem__(self, at: Array) -> "Cavity":
+    def __getitem__(self, at: Array | slice) -> "Cavity":
         return Cavity(self.precision[at], self.pull[at], self.n_scores)
 
     def log_evidence(self, variance: Array) -> Array:

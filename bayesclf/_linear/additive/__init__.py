@@ -1,0 +1,1 @@
+"""The additive classifier: terms chosen from a raw table, with a learned scale for each."""
