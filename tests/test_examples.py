@@ -12,7 +12,9 @@ FOLDER = Path(__file__).parents[1] / "examples"
 # In terms of the script's own variables.
 CLAIMS = {
     "abstention": "wrong[~passed_on].mean() < wrong.mean() / 3 and passed_on.mean() < 0.4",
-    "birthwt": "full.check().ok and full.summary().lower['smoke'] > 0",
+    "birthwt": "model.check().ok and 0 < risk.lower.item() < 0.2 < risk.upper.item()",
+    "bandit": "better > 0.95 and shown['B'] > 2 * shown['A'] and matched > 0.8",
+    "churn": "'international_plan' in reasons.index[0] and loss < 0.2",
     "coin": "np.allclose([c.p_ for c in coins.values()], [1, 4 / 5, 5 / 7])",
     "genes": "[name[:5] for name in sorted(needed, key=needed.get)] == ['lasso', 'horse', 'ridge']",
     "growing_data": "by_size.ml[15] > 5 * by_size.auto[15] and np.ptp(by_size.iloc[-1]) < 0.01",
@@ -27,7 +29,16 @@ CLAIMS = {
     "word_counts": "study.best == 'exact posterior'",
 }
 TIERS = {"genes": pytest.mark.slow} | dict.fromkeys(
-    ["birthwt", "herds", "separation", "parquet_folder", "sequences", "kernel_width"],
+    [
+        "bandit",
+        "birthwt",
+        "churn",
+        "herds",
+        "separation",
+        "parquet_folder",
+        "sequences",
+        "kernel_width",
+    ],
     pytest.mark.medium,
 )
 SCRIPTS = [

@@ -13,6 +13,7 @@ from bayesclf._coin.model import TRAITS, CoinModel, coin
 from bayesclf._core.problem import Traits
 from bayesclf._tables.blocks import check_size
 from bayesclf._tables.labels import read_counts
+from bayesclf._tables.seen import Seen
 from bayesclf._types import RandomState
 from bayesclf._workflow.estimator import Estimator
 from bayesclf._workflow.simulation import simulate_prior
@@ -106,7 +107,14 @@ class BetaBinomial(Estimator):
             successes_=int(weights @ y),
             trials_=int(weights.sum()),
             classes_=np.array([0, 1]),
+            _seen=Seen(None, counts := np.bincount(y, weights, 2), counts),
         )
+
+    def _coords(self) -> dict[str, list[object]]:
+        return {"class": [0, 1]}
+
+    def _prior_text(self) -> str:
+        return f"Beta({self.a:g}, {self.b:g})"
 
     def predict(self) -> int:
         """The likelier outcome of the next flip."""
@@ -121,9 +129,11 @@ class BetaBinomial(Estimator):
         """The log of ``predict_proba``."""
         return self._fitted().log_proba(_ONE_FLIP)[0]
 
-    def predict_proba_draws(self, draws: int | None = None) -> Array:
-        """[1 - p, p] for each draw of p, (draws, 2)."""
-        return self._fitted().proba_draws(_ONE_FLIP, draws)[:, 0]
+    def predict_proba_draws(
+        self, draws: int | None = None, random_state: RandomState = None
+    ) -> Array:
+        """[1 - p, p] for each draw of p, (draws, 2). A ``random_state`` gives fresh ones."""
+        return self._drawn(random_state).proba_draws(_ONE_FLIP, draws)[:, 0]
 
     def predict_proba_interval(self, prob: float = 0.95) -> tuple[Array, Array]:
         """The equal-tailed ``(lower, upper)`` of [1 - p, p]. NaN under ML and MAP."""

@@ -116,15 +116,16 @@ class Density(ABC):
     def sites_at(self, x: Array) -> Sites:
         return {name: values[0] for name, values in self.sites(x[None]).items()}
 
-    def standard_errors(self, x: Array, factor: Factor) -> Sites:
-        """Each site's, from its change along the columns of the covariance's root."""
+    def deviations(self, x: Array, factor: Factor) -> Sites:
+        """Each site's change along each column of the covariance's root."""
         root = factor.covariance.color(np.eye(self.size)).T
         steps = 1e-4 / np.maximum(1.0, np.abs(root).max(axis=0))
         above, below = self.sites(x + (root * steps).T), self.sites(x - (root * steps).T)
-        return {
-            name: np.sqrt(np.tensordot(0.25 / steps**2, (above[name] - below[name]) ** 2, 1))
-            for name in above
-        }
+        return {name: ((above[name] - below[name]).T / (2 * steps)).T for name in above}
+
+    def standard_errors(self, x: Array, factor: Factor) -> Sites:
+        changes = Density.deviations(self, x, factor)
+        return {name: np.sqrt(np.sum(own**2, axis=0)) for name, own in changes.items()}
 
     def defects(self, mode: Array | None = None) -> Defects:
         """Those that the model's structure shows. ``mode``, if converged, saves a fit."""

@@ -1,5 +1,6 @@
 """What an engine learned about a program's sites: a point, a Gaussian, draws or a closed form."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
@@ -52,6 +53,14 @@ class Posterior:
     def marginals(self, prob: float) -> Marginals:
         return drawn_marginals(self.sample(), prob)
 
+    def reseeded(self, rng: np.random.Generator) -> Self:
+        """With other draws."""
+        return replace(self, seed=int(self.rng(int(rng.integers(2**62))).integers(2**62)))
+
+    def with_sites(self, change: Callable[[Sites], Sites]) -> Self:
+        """With ``change`` applied to the estimate and to any draws that it holds."""
+        return replace(self, estimate=change(self.estimate))
+
     def of_sites(self, names: list[str]) -> Self:
         """About these sites alone, and without what only the engine needs."""
         return replace(self, estimate=_only(self.estimate, names))
@@ -59,12 +68,16 @@ class Posterior:
 
 @dataclass(frozen=True)
 class Point(Posterior):
-    """A mode, with Wald standard errors ``sd`` or the inverse Hessian, where it has them."""
+    """A mode, with Wald standard errors ``sd`` or the inverse Hessian, where it has them.
+
+    ``deviations`` are a root of the sites' Wald covariance, along their first axis.
+    """
 
     sd: Sites | None = None
     gaussian: Gaussian | None = None
     dual: Dual | None = None
     laws: tuple[Law, ...] = ()  # whose mode it is, in a conjugate model
+    deviations: Sites | None = None
 
     point: ClassVar[bool] = True
 
@@ -81,8 +94,9 @@ class Point(Posterior):
         return normal_marginals(self.estimate, self.sd or unknown, prob)
 
     def of_sites(self, names: list[str]) -> Self:
-        sd = self.sd and _only(self.sd, names)
-        return replace(self, estimate=_only(self.estimate, names), sd=sd, gaussian=None, dual=None)
+        sd, deviations = (sites and _only(sites, names) for sites in (self.sd, self.deviations))
+        kept = replace(self, estimate=_only(self.estimate, names), sd=sd, deviations=deviations)
+        return replace(kept, gaussian=None, dual=None)
 
 
 @dataclass(frozen=True)
@@ -123,6 +137,16 @@ class Draws(Posterior):
         count, total = self.count(draws), self.count(None)
         chosen = slice(None) if count == total else np.arange(count) * total // count
         return {k: v.reshape(total, *v.shape[2:])[chosen] for k, v in self.draws.items()}
+
+    def reseeded(self, rng: np.random.Generator) -> Self:
+        """The same draws, shuffled."""
+        fresh = super().reseeded(rng)
+        order = fresh.rng().permutation(self.count(None))
+        shuffled = {k: v[order].reshape(self.draws[k].shape) for k, v in self.sample().items()}
+        return replace(fresh, draws=shuffled)
+
+    def with_sites(self, change: Callable[[Sites], Sites]) -> Self:
+        return replace(super().with_sites(change), draws=change(self.draws))
 
     def of_sites(self, names: list[str]) -> Self:
         estimate, draws = _only(self.estimate, names), _only(self.draws, names)

@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from bayesclf._base import Array, Matrix, Sites
-from bayesclf._core.posterior import Marginals, Posterior
+from bayesclf._core.posterior import Marginals, Point, Posterior
+from bayesclf._core.wald import nearby
 from bayesclf._tables.blocks import check_size, map_rows
+from bayesclf.errors import UnsupportedError
 
 Sampler = Callable[[Matrix], Array]  # rows to log probabilities (draws, rows, classes)
 
@@ -51,6 +53,26 @@ class Predictor:
     def marginals(self, prob: float) -> Marginals:
         """Each parameter's sd, and the ends of its equal-tailed interval."""
         return self.posterior.marginals(prob)
+
+    def against(self, reference: int) -> "Predictor":
+        """Whose coefficients compare each other class with that one. It only describes them."""
+        raise UnsupportedError(
+            "reference needs the coefficients of two classes, or of one joint model of more."
+        )
+
+    def reseeded(self, rng: np.random.Generator) -> Self:
+        """With other draws."""
+        return replace(self, posterior=self.posterior.reseeded(rng))
+
+    def around(self, step: float) -> Self | None:
+        """Of a point estimate: with draws whose covariance is Wald's times ``step``², if it has one."""
+        assert isinstance(self.posterior, Point)
+        points = nearby(self.posterior, step)
+        return None if points is None else replace(self, posterior=points)
+
+    def uncertain(self) -> Self | None:
+        """With draws from the posterior, or around a point estimate."""
+        return self.around(1.0) if self.posterior.point else self
 
 
 @dataclass(frozen=True)
@@ -109,12 +131,30 @@ class ClassPredictor(Predictor, ABC):
         """The mean and sd of the log odds, or of the centred log probabilities of many classes."""
 
         def moments(logs: Array) -> Array:
-            binary = self.n_classes == 2
-            scores = logs[..., 1] - logs[..., 0] if binary else logs - logs.mean(-1, keepdims=True)
+            scores = _log_odds(logs)
             return np.stack([scores.mean(axis=0), scores.std(axis=0)], axis=-1)
 
         both = self.over_draws(moments, X)
         return both[..., 0], both[..., 1]
+
+    def score(self, X: Matrix) -> Array:
+        """The mean of ``latent``."""
+        return self.latent(X)[0]
+
+    def drawn_scores(self, draws: int | None) -> Sampler:
+        """``score`` under each draw."""
+        sampler = self.sampler(draws)
+        return lambda X: _log_odds(sampler(X))
+
+    def shifted(self, shift: Array) -> Self | None:
+        """With ``shift`` added to each class's log odds, where its own parameters can take that."""
+        return None
+
+
+def _log_odds(logs: Array) -> Array:
+    if logs.shape[-1] == 2:
+        return logs[..., 1] - logs[..., 0]
+    return logs - logs.mean(-1, keepdims=True)
 
 
 def log_mean_exp(logs: Array) -> Array:

@@ -44,6 +44,7 @@ from bayesclf._types import (
 )
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.partitioned import Partitioned
+from bayesclf._workflow.prevalence import Reweighted
 from bayesclf._workflow.training import Training, with_notes
 from bayesclf.errors import UnsupportedError
 from bayesclf.inference import MAP, Engine, InferenceArgument, Laplace
@@ -199,7 +200,8 @@ class LossClassifier(LinearClassifier):
     def _no_probabilities(self) -> str | None:
         fitted = vars(self).get("_predictor")
         if fitted is not None and (
-            isinstance(fitted, Calibrated) or (fitted.is_likelihood and not self._no_likelihood())
+            isinstance(fitted, Calibrated | Reweighted)
+            or (fitted.is_likelihood and not self._no_likelihood())
         ):
             return None
         reason = None if self.probability and fitted is None else self._no_likelihood()
@@ -226,7 +228,8 @@ class LossClassifier(LinearClassifier):
         (classes, codes), weights = find_classes(rows.y), rows.weights
         encoder, matrix, columns = self._columns(rows, engine, self._spec())
         reduction = self._reduction_for(len(codes), len(classes), engine)
-        fitted = {"classes_": classes} | input_attributes(rows, encoder)
+        fitted = {"classes_": classes, "_seen": rows.seen(codes, encoder)}
+        fitted |= input_attributes(rows, encoder)
         notes = input_notes(rows, encoder)
         if len(classes) > 2 and declared_order(rows.outcome):
             notes += (_ORDERED,)
@@ -386,7 +389,8 @@ class LossClassifier(LinearClassifier):
         )
 
     def _observations(self) -> tuple[Matrix, Array, Array] | None:
-        return super()._observations() if self._predictor.is_likelihood else None
+        rows = super()._observations()
+        return rows if rows and self._predictor.is_likelihood else None
 
     def _coords(self) -> dict[str, Any]:
         coords = super()._coords()
@@ -394,11 +398,18 @@ class LossClassifier(LinearClassifier):
         names = [f"{labels[b]} vs {'rest' if a is None else labels[a]}" for a, b in self._tasks]
         return coords | ({"classifier": names} if names else {})
 
-    def _notes(self) -> list[str]:
-        notes, subject = [], "coefficients describe" if self.kernel is None else "score describes"
-        if len(self.classes_) == 2:
-            first, second = self.classes_.tolist()
-            notes.append(f"The {subject} class {second!r}, against {first!r}.")
-        elif not self._tasks and self._centred:
-            notes.append("Each coefficient compares a class with the average over all classes.")
-        return notes + super()._notes()
+    def _score_labels(self) -> pd.Index | None:
+        if any(negative is not None for negative, _ in self._tasks):
+            return pd.Index(self._coords()["classifier"], name="classifier")
+        return super()._score_labels()
+
+    def _subject(self, reference: int | None) -> list[str]:
+        labels = self.classes_.tolist()
+        if len(labels) == 2:
+            first, second = labels[:: -1 if reference else 1]
+            subject = "coefficients describe" if self.kernel is None else "score describes"
+            return [f"The {subject} class {second!r}, against {first!r}."]
+        if reference is not None:
+            return [f"Each coefficient compares a class with {labels[reference]!r}."]
+        centred = not self._tasks and self._centred
+        return ["Each coefficient compares a class with the average over all classes."] * centred

@@ -31,6 +31,7 @@ from bayesclf._linear.prior import (
     weak_for_auto,
 )
 from bayesclf._linear.scales.evidence import over_scales
+from bayesclf._linear.shares import term_shares
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.table import formula_terms, table_terms
 from bayesclf._tables.blocks import as_dense
@@ -41,6 +42,7 @@ from bayesclf._tables.formula.outcome import Outcome
 from bayesclf._tables.formula.structure import Structure
 from bayesclf._tables.items import GramRows, Items, holds_items, item_table, own_items
 from bayesclf._tables.labels import read_labels, read_numbers, read_weights
+from bayesclf._tables.moments import Moments
 from bayesclf._tables.partitions import is_dask, refuse
 from bayesclf._tables.table import Table, read_table
 from bayesclf._tables.training_rows import TrainingRows, used_gaps
@@ -49,11 +51,13 @@ from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.arviz import by_term
 from bayesclf._workflow.classifier import Classifier
 from bayesclf._workflow.estimator import Estimator, aligned_table, column_attributes
+from bayesclf._workflow.shares import Shares
 from bayesclf._workflow.simulation import simulate_prior
 from bayesclf._workflow.training import Training
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference import Engine
 from bayesclf.kernels import Precomputed
+from bayesclf.priors import Prior
 
 _NEEDS_LIKELIHOOD = "Groups, smooths and offsets need one model with a likelihood, and no kernel."
 
@@ -69,6 +73,8 @@ class LinearEstimator(Estimator):
     # A pickle from before formulas lacks these two.
     formula: str | None = None
     scale_prior: ScalePriorArgument = "auto"
+
+    prior_: Prior | dict[str, Prior] | list[Prior | dict[str, Prior]]
 
     _model: Any
     _names: tuple[str, ...]
@@ -158,8 +164,9 @@ class LinearEstimator(Estimator):
     def _has_columns(self, table: Table) -> bool:
         return not (isinstance(self.kernel, Precomputed) or holds_items(table))
 
-    def _gaps(self, X: object) -> dict[str, Array]:
-        """The rows with a gap, for each predictor that has any."""
+    def _dropped(self, X: TableLike) -> dict[str, Array]:
+        if self.missing != "drop":
+            return {}
         table, formula = self._table(X), self._formula()
         structure = None if formula is None else Structure.of(formula, table.names)
         return used_gaps(table, structure) if self._has_columns(table) else {}
@@ -219,7 +226,11 @@ class LinearEstimator(Estimator):
 
     def _matrix(self, X: Any) -> Matrix:
         self._fitted()
-        return super()._matrix(X) if isinstance(self._encoder, Encoder) else self._encoder.read(X)
+        has_columns = isinstance(self._encoder, Encoder | FormulaEncoder)
+        return super()._matrix(X) if has_columns else self._encoder.read(X)
+
+    def _input_table(self, X: TableLike) -> Table:
+        return super()._input_table(X) if isinstance(self._encoder, Encoder) else formula_table(X)
 
     def _scored(self, X: object, y: object, sample_weight: object) -> tuple[object, object, object]:
         """The arguments of ``score``, with a missing ``y`` read from the formula's left side."""
@@ -234,9 +245,24 @@ class LinearEstimator(Estimator):
         read = read_labels if is_classifier(self) else read_numbers
         return table.take(rows), read(values, len(values)), weights[rows] * counts
 
-    def _term_levels(self) -> dict[str, tuple[str, ...] | None] | None:
-        by_term = isinstance(self._encoder, FormulaEncoder) and self.kernel is None
-        return self._encoder.shown_terms() if by_term else None
+    def _term_levels(self, by_column: bool) -> dict[str, tuple[str, ...] | None] | None:
+        apart = (by_column or isinstance(self._encoder, FormulaEncoder)) and self.kernel is None
+        return self._encoder.shown_terms() if apart else None
+
+    def _row_labels(self, X: Matrix) -> tuple[list[str], dict[str, Array]]:
+        if not isinstance(encoder := self._encoder, Encoder | FormulaEncoder):
+            return [], {}
+        return list(encoder.names), encoder.labels(X)
+
+    def _prior_text(self) -> str:
+        if self._learned:
+            return "learned from the data"
+        return text if len(text := repr(self.prior_)) <= 60 else "see prior_"
+
+    def _remarks(self) -> list[str]:
+        encoder = self._encoder
+        numbers = encoder.variables.numbers if isinstance(encoder, FormulaEncoder) else encoder
+        return [*super()._remarks(), *(numbers.remarks() if isinstance(numbers, Encoder) else ())]
 
     def _log_evidence(self, training: Training) -> Evidence:
         model = training.model
@@ -254,8 +280,14 @@ class LinearEstimator(Estimator):
         if isinstance(encoder := self._encoder, Encoder):
             matrix = replace(encoder, marks_unseen=()).transform(aligned_table(self, X))
         else:
-            matrix = encoder.read(X)
+            matrix = self._matrix(X)
         return self._fixed().terms.features(matrix)[:, : len(self._names)]
+
+    def _spreads(self) -> Array:
+        """Of each coefficient's column: its sd, or the range of a two-valued one."""
+        kept = self._kept("per_sd")
+        features = self._fixed().terms.features(kept.X)[:, : len(self._names)]
+        return Moments.of(features, kept.weights).spread
 
     def _fixed(self) -> LinearModel:
         return self._model.fixed if isinstance(self._model, MixedModel) else self._model
@@ -324,6 +356,11 @@ class LinearClassifier(LinearEstimator, Classifier):
     def score(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> float:
         """The accuracy of ``predict``. ``y`` defaults to a formula's left side."""
         return super().score(*self._scored(X, y, sample_weight))
+
+    def _term_shares(self, X: Matrix) -> Shares | None:
+        if self.kernel is not None:
+            return None
+        return term_shares(self._fitted(), self._encoder, self._fixed(), X)
 
     def _simulated(
         self, model: MixedModel, encoder: object, X: Matrix, draws: int, rng: Generator

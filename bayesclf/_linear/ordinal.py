@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 from sklearn.utils import Tags
 
@@ -36,6 +37,7 @@ from bayesclf._types import (
     Target,
     Weights,
 )
+from bayesclf._workflow.prevalence import Reweighted
 from bayesclf._workflow.training import Training, with_notes
 from bayesclf.errors import InferenceWarning, UnsupportedError, _listing, _warn
 from bayesclf.inference import MAP, Engine, InferenceArgument
@@ -146,6 +148,7 @@ class OrdinalRegression(LinearClassifier):
             complete=True,
             **input_attributes(rows, encoder)
             | self._linear_attributes(encoder, model, lambda: estimate["coef"][None]),
+            _seen=rows.seen(codes, encoder),
             classes_=classes,
             order_=classes[np.argsort(ranks)],
             cutpoints_=estimate[CUTPOINTS],
@@ -190,9 +193,12 @@ class OrdinalRegression(LinearClassifier):
         names = [f"{low}|{high}" for low, high in pairwise(map(_text, self.order_.tolist()))]
         return super()._coords() | {"cutpoint": [*names]}
 
-    def _notes(self) -> list[str]:
+    def _score_labels(self) -> pd.Index | None:
+        return super()._score_labels() if isinstance(self._predictor, Reweighted) else None
+
+    def _subject(self, reference: int | None) -> list[str]:
         order = " < ".join(map(_text, self.order_.tolist()))
-        return [f"A positive coefficient favours the later classes of {order}.", *super()._notes()]
+        return [f"A positive coefficient favours the later classes of {order}."]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,12 +1,13 @@
 """A fitted linear classifier: from scores to probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from bayesclf._base import Array, Matrix
-from bayesclf._core.posterior import GaussianPosterior
+from bayesclf._core.posterior import GaussianPosterior, Point
 from bayesclf._core.predictor import ClassPredictor, Sampler
 from bayesclf._linear.likelihoods.base import score_roots
 from bayesclf._linear.scores import LinearScores, drawn_scores
@@ -27,9 +28,22 @@ class LinearPredictor(LinearScores, ClassPredictor):
         return super().decision(X) if self.is_likelihood else self.score(X)
 
     def drawn_scores(self, draws: int | None) -> Sampler:
-        """``score`` under each draw."""
         scores = self.score_sampler(draws)
         return lambda X: self._shown(scores(X))
+
+    def against(self, reference: int) -> Self:
+        return replace(self, reference=reference)
+
+    def shifted(self, shift: Array) -> Self | None:
+        if (scores := self.likelihood.as_scores(shift)) is None or not self.basis.intercept:
+            return None
+        move = np.vstack([np.zeros_like(self.theta[1:]), scores])
+        moved = self.posterior.with_sites(lambda sites: {"theta": sites["theta"] + move})
+        if isinstance(moved, Point | GaussianPosterior) and (gaussian := moved.gaussian):
+            moved = replace(moved, gaussian=replace(gaussian, mean=gaussian.mean + move.ravel()))
+        if isinstance(moved, GaussianPosterior) and (tempered := moved.tempered):
+            moved = replace(moved, tempered=(tempered[0] + move.ravel(), tempered[1]))
+        return replace(self, posterior=moved)
 
     def sampler(self, draws: int | None = None) -> Sampler:
         scores = self.score_sampler(draws)

@@ -7,6 +7,7 @@ from bayesclf import losses
 from bayesclf._base import check_number, check_option
 from bayesclf._linear.classifier import LossClassifier
 from bayesclf._linear.prior import PriorArgument, ScalePriorArgument
+from bayesclf._linear.updating.estimator import Updating
 from bayesclf._types import Categorical, ClassWeight, Missing, MulticlassName, RandomState, Rank
 from bayesclf.inference import InferenceArgument
 from bayesclf.kernels._given import KernelArgument
@@ -16,7 +17,7 @@ LINKS = {"logit": losses.Logistic, "probit": losses.Probit, "cloglog": losses.Cl
 _HINGES = {"hinge": losses.Hinge, "squared_hinge": losses.SquaredHinge}
 
 
-class LogisticRegression(LossClassifier):
+class LogisticRegression(Updating):
     """P(y = classes_[1]) = link⁻¹(w·x + b), with w drawn from the prior, under any engine.
 
     More than two classes get a softmax under the logit link.

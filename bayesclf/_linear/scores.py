@@ -1,10 +1,11 @@
 """A fitted linear model: from a posterior over working coordinates to scores and coefficients."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 import numpy as np
+from scipy import sparse
 
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.gaussian import Full, Gaussian
@@ -18,6 +19,7 @@ from bayesclf._core.posterior import (
     normal_marginals,
 )
 from bayesclf._core.predictor import Predictor
+from bayesclf._core.wald import white_noise
 from bayesclf._linear.basis import Basis
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.joint import contrasts
@@ -49,6 +51,7 @@ class LinearScores(Predictor):
     likelihood: Likelihood
     basis: Basis
     residual_scale: float
+    reference: int | None = field(default=None, kw_only=True)  # a class to compare the others with
 
     @classmethod
     def of(
@@ -137,13 +140,39 @@ class LinearScores(Predictor):
         return sd, lower, upper
 
     def _sites(self, thetas: Array) -> Sites:
-        return coefficient_sites(self.reported, self.likelihood, self.basis, thetas)
+        return coefficient_sites(self.reported, self._outputs, self.basis, thetas)
 
     def _origin(self) -> Array:
         return self.reported.origin()[None]
 
     def _shown(self, scores: Array) -> Array:
-        return _shown(self.likelihood, scores)
+        return _shown(self._outputs, scores)
+
+    @property
+    def _outputs(self) -> Array:
+        """(scores, outputs): maps the fitted scores to the ones that users see."""
+        basis, k = self.likelihood.basis, self.likelihood.n_classes
+        return basis if self.reference is None else versus(basis, self.reference, k)
+
+    def around(self, step: float) -> Self | None:
+        if self._gaussian is None:
+            return None
+        point, covariance = self.posterior, self._gaussian.covariance
+        moves = covariance.color(white_noise(covariance.rank, point.rng(3)))
+        thetas = self.theta + step * moves.reshape(1, -1, *self.theta.shape)
+        draws = Draws(point.estimate, point.diagnostics, {"theta": thetas}, seed=point.seed)
+        return replace(self, posterior=draws, residual_scale=step * self.residual_scale)
+
+    def term_weights(self, draws: int | None) -> Array:
+        """(draws, the terms' weights, outputs). Without ``draws`` it is the estimate alone."""
+        thetas = self.theta[None] if draws is None else self._thetas(draws)
+        count, q, m = thetas.shape
+        weights = self.basis.coefficients(thetas.swapaxes(1, 2).reshape(-1, q)).reshape(
+            count, m, -1
+        )
+        if draws is not None and self.basis.lift is not None:
+            weights += self._outside_span(sparse.eye_array(weights.shape[2]).tocsr(), count, True)
+        return weights.swapaxes(1, 2) @ self._outputs
 
     def _thetas(self, draws: int | None) -> Array:
         if not isinstance(self.posterior, GaussianPosterior):
@@ -177,7 +206,7 @@ class LinearScores(Predictor):
         return covariance + (self.residual_scale**2 * residual)[:, None, None] * eye
 
     def _sd(self, design: Design, residual: Array) -> Array:
-        basis, covariance = self.likelihood.basis, self._covariance(design, residual)
+        basis, covariance = self._outputs, self._covariance(design, residual)
         sd = np.sqrt(np.maximum(np.sum((covariance @ basis) * basis, axis=1), 0.0))
         return sd[:, 0] if self.likelihood.n_scores == 1 else sd
 
@@ -226,25 +255,30 @@ class LinearScores(Predictor):
         return mean, self._by_block(lambda X: self._sd(*self._design(X)), X)
 
 
-def coefficient_sites(
-    terms: Reported, likelihood: Likelihood, basis: Basis, thetas: Array
-) -> Sites:
+def coefficient_sites(terms: Reported, outputs: Array, basis: Basis, thetas: Array) -> Sites:
     """What users see, from working weights (draws, design columns, scores)."""
     count, q, m = thetas.shape
     flat = thetas.swapaxes(1, 2).reshape(count * m, q)
     coefficients = terms.coefficients(basis.coefficients(flat))
-    sites = {"coef": _shown(likelihood, coefficients.reshape(count, m, terms.width))}
+    sites = {"coef": _shown(outputs, coefficients.reshape(count, m, terms.width))}
     if not basis.intercept:
         return sites
     at_origin = basis.design(terms.origin()[None])[0].scores(flat).reshape(count, m, 1)
-    return {"intercept": _shown(likelihood, at_origin)[:, 0], **sites}
+    return {"intercept": _shown(outputs, at_origin)[:, 0], **sites}
 
 
-def _shown(likelihood: Likelihood, scores: Array) -> Array:
+def _shown(outputs: Array, scores: Array) -> Array:
     """(..., scores, rows) as users see it: (..., rows) or (..., rows, classes)."""
-    if likelihood.n_scores == 1:
-        return scores[..., 0, :]
-    return scores.swapaxes(-1, -2) @ likelihood.basis
+    if len(outputs) == 1:
+        return scores[..., 0, :] if outputs.item() == 1 else -scores[..., 0, :]
+    return scores.swapaxes(-1, -2) @ outputs
+
+
+def versus(values: Array, reference: int, n_classes: int) -> Array:
+    """Values by class, on the last axis, less the ``reference``'s. Two classes have only one."""
+    if n_classes == 2:
+        return -values if reference else values
+    return np.delete(values - values[..., [reference]], reference, axis=-1)
 
 
 def site_dims(n_classes: int) -> dict[str, tuple[str, ...]]:

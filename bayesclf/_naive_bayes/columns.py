@@ -85,6 +85,10 @@ class Columns:
             self, levels={j: joined_levels(own, other.levels[j], orders.get(j)) for j, own in pairs}
         )
 
+    def columns_read(self) -> tuple[tuple[str, ...], dict[str, tuple[object, ...]]]:
+        """Their names, and the levels of the categorical ones."""
+        return self.names, {self.names[j]: levels for j, levels in self.levels.items()}
+
     @cached_property
     def groups(self) -> list[tuple[type[Family], Array]]:
         """Each family with its columns. A categorical column is a family of its own."""

@@ -17,9 +17,11 @@ from bayesclf._core.problem import Traits
 from bayesclf._naive_bayes.columns import FAMILIES, Columns, select
 from bayesclf._naive_bayes.model import TRAITS, NaiveBayesModel
 from bayesclf._naive_bayes.partitioned import fit_naive_bayes
+from bayesclf._naive_bayes.shares import CellShares
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.labels import find_classes, read_labels
 from bayesclf._tables.partitions import is_dask
+from bayesclf._tables.seen import Seen
 from bayesclf._tables.table import Table, codes_of, read_table
 from bayesclf._types import Block, Column, Keyed, Label, RandomState, TableLike, Target, Weights
 from bayesclf._workflow.classifier import Classifier, Labelled, like_rows
@@ -104,6 +106,7 @@ class NaiveBayes(Classifier):
         and categories may come at any time, so ``classes`` is optional. For a long stream, set
         ``keep_data=False``.
         """
+        self._require_unadjusted()
         data = Labelled.read(X, y, sample_weight, least=1)
         earlier = self._predictor.model if self.__sklearn_is_fitted__() else None
         known = [data.classes] + ([self.classes_] if earlier else [])
@@ -125,7 +128,10 @@ class NaiveBayes(Classifier):
         columns = columns.extended(data.table)
         matrix = columns.transform(data.table)
         model = self._count(matrix, y, weights, columns, data.classes)
-        attributes = data.attributes()
+        seen = data.seen(*columns.columns_read())
+        if earlier:
+            seen = replace(seen, ranges=seen.ranges.merged((self._seen or seen).ranges))
+        attributes = data.attributes() | {"_seen": seen}
         if earlier:
             places = codes_of(pd.Series(self.classes_), data.classes.tolist())
             model = model.including(earlier, places)
@@ -155,11 +161,12 @@ class NaiveBayes(Classifier):
                 "sample_weight by a constant.",
                 InferenceWarning,
             )
+        seen = attributes.get("_seen") or Seen(None, counts, counts)
         return self._adopt(
             predictor,
             training,
             complete,
-            **attributes,
+            **attributes | {"_seen": replace(seen, counts=counts, fitted=counts)},
             families_=dict(zip(columns.names, columns.families, strict=True)),
             class_count_=counts,
             _encoder=columns,
@@ -192,6 +199,20 @@ class NaiveBayes(Classifier):
                 f"sum to 1; got {given!r}."
             )
         return shares / shares.sum()
+
+    def _prior_text(self) -> str:
+        return f"conjugate, with concentration {self.concentration:g}"
+
+    def _term_shares(self, X: Matrix) -> CellShares:
+        return CellShares(self._fitted(), X)
+
+    def _class_shares(self) -> Array:
+        return np.exp(self._fitted().model.log_shares(self._predictor.estimate()))
+
+    def _row_labels(self, X: Matrix) -> tuple[list[str], dict[str, Array]]:
+        names, levels = self._encoder.columns_read()
+        frame = pd.DataFrame(self._encoder.restore(X), columns=names) if levels else {}
+        return list(names), {name: frame[name].map(str).to_numpy(str) for name in levels}
 
     def explain(
         self, X: TableLike, label: Label | None = None, against: Label | None = None

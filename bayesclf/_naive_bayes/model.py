@@ -10,7 +10,7 @@ from scipy import sparse, special
 
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.laws import Dirichlet, PriorLaw
-from bayesclf._core.posterior import ClosedForm, Draws, Posterior
+from bayesclf._core.posterior import ClosedForm, Draws, Point, Posterior
 from bayesclf._core.predictor import ClassPredictor, Sampler, draw_labels
 from bayesclf._core.problem import Conjugate, Problem, Traits
 from bayesclf._core.program import Program
@@ -209,6 +209,14 @@ class NaiveBayesPredictor(ClassPredictor):
             return special.log_softmax(total, axis=2).swapaxes(0, 1)
 
         return sample
+
+    def shifted(self, shift: Array) -> Self:
+        """With the new class shares fixed, in place of any that were learned."""
+        shares = special.softmax(self.model.log_shares(self.estimate()) + shift)
+        posterior = self.posterior.of_sites([name for name in self.estimate() if name != SHARES])
+        if isinstance(posterior, ClosedForm | Point) and self.model.shares is None:
+            posterior = replace(posterior, laws=posterior.laws[1:])
+        return replace(self, posterior=posterior, model=replace(self.model, shares=shares))
 
     def contributions(self, X: Matrix) -> Array:
         """log p(x_j | class) for each column and then log p(class): (rows, classes, columns + 1)."""

@@ -91,5 +91,8 @@ def pareto_k(log_weights: Array) -> float:
 
     if np.ptp(log_weights) < 1e-6:  # the proposal is the target, and there is no tail to fit
         return 0.0
+    # Weights that span thousands of nats underflow. A power of them has that multiple of their k.
+    tail = np.sort(log_weights)[-int(3 * np.sqrt(len(log_weights))) - 1 :]
+    power = 1 / max(np.mean(tail - tail[0]) / 3, 1.0)
     with np.errstate(all="ignore"):
-        return float(array_stats.psislw(-log_weights)[1])  # it expects the opposite sign
+        return float(array_stats.psislw(-power * log_weights)[1]) / power  # its sign is opposite

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from sklearn.utils import Tags
 
-from bayesclf._base import Array, generator
+from bayesclf._base import Array, Matrix, generator
 from bayesclf._core.problem import Traits
 from bayesclf._programs.model import TRAITS, UserModel, UserPredictor
 from bayesclf._tables.blocks import as_dense
@@ -74,7 +74,11 @@ class NumPyroClassifier(Classifier):
         predictor, training = fit(model, engine, matrix, data.y, data.weights, rng)
         assert isinstance(predictor, UserPredictor)
         predictor.verify(matrix)
-        return self._adopt(predictor, training, **data.attributes(), _encoder=encoder)
+        seen = data.seen(*encoder.columns_read())
+        return self._adopt(predictor, training, **data.attributes(), _encoder=encoder, _seen=seen)
+
+    def _row_labels(self, X: Matrix) -> tuple[list[str], dict[str, Array]]:
+        return list(self._encoder.names), self._encoder.labels(X)
 
     def numpyro_model(self) -> Callable[..., object]:
         """The generative program: ``model`` itself."""

@@ -118,6 +118,8 @@ def _state(model: Any, keep_data: bool) -> dict[str, Any]:
                 "This model holds no training rows to save. Fit it with keep_data=True."
             )
         return state
+    if (importances := getattr(model, "feature_importances_", None)) is not None:
+        state["_importances"] = importances
     state |= {name: None for name in ("_training", "_conditions") if name in state}
     state.pop("history_", None)
     if "support_" in state and model._no_conditions():  # then every row has a multiplier

@@ -41,12 +41,13 @@ from bayesclf._programs.estimator import NumPyroClassifier
 from bayesclf._store.values import Kind
 from bayesclf._structured.perceptron import Perceptron
 from bayesclf._structured.svm import StructuredSVM
-from bayesclf._tables import encoding, items
+from bayesclf._tables import encoding, items, seen
 from bayesclf._tables.design import Design
 from bayesclf._tables.formula.coding import Block
 from bayesclf._tables.formula.encoder import FormulaEncoder, GroupColumns, SmoothColumns
 from bayesclf._tables.formula.syntax import Node
 from bayesclf._tables.formula.variables import Variables
+from bayesclf._workflow.prevalence import Reweighted
 from bayesclf._workflow.training import Training
 from bayesclf.kernels._features import KernelFeatures
 
@@ -98,6 +99,8 @@ RECORDS = {
     "formula.block": Kind(Block, "label names levels numbers factors cells"),
     "formula.group": Kind(GroupColumns, "name levels code start effects correlated columns keys"),
     "formula.smooth": Kind(SmoothColumns, "name x by k"),
+    "seen": Kind(seen.Seen, "outcome counts fitted ranges"),
+    "seen.ranges": Kind(seen.Ranges, "columns low high typical"),
     "terms": Kind(Terms, "parts"),
     "term.numeric": Kind(Numeric, "start stop shares_unit prior"),
     "term.against first": Kind(factor.AgainstFirst, "start stop prior"),
@@ -121,7 +124,7 @@ RECORDS = {
     "likelihood.hinge": Kind(joint.JointHinge, "loss n_classes n_scores"),
     "likelihood.normal": Kind(normal.Continuous, "noise"),
     "likelihood.ordinal": Kind(ordinal.Ordinal, "loss ranks spread cutpoints"),
-    "posterior.point": Kind(posterior.Point, f"{_POSTERIOR} sd gaussian dual laws"),
+    "posterior.point": Kind(posterior.Point, f"{_POSTERIOR} sd gaussian dual laws deviations"),
     "posterior.gaussian": Kind(
         posterior.GaussianPosterior, f"{_POSTERIOR} gaussian tempered sharpness"
     ),
@@ -158,6 +161,7 @@ RECORDS = {
     "predictor.ovo": Kind(combined.OneVsOne, "posterior parts class_count"),
     "predictor.dag": Kind(combined.DecisionDag, "posterior parts class_count"),
     "predictor.calibrated": Kind(combined.Calibrated, "posterior inner temperature"),
+    "predictor.reweighted": Kind(Reweighted, "posterior inner shift"),
     "model.coin": Kind(coin.CoinModel, "a b"),
     "model.linear": Kind(LinearModel, _MODEL),
     "model.regression": Kind(RegressionModel, f"{_MODEL} center unit uses_prior"),
@@ -191,5 +195,8 @@ PARTS = {
     "binary tasks": "_tasks",
     "conditions": "_conditions",
     "training": "_training",
+    "seen": "_seen",
+    "prevalence": "_prevalence",
+    "importances": "_importances",
     "file conventions": "_conventions",
 }

@@ -108,6 +108,7 @@ class Perceptron(ClassifierMixin, Fitted):
             n_iter_=len(run.errors),
             _predictor=run.best,
             _encoder=encoder,
+            _seen=data.seen(*encoder.columns_read()),
         )
 
     def decision_function(self, X: TableLike) -> Array:

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesclf._linear.additive.estimator import AdditiveClassifier
-from bayesclf._linear.estimator import LinearEstimator
 from bayesclf._study.splits import Split
 from bayesclf._tables.labels import count_rows
 from bayesclf._types import TableLike
+from bayesclf._workflow.estimator import Estimator
 from bayesclf.errors import DataWarning, _warn
 
 
@@ -17,8 +16,8 @@ def without_gaps(splits: list[Split], models: Iterable[object], X: TableLike) ->
     """No candidate is tested on such rows, so that all are still scored on the same ones."""
     blank = np.zeros(count_rows(X), dtype=bool)
     for model in models:
-        if isinstance(model, LinearEstimator | AdditiveClassifier) and model.missing == "drop":
-            for rows in model._gaps(X).values():
+        if isinstance(model, Estimator):
+            for rows in model._dropped(X).values():
                 blank[rows] = True
     if not blank.any():
         return splits

@@ -39,6 +39,26 @@ class Factor:
     def level_names(self, column: str) -> list[str]:
         return [f"{column}[{text}]" for text in self.level_texts]
 
+    @property
+    def commonest(self) -> object:
+        """None for a gap."""
+        return (*self.levels, None)[self.shares.argmax()]
+
+    def texts_of(self, indicators: Matrix) -> Array:
+        """From those of the later levels, or of all."""
+        codes = np.arange(len(self.shares))[len(self.shares) - indicators.shape[1] :]
+        return np.array(self.level_texts)[np.rint(indicators @ codes).astype(int)]
+
+    def grown(self, column: pd.Series, weights: Array, share: float) -> "Factor":
+        """With the levels of more rows after its own. Those rows hold ``share`` of all the weight."""
+        other = _learn_factor(column, weights)
+        levels = tuple(dict.fromkeys(self.levels + other.levels))
+        shares = np.zeros(len(levels) + (self.has_gap_level or other.has_gap_level))
+        for part, weight in ((self, 1 - share), (other, share)):
+            places = codes_of(pd.Series(part.levels, dtype=object), levels).tolist()
+            shares[places + [-1] * part.has_gap_level] += weight * part.shares
+        return Factor(levels, shares)
+
     def starting_at(self, first: int) -> "Factor":
         """With that level moved to the front."""
         order = [first, *(k for k in range(len(self.shares)) if k != first)]
@@ -112,6 +132,41 @@ class Encoder:
     def levels(self) -> dict[int, tuple[Any, ...]]:
         return {j: factor.levels for j, factor in self.factors.items()}
 
+    def columns_read(self) -> tuple[tuple[str, ...], dict[str, tuple[object, ...]]]:
+        """Their names, and the levels of the factors among them."""
+        return self.columns, {self.columns[j]: levels for j, levels in self.levels.items()}
+
+    def commonest(self) -> dict[str, object]:
+        return {self.columns[j]: factor.commonest for j, factor in self.factors.items()}
+
+    def shown_terms(self) -> dict[str, tuple[str, ...] | None]:
+        """Each column with its coefficients' levels, or None for a lone one. A gap's flag is apart."""
+        found: dict[str, tuple[str, ...] | None] = {}
+        for j, (name, outputs) in enumerate(zip(self.columns, self.outputs(), strict=True)):
+            own = self.factors.get(j)
+            found |= dict.fromkeys(outputs) if own is None else {name: tuple(own.level_texts[1:])}
+        return found
+
+    def remarks(self) -> list[str]:
+        """What a reader of the effects must know of how the table was read."""
+        names = [self.columns[j] for j in self.flagged]
+        return [
+            f"Gaps in {_listing(names)} were imputed. If such a column is a confounder, that can "
+            "bias the other columns' effects: compare with missing='drop'."
+        ] * bool(names)
+
+    def sources(self) -> list[tuple[str, ...]]:
+        """The input column behind each of the matrix's named ones."""
+        pairs = zip(self.columns, self.spans(), strict=True)
+        return [(name,) for name, span in pairs for _ in range(span.start, span.stop)]
+
+    def labels(self, matrix: Matrix) -> dict[str, Array]:
+        """Each factor's level in each training row, as text."""
+        spans = self.factor_spans()
+        return {
+            self.columns[j]: own.texts_of(matrix[:, spans[j]]) for j, own in self.factors.items()
+        }
+
     def merged(self, other: "Encoder", share: float, orders: dict[int, list[Any]]) -> "Encoder":
         """With the levels of other rows, which hold ``share`` of the weight. No gap is imputed."""
         if self.factors.keys() != other.factors.keys():
@@ -126,6 +181,14 @@ class Encoder:
                     shares[level] += weight * own
             factors[j] = Factor(levels, np.array(list(shares.values())))
         return replace(self, factors=factors)
+
+    def grown(self, table: Table, weights: Array, share: float) -> "Encoder":
+        """With the new levels and gaps of more rows, which hold ``share`` of all the weight."""
+        factors = {j: own.grown(table.column(j), weights, share) for j, own in self.factors.items()}
+        gaps = set() if self.medians is None else set(map(table.names.index, table.gaps()))
+        return replace(
+            self, factors=factors, flagged=tuple(sorted({*self.flagged, *gaps - {*factors}}))
+        )
 
     def outputs(self) -> list[list[str]]:
         """For each input column, the names of the matrix columns that come from it."""

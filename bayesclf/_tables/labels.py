@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing, column_or_1d
 from bayesclf._base import Array, check_number
 from bayesclf._tables.table import as_numbers
 from bayesclf._types import Label, TableLike
-from bayesclf.errors import _listing
+from bayesclf.errors import DataWarning, _listing, _warn
 
 
 def count_rows(X: Any) -> int:
@@ -191,6 +191,25 @@ def expand_counts(
     weights = np.column_stack([flips - heads, heads])
     rows, y = np.nonzero(weights)
     return _safe_indexing(X, rows), y, weights[rows, y]
+
+
+def warn_if_reordered(X: object, values: object, name: str) -> None:
+    """Rows go by position, which is seldom meant where pandas' labels give another order."""
+    if not (isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame)):
+        return
+    ours, theirs = X.index, values.index
+    if len(ours) == len(theirs) and not ours.equals(theirs) and theirs.isin(ours).all():
+        _warn(
+            f"{name} has the index of X in another order, but rows are matched by position. To "
+            f"match them by index, pass {name}.loc[X.index].",
+            DataWarning,
+        )
+
+
+def name_of(y: object) -> str | None:
+    """That of a series."""
+    name = y.columns[0] if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
+    return name if isinstance(name, str) and name else None
 
 
 def _check_length(name: str, values: Array, n_rows: int) -> None:

@@ -1,7 +1,8 @@
 """Whatever a user passes as X, as a table of named columns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -58,6 +59,18 @@ class Table:
         chosen = [places[name] for name in names]
         values = self.values.iloc[:, chosen] if self.is_frame else self.values[:, chosen]
         return Table(values, tuple(names), self.source)
+
+    def assigned(self, cells: Mapping[str, object]) -> "Table":
+        """With each of those columns set to one value in every row."""
+        places, n = [self.names.index(name) for name in cells], self.shape[0]
+        if not self.is_frame and all(isinstance(v, numbers.Real) for v in cells.values()):
+            values = self.values.tolil() if sparse.issparse(self.values) else self.values.copy()
+            values[:, places] = np.tile(np.array([*cells.values()], dtype=float), (n, 1))
+            return replace(self, values=values.tocsr() if sparse.issparse(values) else values)
+        frame = self.values.copy() if self.is_frame else pd.DataFrame(self.values, None, self.names)
+        for j, value in zip(places, cells.values(), strict=True):
+            frame.isetitem(j, pd.Series([value]).repeat(n).array)
+        return replace(self, values=frame)
 
     def gaps(self) -> dict[str, Array]:
         """For each column that has gaps, the rows where they are."""
@@ -170,17 +183,17 @@ def as_numbers(column: pd.Series, name: str, rows: Array | None = None) -> Array
     """A column as floats, with NaN for its gaps. ``rows`` are the user's numbers for its cells."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan)
-    numbers = np.full(len(column), np.nan)
+    found = np.full(len(column), np.nan)
     cells = column.to_numpy(dtype=object)
     for row in np.flatnonzero(column.notna()):
         try:
-            numbers[row] = float(cells[row])
+            found[row] = float(cells[row])
         except (TypeError, ValueError) as error:
             at = row if rows is None else rows[row]
             raise type(error)(
                 f"Column {name!r} should hold numbers, but row {at} is {cells[row]!r}: {error}"
             ) from None
-    return numbers
+    return found
 
 
 def levels_of(column: pd.Series) -> list[Any]:

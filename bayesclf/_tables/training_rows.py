@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesclf._base import Array, Matrix, check_option
 from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.formula.arithmetic import label
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.formula.formula import Formula
 from bayesclf._tables.formula.learning import learn_formula
@@ -14,11 +15,13 @@ from bayesclf._tables.formula.outcome import Outcome, warn_if_untransformed
 from bayesclf._tables.formula.structure import Structure
 from bayesclf._tables.labels import (
     class_weights,
+    name_of,
     read_labels,
     read_numbers,
     read_weights,
     target_vector,
 )
+from bayesclf._tables.seen import Ranges, Seen
 from bayesclf._tables.table import Table
 from bayesclf.errors import DataWarning, _listing, _warn
 
@@ -38,6 +41,8 @@ class TrainingRows:
     constants: dict[str, tuple[float, float]]  # of center() and scale() on the left side
     imputes: bool
     notes: tuple[str, ...]
+    counts: Array  # the weights before any class weights
+    name: str | None  # of the outcome
 
     @classmethod
     def read(
@@ -77,13 +82,23 @@ class TrainingRows:
             rows, values, counts = left.observations(rows, constants, weights[rows], numeric)
             weights = weights[rows] * counts
             values = read_y(values, len(values))
-        weights = weights * class_weights(class_weight, values, weights)
+        counts, weights = weights, weights * class_weights(class_weight, values, weights)
         if len(kept := np.flatnonzero(weights)) < len(weights):
-            rows, values, weights = rows[kept], values[kept], weights[kept]
+            rows, values, weights, counts = rows[kept], values[kept], weights[kept], counts[kept]
         is_first = np.diff(rows, prepend=-1) > 0
         table = table if is_first.sum() == n_rows else table.take(rows[is_first])
         place, imputes = np.cumsum(is_first) - 1, missing == "impute"
-        return cls(table, place, values, weights, outcome, structure, constants, imputes, notes)
+        name = name_of(outcome) if left is None else label(left.left)
+        read = table, place, values, weights, outcome, structure, constants, imputes, notes
+        return cls(*read, counts, name)
+
+    def seen(self, codes: Array | None, encoder: object, n_classes: int = 1) -> Seen:
+        """``codes`` are the observations' classes."""
+        codes = np.zeros(len(self.y), dtype=int) if codes is None else codes
+        counts, fitted = (np.bincount(codes, own, n_classes) for own in (self.counts, self.weights))
+        if not isinstance(encoder, Encoder | FormulaEncoder):
+            return Seen(self.name, counts, fitted)
+        return Seen(self.name, counts, fitted, Ranges.of(self.table, *encoder.columns_read()))
 
     @property
     def source(self) -> Array:

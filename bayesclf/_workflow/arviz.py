@@ -8,10 +8,12 @@ import numpy as np
 from bayesclf._base import Array, Matrix, Sites, T
 from bayesclf._core.posterior import Draws
 from bayesclf._core.predictor import Predictor
-from bayesclf._tables.blocks import check_size, row_blocks
+from bayesclf._tables.blocks import as_dense, check_size, row_blocks
 from bayesclf._types import ArvizData
 from bayesclf.errors import InferenceWarning, _warn
 
+_MOST_CONSTANT = 20_000_000  # cells of X
+_TAKEN = "X", "X_column", "row"
 _THIN = "Thin with to_arviz(draws=...), or leave it out with to_arviz(log_likelihood=False)."
 
 
@@ -40,7 +42,7 @@ def by_term(data: ArvizData, group: str, terms: Mapping[str, tuple[str, ...] | N
     A term with levels has a dimension ``NAME_level``. A tree reads "/" as a path, so that becomes
     "÷", and a name that the group already uses gains "_term".
     """
-    is_tree = hasattr(data, "children")
+    is_tree = _is_tree(data)
     sites = data[group].to_dataset() if is_tree else data[group]
     if "coef" not in sites:
         return data
@@ -69,9 +71,13 @@ def export(
     predictor: Predictor,
     coords: dict[str, Any],
     rows: tuple[Matrix, Array, Array] | None,
+    labels: tuple[list[str], dict[str, Array]],
     draws: int | None,
 ) -> Any:
-    """The posterior, and with training ``rows`` (X, y, weights) the groups that concern them."""
+    """The posterior, and with training ``rows`` (X, y, weights) the groups that concern them.
+
+    ``labels`` name the first columns of X, and give its factors' levels by row.
+    """
     posterior = predictor.posterior
     chains, total = posterior.shape[0], posterior.count(None)
     per_chain = max(1, posterior.count(draws) // chains)
@@ -87,6 +93,7 @@ def export(
         "posterior": by_chain(predictor.sample(count)),
         "sample_stats": by_chain({k: v.ravel()[chosen] for k, v in stats.items()}),
     }
+    of_rows: dict[str, tuple[str, ...]] = {}
     if rows is not None:
         X, y, weights = rows
         repeats = np.round(weights).astype(int)
@@ -107,8 +114,31 @@ def export(
         groups["log_likelihood"] = by_chain({"y": pointwise})
         groups["posterior_predictive"] = by_chain({"y": simulated})
         groups["observed_data"] = {"y": y[source]}
+        names, factors = labels
+        given = {name: own[source] for name, own in factors.items() if name not in _TAKEN}
+        if 0 < len(names) * len(source) <= _MOST_CONSTANT:
+            given["X"] = as_dense(X[source][:, : len(names)])
+        groups["constant_data"], coords = given, coords | {"X_column": names}
+        of_rows = dict.fromkeys(given, ("row",)) | {"X": ("row", "X_column")}
     dims = {site: axes for site, axes in predictor.dims.items() if site in groups["posterior"]}
-    return build(groups, {**dims, "y": ("row",)}, coords)
+    constant = {"constant_data": groups.pop("constant_data", {})}
+    data = build(groups, {**dims, "y": ("row",)}, coords)
+    # Built apart, since a column may share a parameter's name but not its axes.
+    return _joined(data, build(constant, of_rows, coords)) if constant["constant_data"] else data
+
+
+def _joined(data: ArvizData, more: ArvizData) -> ArvizData:
+    if _is_tree(data):
+        data["constant_data"] = more["constant_data"]
+    else:
+        data.extend(more)
+    return data
+
+
+def _is_tree(data: ArvizData) -> bool:
+    import xarray
+
+    return isinstance(data, xarray.DataTree)
 
 
 def _observations(

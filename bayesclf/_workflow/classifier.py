@@ -1,6 +1,7 @@
 """What every classifier of rows offers."""
 
 import copy
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +11,22 @@ from sklearn.base import ClassifierMixin
 
 from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import check_classes
-from bayesclf._tables.labels import class_weights, find_classes, read_labels, read_weights
+from bayesclf._tables.labels import (
+    class_weights,
+    find_classes,
+    name_of,
+    read_labels,
+    read_weights,
+    warn_if_reordered,
+)
 from bayesclf._tables.partitions import is_dask, lazily, refuse
+from bayesclf._tables.seen import Ranges, Seen
 from bayesclf._tables.table import Table, read_table
-from bayesclf._types import Costs, TableLike
+from bayesclf._types import Cost, Costs, RandomState, TableLike
 from bayesclf._workflow import decisions, uncertainty
 from bayesclf._workflow.absent import absent_if
-from bayesclf._workflow.estimator import Estimator, column_attributes
+from bayesclf._workflow.estimator import column_attributes
+from bayesclf._workflow.questions import Answers
 from bayesclf.errors import InferenceWarning, _warn
 
 
@@ -29,6 +39,7 @@ class Labelled:
     weights: Array
     classes: Array
     source: Array  # each row's position in the user's data
+    name: str | None = None  # of the outcome
 
     @classmethod
     def read(
@@ -42,21 +53,23 @@ class Labelled:
         if len(kept) < len(weights):
             table, labels, weights = table.take(kept), labels[kept], weights[kept]
         classes, codes = find_classes(labels, least)
-        return cls(table, codes, weights, classes, kept)
+        return cls(table, codes, weights, classes, kept, name_of(y))
 
     def attributes(self) -> dict[str, Any]:
         return {"classes_": self.classes, **column_attributes(self.table)}
+
+    def seen(self, names: Collection[str], factors: Collection[str]) -> Seen:
+        totals = np.bincount(self.y, self.weights, len(self.classes))
+        return Seen(self.name, totals, totals, Ranges.of(self.table, names, factors))
 
 
 def best_labels(scores: Array, classes: Array) -> Array:
     return classes[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
 
 
-class Classifier(ClassifierMixin, Estimator):
-    classes_: Array
-
-    def _no_probabilities(self) -> str | None:
-        return None
+class Classifier(ClassifierMixin, Answers):
+    def _observations(self) -> tuple[Matrix, Array, Array] | None:
+        return super()._observations() if self._prevalence is None else None
 
     def _coords(self) -> dict[str, Any]:
         return super()._coords() | {"class": self.classes_.tolist()}
@@ -105,13 +118,15 @@ class Classifier(ClassifierMixin, Estimator):
         return np.exp(self.predict_log_proba(X))
 
     @absent_if("_no_probabilities")
-    def predict_proba_draws(self, X: TableLike, draws: int | None = None) -> Array:
+    def predict_proba_draws(
+        self, X: TableLike, draws: int | None = None, random_state: RandomState = None
+    ) -> Array:
         """Probabilities under each draw of the parameters, (draws, rows, classes).
 
-        The draws are fixed at ``fit``. The default is all of MCMC's, or else 4,000; ML and MAP
-        give one.
+        The draws are fixed at ``fit``, unless a ``random_state`` asks for fresh ones. The default
+        is all of MCMC's, or else 4,000; ML and MAP give one.
         """
-        return self._fitted().proba_draws(self._matrix(X), draws)
+        return self._drawn(random_state).proba_draws(self._matrix(X), draws)
 
     @absent_if("_no_probabilities")
     def predict_proba_interval(self, X: TableLike, prob: float = 0.95) -> tuple[Array, Array]:
@@ -139,21 +154,24 @@ class Classifier(ClassifierMixin, Estimator):
 
     @absent_if("_no_probabilities")
     def decide(
-        self, X: TableLike, costs: Costs | None = None, abstain_cost: float | None = None
+        self, X: TableLike, costs: Costs | None = None, abstain_cost: Cost | None = None
     ) -> pd.DataFrame:
         """For each row the cheapest ``decision``, whether to ``abstain``, and the ``expected_cost``.
 
         Parameters
         ----------
         costs : maps ``(true label, predicted label)`` to a cost. A mistake that it leaves out
-            costs 1, and a right answer 0.
+            costs 1, and a right answer 0. Any cost may hold a number for each row.
         abstain_cost : the cost of not deciding. Where that is cheaper, ``abstain`` is true and it
             is the expected cost; ``decision`` still holds the best label.
         """
         if is_dask(X):
             raise refuse("decide")
         proba = self.predict_proba(X)
-        if costs is not None and getattr(self, "class_weight", None) is not None:
+        for cost in (abstain_cost, *(costs.values() if isinstance(costs, Mapping) else ())):
+            warn_if_reordered(X, cost, "cost")
+        is_weighted = getattr(self, "class_weight", None) is not None and self._prevalence is None
+        if costs is not None and is_weighted:
             _warn(
                 "class_weight has already shifted these probabilities, so costs count the "
                 "imbalance twice. Fit without class_weight, and keep the costs.",

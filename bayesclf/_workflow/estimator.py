@@ -1,6 +1,7 @@
 """What every estimator offers about its parameters, whatever it predicts."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,19 +11,23 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from bayesclf import inference
-from bayesclf._base import Array, Matrix, check_option
-from bayesclf._core.predictor import Predictor
+from bayesclf._base import Array, Matrix, check_option, generator
+from bayesclf._core.predictor import ClassPredictor, Predictor
 from bayesclf._core.problem import Traits
 from bayesclf._core.results import Check, Evidence
+from bayesclf._tables.seen import Seen
 from bayesclf._tables.table import Table, read_table
-from bayesclf._types import ArvizData
+from bayesclf._types import ArvizData, Label, RandomState, TableLike
 from bayesclf._workflow import evidence
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.arviz import by_term, export
-from bayesclf._workflow.summary import summarise
+from bayesclf._workflow.frames import interval_name
+from bayesclf._workflow.summary import ENGINES, EXPONENTIATED, data_line, summarise
 from bayesclf._workflow.training import Training
-from bayesclf.errors import UnsupportedError
+from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference._engine import Engine
+
+_OF_ONE_FIT = "_seen", "_prevalence", "_importances"
 
 
 class Fitted(BaseEstimator):
@@ -34,10 +39,11 @@ class Fitted(BaseEstimator):
 
     _predictor: Any
     _encoder: Any
+    _seen: Seen | None = None  # a file of format 1 has none
 
     def _become(self, **fitted: Any) -> Self:
         unfitted = {k: v for k, v in vars(self).items() if not k.endswith("_") or k.startswith("_")}
-        self.__dict__ = unfitted | fitted
+        self.__dict__ = {k: v for k, v in unfitted.items() if k not in _OF_ONE_FIT} | fitted
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -50,7 +56,14 @@ class Fitted(BaseEstimator):
     def _matrix(self, X: Any) -> Matrix:
         """New rows as the predictor takes them."""
         self._fitted()
-        return self._encoder.transform(aligned_table(self, X))
+        matrix = self._encoder.transform(table := self._input_table(X))
+        if self._seen is not None:
+            self._seen.ranges.warn_if_outside(table, self._seen.counts.sum())
+        return matrix
+
+    def _input_table(self, X: TableLike) -> Table:
+        """With the training columns, under their names."""
+        return replace(aligned_table(self, X), given_names=self._encoder.columns_read()[0])
 
     def _answer(self, function: Callable[[Matrix], Array], X: Any) -> Array:
         """``function`` of new rows, which must give each a number: NaN would pick the first class."""
@@ -97,9 +110,28 @@ class Estimator(Fitted):
         """Labels for the axes of the parameters."""
         return self._fitted().coords
 
-    def _term_levels(self) -> dict[str, tuple[str, ...] | None] | None:
-        """A formula's terms, each with the levels of its coefficients, or None for a lone one."""
+    def _term_levels(self, by_column: bool) -> dict[str, tuple[str, ...] | None] | None:
+        """The terms to export apart, each with its coefficients' levels, or None for a lone one."""
         return None
+
+    def _row_labels(self, X: Matrix) -> tuple[list[str], dict[str, Array]]:
+        """The names of the training matrix's first columns, and its factors' levels by row."""
+        return [], {}
+
+    def _dropped(self, X: TableLike) -> dict[str, Array]:
+        """The rows with a gap in each predictor, where a fit would leave them out."""
+        return {}
+
+    def _prior_text(self) -> str:
+        return "as the model states it"
+
+    def _subject(self, reference: int | None) -> list[str]:
+        """What the parameters describe, where that needs saying."""
+        return []
+
+    def _remarks(self) -> list[str]:
+        """What must be known of every answer, and not only of the parameters."""
+        return []
 
     def _notes(self) -> list[str]:
         """What a reader of the summary must know."""
@@ -117,34 +149,72 @@ class Estimator(Fitted):
             )
         return self._training
 
+    def _drawn(self, random_state: RandomState) -> ClassPredictor:
+        """The predictor, with fresh draws if there is a ``random_state``."""
+        predictor = self._fitted()
+        return predictor if random_state is None else predictor.reseeded(generator(random_state))
+
     def _observations(self) -> tuple[Matrix, Array, Array] | None:
         kept = self._training
         return None if kept is None else (kept.X, kept.y, kept.weights)
 
-    def summary(self, prob: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+    def summary(
+        self, prob: float = 0.95, exponentiate: bool = False, reference: Label | None = None
+    ) -> pd.DataFrame:
         """A frame by parameter: ``estimate``, ``sd``, and the equal-tailed ``lower`` and ``upper``.
 
         The estimate is the mode under ML and MAP, with Wald intervals, and otherwise the posterior
         mean. MCMC adds ``ess`` and ``r_hat``. ``exponentiate`` turns log odds into odds ratios.
-        The notes printed under the table are in its ``attrs["notes"]``.
+        ``reference`` is a class against which to state the others' coefficients. The lines printed
+        above and below the table are in its ``attrs["title"]`` and ``attrs["notes"]``.
         """
-        return summarise(self._fitted(), self._coords(), prob, exponentiate, self._notes())
+        predictor, coords, place = self._fitted(), self._coords(), None
+        classes, found = coords.get("class", []), predictor.posterior.diagnostics
+        if reference is not None:
+            if reference not in classes:
+                raise ValueError(
+                    f"reference is {reference!r}, and the classes are {_listing(classes, 20) or None}."
+                )
+            predictor = predictor.against(place := classes.index(reference))
+            coords |= {"class": classes[:place] + classes[place + 1 :]}
+        frame = summarise(predictor, coords, prob, exponentiate)
+        prior = self._prior_text() if found.engine != "ml" else "none"
+        how = f"Engine: {ENGINES.get(found.engine, found.engine)}. Prior: {prior}."
+        title = (
+            data_line(self._seen, classes, place or 0),
+            f"{how} {interval_name(predictor.posterior.point, prob)}.",
+        )
+        notes = [
+            *self._subject(place),
+            *self._notes(),
+            *self._remarks(),
+            *[EXPONENTIATED] * bool(exponentiate),
+        ]
+        return frame.noted(filter(None, title), [*notes, *found.notes])
 
-    def to_arviz(self, *, draws: int | None = None, log_likelihood: bool = True) -> ArvizData:
+    def to_arviz(
+        self, *, draws: int | None = None, log_likelihood: bool = True, by_column: bool = False
+    ) -> ArvizData:
         """The fit in the installed ArviZ's own type.
 
         It holds the posterior, any sampler statistics and, if the training rows were kept, the log
         likelihood, posterior predictive and observed data of ``y``, as indices into ``classes_``.
-        A row of whole weight k appears k times. A formula's coefficients are a variable per term.
+        A row of whole weight k appears k times. The group "constant_data" holds the encoded ``X``,
+        and each factor's level by row. A formula's coefficients are a variable per term.
 
         Parameters
         ----------
         draws : thin to about this many draws in all.
         log_likelihood : False leaves out the groups that have a value per row.
+        by_column : give any linear model a variable for each column, in place of "coef".
         """
         predictor = self._fitted()
         rows = self._observations() if log_likelihood else None
-        data, terms = export(predictor, self._coords(), rows, draws), self._term_levels()
+        labels = ([], {}) if rows is None else self._row_labels(rows[0])
+        data, terms = (
+            export(predictor, self._coords(), rows, labels, draws),
+            self._term_levels(by_column),
+        )
         return data if terms is None else by_term(data, "posterior", terms)
 
     @absent_if("_no_likelihood")

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from bayesclf._tables.labels import class_weights, find_classes
 from bayesclf._tables.partitions import Partitions
+from bayesclf._tables.seen import Seen
 from bayesclf._tables.table import codes_of
 from bayesclf._workflow.classifier import Labelled
 
@@ -47,6 +48,9 @@ class Partitioned:
         by_class = np.zeros(len(classes) + 1)  # the last stands for a class of weight zero
         by_class[codes_of(pd.Series(labels), classes.tolist())] = factors
 
+        places = codes_of(pd.Series(labels), classes.tolist())
+        counts = np.bincount(places[places >= 0], weights[places >= 0])
+
         def recoded(data: Labelled) -> Labelled | None:
             codes = codes_of(pd.Series(data.classes), classes.tolist())[data.y]
             kept = np.flatnonzero(codes >= 0)
@@ -58,7 +62,8 @@ class Partitioned:
 
         return cls(
             parts.map(recoded),
-            attributes[0] | {"classes_": classes},
+            attributes[0]
+            | {"classes_": classes, "_seen": Seen(None, counts, counts * by_class[:-1])},
             float(weights @ factors),
             any(kinds),
         )

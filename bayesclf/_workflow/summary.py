@@ -1,7 +1,7 @@
 """A table of a fitted model's parameters."""
 
 import itertools
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,27 +9,27 @@ import pandas as pd
 from bayesclf._base import Array, Sites, check_number
 from bayesclf._core.predictor import Predictor
 from bayesclf._numerics.mixing import r_hat_and_ess
+from bayesclf._tables.seen import Seen
+from bayesclf._workflow.frames import COLUMNS, Summary
 from bayesclf.errors import InferenceWarning, _listing, _warn
 
+Coords = Mapping[str, Sequence[object]]
+
+ENGINES = {
+    "ml": "maximum likelihood",
+    "map": "MAP",
+    "laplace": "Laplace approximation",
+    "vi": "variational inference",
+    "mcmc": "MCMC",
+    "exact": "exact posterior",
+}
+EXPONENTIATED = (
+    "Exponentiated: these are odds ratios only under the logit link. Read the interval, not sd."
+)
 _NAMED_BY_LABEL = (("coef", "feature"), ("cutpoints", "cutpoint"))
 
 
-class Summary(pd.DataFrame):
-    """A frame that prints ``attrs["notes"]`` under itself."""
-
-    def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *self.attrs.get("notes", ())])
-
-    def _repr_html_(self) -> str:
-        from html import escape
-
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self.attrs.get("notes", ()))
-        return (super()._repr_html_() or "") + notes
-
-
-def summarise(
-    predictor: Predictor, coords: dict[str, Any], prob: float, exponentiate: bool, notes: list[str]
-) -> pd.DataFrame:
+def summarise(predictor: Predictor, coords: Coords, prob: float, exponentiate: bool) -> Summary:
     check_number("prob", prob, above=0, below=1)
     estimate, posterior = predictor.estimate(), predictor.posterior
     order = sorted(estimate, key=lambda site: site != "intercept")
@@ -42,8 +42,7 @@ def summarise(
         for site in order
         for name in _names(site, np.shape(estimate[site]), predictor.dims.get(site), coords)
     ]
-    values = map(flat, (estimate, *predictor.marginals(prob)))
-    table = dict(zip(("estimate", "sd", "lower", "upper"), values, strict=True))
+    table = dict(zip(COLUMNS, map(flat, (estimate, *predictor.marginals(prob))), strict=True))
     if posterior.diagnostics.r_hat is not None:
         draws = predictor.sample()
         stacked = np.concatenate([draws[k].reshape(*posterior.shape, -1) for k in order], axis=2)
@@ -64,17 +63,25 @@ def summarise(
             for column in ("estimate", "lower", "upper"):
                 table[column] = np.where(logs, np.exp(table[column]), table[column])
         table["sd"] = table["sd"] * np.where(logs, table["estimate"], 1.0)
-        notes = [
-            *notes,
-            "Exponentiated: these are odds ratios only under the logit link. Read the interval, not sd.",
-        ]
-    frame = Summary(table, index=pd.Index(names, name="parameter"))
-    frame.attrs["notes"] = [*notes, *posterior.diagnostics.notes]
-    return frame
+    return Summary(table, index=pd.Index(names, name="parameter"))
+
+
+def data_line(seen: Seen | None, classes: Sequence[object], against: int = 0) -> str:
+    """The outcome, its rows and its events. Of two classes, the other is modelled ``against`` one."""
+    outcome = "Outcome" + (f" {seen.outcome!r}" if seen and seen.outcome else "")
+    if len(classes) == 2:
+        outcome += f": class {classes[1 - against]!r} against {classes[against]!r}"
+    if seen is None:
+        return f"{outcome}." * (len(classes) == 2)
+    counts = [f"{count:,.0f}" for count in seen.counts]
+    by_class = f", {counts[1 - against]} events" if len(classes) == 2 else ""
+    if 2 < len(classes) <= 10:
+        by_class = ": " + ", ".join(f"{n} of {k!r}" for n, k in zip(counts, classes, strict=True))
+    return f"{outcome}. {seen.counts.sum():,.0f} rows{by_class}."
 
 
 def _names(
-    site: str, shape: tuple[int, ...], dims: tuple[str, ...] | None, coords: dict[str, Any]
+    site: str, shape: tuple[int, ...], dims: tuple[str, ...] | None, coords: Coords
 ) -> list[str]:
     axes = [range(n) for n in shape] if dims is None else [coords[dim] for dim in dims]
     by_feature = dims is not None and (site, *dims[:1]) in _NAMED_BY_LABEL

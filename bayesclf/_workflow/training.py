@@ -1,5 +1,6 @@
 """One fit: model, engine and data in; a predictor, and what is needed to question it, out."""
 
+import zlib
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
@@ -64,6 +65,9 @@ def fit(
 
     ``notes`` are the model's, for the diagnostics.
     """
+    # Fits of different data under one random_state must not share their draws.
+    totals = f"{weights.sum():.9g} {weights @ np.abs(y):.9g}"
+    rng = np.random.default_rng([int(rng.integers(2**62)), zlib.crc32(totals.encode())])
     posterior = engine._run(problem or model.bind(X, y, weights), rng)
     posterior = _noted(posterior, notes) if notes else posterior
     return model.predictor(posterior), Training(X, y, weights, model, engine, posterior)

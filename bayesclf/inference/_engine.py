@@ -1,6 +1,7 @@
 """What all engines share."""
 
 import math
+import zlib
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -64,7 +65,9 @@ class Engine(Configured):
                 "intervals have no promised coverage, and it has no evidence."
             )
         diagnostics = replace(posterior.diagnostics, notes=tuple(notes))
-        return replace(posterior, diagnostics=diagnostics, seed=int(rng.integers(2**62)))
+        # Different models of the same data must not share their draws.
+        seed = int(rng.integers(2**62)) ^ zlib.crc32(f"{diagnostics.objective:.4g}".encode())
+        return replace(posterior, diagnostics=diagnostics, seed=seed)
 
     def _diagnostics(self, found: Minimum, notes: "Notes", **others: Any) -> Diagnostics:
         """Those of an optimiser's run, with any ``others`` in their place."""

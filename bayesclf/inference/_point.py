@@ -76,11 +76,14 @@ class _Mode(Engine):
         point = self._point(problem, solution, converged, moving)
         if not factor.definite or point.diagnostics.notes:
             return point
-        sd = None if density.linear_sites else density.standard_errors(found.x, factor)
+        if not density.linear_sites:
+            deviations = density.deviations(found.x, factor)
+            sd = density.standard_errors(found.x, factor)
+            point = replace(point, sd=sd, deviations=deviations)
         gaussian = Gaussian(found.x, factor.covariance)
         if doubt := density.doubt(gaussian):
             point = replace(point, diagnostics=replace(point.diagnostics, notes=(doubt,)))
-        return replace(point, sd=sd, gaussian=gaussian)
+        return replace(point, gaussian=gaussian)
 
     def _minimise(self, density: Density, rng: np.random.Generator) -> Minimum:
         tol = 1e-6 if self.tol is None else self.tol

@@ -9,6 +9,7 @@ changes a setting of Matplotlib, which is imported on first use.
 'density'
 """
 
+from bayesclf.plots._answers import effect, explanation, importance
 from bayesclf.plots._boundary import decision_boundary, perceptron_steps
 from bayesclf.plots._fitting import convergence, losses, validation_curve
 from bayesclf.plots._parameters import coefficients, coin
@@ -21,6 +22,9 @@ __all__ = [
     "coin",
     "convergence",
     "decision_boundary",
+    "effect",
+    "explanation",
+    "importance",
     "learning_curve",
     "losses",
     "perceptron_steps",

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesclf._base import check_number
 from bayesclf._coin.estimator import BetaBinomial
+from bayesclf._linear.estimator import LinearEstimator
 from bayesclf._types import Keyed
 from bayesclf._workflow.estimator import Estimator
 from bayesclf.errors import _listing
@@ -74,6 +75,8 @@ def coefficients(
     *,
     names: str | Iterable[str] | None = None,
     prob: float = 0.95,
+    exponentiate: bool = False,
+    per_sd: bool = False,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Estimates and ``prob`` intervals from ``summary()``, side by side, in the user's units.
@@ -82,6 +85,8 @@ def coefficients(
     ----------
     models : a fitted model, or a dict of them by name, such as one per engine.
     names : the rows of ``summary()`` to draw, in order. The default is all but the intercepts.
+    exponentiate : draw odds ratios, on a log axis. Rows that are no coefficients are left out.
+    per_sd : scale each coefficient to one sd of its column, or to the step of a two-valued one.
     """
     check_number("prob", prob, above=0, below=1)
     named = by_name(models, "summary", "a fitted bayesclf model")
@@ -94,6 +99,8 @@ def coefficients(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "There is no interval")  # the legend says so
         frames = {name: model.summary(prob) for name, model in named.items()}
+    for name, model in named.items() if exponentiate or per_sd else ():
+        frames[name] = _rescaled(model, frames[name], per_sd, exponentiate)
     known = list(dict.fromkeys(row for frame in frames.values() for row in frame.index))
     if names is None:
         names = [row for row in known if row.partition("[")[0] != "intercept"] or known
@@ -106,26 +113,61 @@ def coefficients(
             "with names=[...]."
         )
     rows = {name: frame[~frame.index.duplicated()].reindex(names) for name, frame in frames.items()}
-    ax = intervals(rows, ax)
+    ax = intervals(rows, ax, null=float(exponentiate))
+    if exponentiate:
+        log_axis(ax)
     first = next(iter(named.values()))
     binary = hasattr(first, "coef_") and len(getattr(first, "classes_", ())) == 2
     about = f" for class {literal(first.classes_[1])}" if binary else ""
-    ax.set_xlabel(f"estimate{about}, with {100 * prob:g}% interval")
+    is_logit = all(getattr(model, "link", "logit") == "logit" for model in named.values())
+    what = ("odds ratio" if is_logit else "exp(estimate)") if exponentiate else "estimate"
+    ax.set_xlabel(f"{what}{' per sd' * per_sd}{about}, with {100 * prob:g}% interval")
     return ax
 
 
-def intervals(frames: dict[Any, pd.DataFrame], ax: Any) -> Any:
+def _rescaled(
+    model: Estimator, frame: pd.DataFrame, per_sd: bool, exponentiate: bool
+) -> pd.DataFrame:
+    """The rows of the coefficients."""
+    estimate = model._fitted().estimate()
+    if "coef" not in estimate:
+        raise ValueError(f"{type(model).__name__} has no coefficients to rescale.")
+    sites = sorted(estimate, key=lambda site: site != "intercept")
+    sizes = np.cumsum([0, *(np.size(estimate[site]) for site in sites)])
+    at, coef = sizes[sites.index("coef")], estimate["coef"]
+    frame = frame.iloc[at : at + coef.size][["estimate", "lower", "upper"]]
+    if per_sd and isinstance(model, LinearEstimator):
+        frame = frame.mul(model._spreads().repeat(coef.size // len(coef)), axis=0)
+    return np.exp(frame) if exponentiate else frame
+
+
+def log_axis(ax: "Axes") -> None:
+    """With ticks that read as plain ratios."""
+    from matplotlib import ticker
+
+    ax.set_xscale("log")
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    steps = (1,) if decades > 3 else (1, 2, 5) if decades > 0.9 else ()
+    ax.xaxis.set_major_locator(ticker.LogLocator(subs=steps) if steps else ticker.MaxNLocator(6))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
+
+
+def intervals(
+    frames: dict[Any, pd.DataFrame], ax: Any, null: float | None = 0.0, widest: int = 30
+) -> Any:
     """Frames of ``estimate``, ``lower`` and ``upper`` on one index, which reads downward."""
     index = next(iter(frames.values())).index
     ax = axes(ax, 1.4 + len(index) * (0.2 + 0.08 * len(frames)))
-    ax.axvline(0, **GUIDE)
+    if null is not None:
+        ax.axvline(null, **GUIDE)
     entries = []
     for k, (name, frame) in enumerate(frames.items()):
         at = np.arange(len(index)) + 0.7 * ((k + 0.5) / len(frames) - 0.5)
         ax.hlines(at, frame["lower"], frame["upper"], color=points(k)["color"])
         dots = ax.plot(frame["estimate"].to_numpy(), at, linestyle="", **points(k))[0]
         entries.append((dots, f"{name} (no interval)" if frame["lower"].isna().all() else name))
-    ax.set_yticks(range(len(index)), [literal(name, 30) for name in index])
+    ax.set_yticks(range(len(index)), [literal(name, widest) for name in index])
     ax.set_ylim(len(index) - 0.5, -0.5)
     if len(frames) > 1:
         legend(ax, entries, beside=True)

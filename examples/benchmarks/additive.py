@@ -52,6 +52,8 @@ def compared(names: list[str]) -> Iterator[dict[str, object]]:
         folds = list(StratifiedKFold(3, shuffle=True, random_state=0).split(X, y))
         loss, seconds = {}, {}
         for label, model in models(X).items():
+            if label == "ebm" and name not in GROUPS["development"].split():
+                continue  # it would take hours
             fits = [timed(partial(model().fit, X.iloc[rows], y[rows]), 1) for rows, _ in folds]
             seconds[label] = np.mean([time for time, _ in fits])
             loss[label] = np.mean(
@@ -61,7 +63,7 @@ def compared(names: list[str]) -> Iterator[dict[str, object]]:
                 ]
             )
         ratios = {f"{k} ratio": loss["ours"] / value for k, value in loss.items() if k != "ours"}
-        times = {f"{label} s": seconds[label] for label in ("ours", "ebm", "hist")}
+        times = {f"{label} s": seconds[label] for label in ("ours", "ebm", "hist") if label in loss}
         yield {"data": name, "loss": loss["ours"], **ratios, **times} | {
             "time ratio": seconds["catboost"] / seconds["ours"]
         }

@@ -33,6 +33,7 @@ def process(scale, gamma, **options):
 
 
 @pytest.mark.parametrize("backend", ["auto", "numpyro"])
+@pytest.mark.filterwarnings("ignore:Column .* far outside")
 def test_laplace_is_scikit_learns_gaussian_process(backend):
     model = process(1.0, 0.5, inference=Laplace(backend=backend)).fit(*STEP)
     assert model.log_evidence().value == pytest.approx(-17.598, abs=1e-3)
@@ -245,6 +246,7 @@ def test_compare_supplies_a_precomputed_diagonal():
 
 @pytest.mark.parametrize(("C", "loss"), [(1.0, "hinge"), (40.0, "hinge"), (1.0, "squared_hinge")])
 @pytest.mark.parametrize("outlier", [0, 99, 99_999])
+@pytest.mark.filterwarnings("ignore:Column .* mostly between")
 def test_single_precision_is_used_only_where_the_gap_stays_true(outlier, C, loss, monkeypatch):
     monkeypatch.setattr("bayesclf._linear.svm.dual._MOST_RECOMPUTED", 1000)
     X, y = simulated(1500, 10)

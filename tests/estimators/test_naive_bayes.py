@@ -173,6 +173,7 @@ def test_a_gap_a_new_level_and_a_constant_are_ignored(inference):
 
 
 @pytest.mark.parametrize("inference", ["ml", "map", "exact"])
+@pytest.mark.filterwarnings("ignore:Column .* far outside")
 def test_a_class_of_one_row_and_an_impossible_row(inference):
     X = pd.DataFrame({"a": list("uuv"), "b": list("ssst"[1:]), "c": [1.0, 2.0, 5.0]})
     model = bc.NaiveBayes(inference=inference).fit(X, [0, 0, 1])

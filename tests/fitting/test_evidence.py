@@ -135,8 +135,11 @@ def test_check_flags_nearly_separated_data_under_a_wide_prior(inference, seed):
 
 
 @pytest.mark.filterwarnings("ignore:Laplace's Gaussian is far wider")
-def test_pareto_k_sees_a_tail_that_laplace_misses():
-    assert fit(*SEP, Normal(20.0), fit_intercept=False).check().pareto_k > 0.7
+@pytest.mark.parametrize("seed", range(4))
+def test_check_sees_a_tail_that_laplace_misses(seed):
+    assert not fit(*SEP, Normal(20.0), fit_intercept=False).check().ok
+    X = np.random.default_rng(seed).normal(size=(300, 60))  # here the weights underflow
+    assert fit(X, X.sum(axis=1) > 0, Normal(100.0), "laplace").check().pareto_k > 0.7
 
 
 def test_check_repeats_what_a_fit_warned_of():

@@ -33,6 +33,10 @@ FRAME = pd.DataFrame(
 )
 
 
+def encoded(encoder, frame):
+    return encoder.transform(read_table(frame))
+
+
 def encode(text, frame=FRAME, weights=None, missing="error", categorical=None):
     formula = Formula.read(text)
     y = None if formula.left else np.zeros(len(frame))
@@ -116,7 +120,7 @@ def test_odd_names_arrays_and_declared_factors():
 def test_arithmetic_and_its_name_mean_the_same(text, expected):
     encoder, matrix = encode(text)
     np.testing.assert_allclose(matrix[:, 0], expected(FRAME))
-    np.testing.assert_allclose(encoder.read(FRAME[5:8]), matrix[5:8])
+    np.testing.assert_allclose(encoded(encoder, FRAME[5:8]), matrix[5:8])
     np.testing.assert_allclose(encode(encoder.names[0])[1], matrix)
 
 
@@ -190,17 +194,19 @@ def test_new_rows_need_only_the_columns_used_and_are_checked():
     frame = FRAME.assign(day=pd.Timestamp("2020-01-01"), blank=np.nan, things=[[1]] * N)
     encoder, matrix = encode("y ~ log(age) + a", frame)
     new = pl.DataFrame({"a": list(FRAME.a[:3]), "age": list(FRAME.age[:3])})
-    np.testing.assert_array_equal(encoder.read(new), matrix[:3])
+    np.testing.assert_array_equal(encoded(encoder, new), matrix[:3])
     with pytest.raises(ValueError, match="no column 'age'"):
-        encoder.read(FRAME[["a"]])
+        encoded(encoder, FRAME[["a"]])
     with pytest.raises(ValueError, match="at row 1, where age is -2"):
-        encoder.read(pd.DataFrame({"a": "p", "age": [1, -2]}))
+        encoded(encoder, pd.DataFrame({"a": "p", "age": [1, -2]}))
 
 
 def test_an_unseen_level_is_the_average_one():
     encoder, matrix = encode("0 + a")
     with pytest.warns(DataWarning, match="not seen in training"):
-        np.testing.assert_allclose(encoder.read(pd.DataFrame({"a": ["z"]}))[0], matrix.mean(axis=0))
+        np.testing.assert_allclose(
+            encoded(encoder, pd.DataFrame({"a": ["z"]}))[0], matrix.mean(axis=0)
+        )
 
 
 def test_a_gap_is_filled_before_any_function_and_has_one_indicator():
@@ -237,7 +243,7 @@ def test_groups_and_offsets_lie_where_the_encoder_says():
     np.testing.assert_array_equal(matrix[:, outer.start + 1], FRAME.b == "v")
     np.testing.assert_array_equal(matrix[:, slopes.start : slopes.start + 2], FRAME[["x", "age"]])
     np.testing.assert_allclose(matrix[:, encoder.offset], FRAME.x - FRAME.age / 2)
-    new = encoder.read(FRAME[:3].assign(a=["q", "new", None], n=2.0))
+    new = encoded(encoder, FRAME[:3].assign(a=["q", "new", None], n=2.0))
     assert new[:, outer.code].tolist() == [1, -2 - zlib.crc32(b"new"), -1]
     assert new[:, inner.code].tolist() == [4, -2 - zlib.crc32(b"new:2"), -1]
 
@@ -254,7 +260,7 @@ def test_any_column_is_a_group_and_gaps_follow_missing():
     (group,) = encoder.groups
     assert group.levels[3:] == ("(missing, row 5)", "(missing, row 12)")
     assert matrix[[4, 11], group.code].tolist() == [3, 4]
-    assert encoder.read(frame)[5, group.code] == -1
+    assert encoded(encoder, frame)[5, group.code] == -1
 
 
 @pytest.mark.parametrize(
@@ -284,4 +290,4 @@ def test_smooths_lie_where_the_encoder_says_and_survive_a_file():
     np.testing.assert_array_equal(matrix[:, second.by], FRAME.b == "v")
     written = (writer := Writer(SETTINGS, RECORDS)).write(encoder)
     loaded = Reader(SETTINGS, RECORDS, writer.arrays.__getitem__, []).read(written)
-    np.testing.assert_array_equal(loaded.read(FRAME), matrix)
+    np.testing.assert_array_equal(encoded(loaded, FRAME), matrix)

@@ -30,6 +30,7 @@ def test_ml_is_statsmodels(link):
 
 
 @pytest.mark.parametrize("link", LAWS)
+@pytest.mark.filterwarnings("ignore:Column .* far outside")
 def test_far_rows_keep_their_digits(link):
     model = bc.OrdinalRegression(link=link, inference="ml").fit(X, Y)
     logs = model.predict_log_proba(pd.DataFrame({"x": [-10.0, 60.0], "z": 0.0}))

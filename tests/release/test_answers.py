@@ -23,6 +23,20 @@ def tolerance(pair):
     return 1e-5
 
 
+def without_drawn(pair, found, recorded):
+    """The figures that come from 4,000 draws are compared here, within their Monte Carlo error."""
+    errors, unit = {}, 4 * np.sqrt(2 / 4000)
+    if re.match("naive bayes|bernoulli|ovr", pair) and found["score sd"].all():
+        if "ovr" not in pair:
+            errors = dict.fromkeys(("score", "score sd"), 1.5 * unit * found["score sd"])
+        lower, upper = found["predict_proba_interval"]
+        errors["predict_proba_interval"] = 1.5 * unit * (upper - lower)
+    errors = {key: error for key, error in errors.items() if np.isfinite(error).all()}
+    for key, error in errors.items():
+        assert np.all(np.abs(found[key] - recorded[key]) <= error + 1e-9), key
+    return {key: value for key, value in recorded.items() if key not in errors}
+
+
 @pytest.mark.parametrize(
     "pair",
     [pytest.param(p, marks=[pytest.mark.medium] * bool(re.search(COMPILED, p))) for p in PAIRS],
@@ -31,6 +45,7 @@ def test_the_answer_is_the_released_one(pair):
     found = answers(pair)
     for recorded in (record[pair] for record in RECORDS):
         if "ess" not in recorded:
+            recorded = without_drawn(pair, found, recorded)
             assert_same(found, recorded, tolerance(pair), tolerance(pair))
             continue
         # A seed's draws differ between processors.

@@ -110,7 +110,10 @@ def _groups(data):
 
 def _flat(path, value):
     if isinstance(value, pd.DataFrame):
-        value = {"index": value.index, **{str(name): value[name] for name in value}}
+        value = {
+            "index": value.index.map(str) if value.index.nlevels > 1 else value.index,
+            **{str(name): value[name] for name in value},
+        }
     elif dataclasses.is_dataclass(value):
         value = vars(value)
     elif isinstance(value, bc._base.Configured):

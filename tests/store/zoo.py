@@ -148,6 +148,7 @@ ZOO = {
     "ordinal": (bc.OrdinalRegression(inference="map", order=[2, 0, 1]), X, y3),
     "additive": (bc.AdditiveClassifier(interactions=[("age", "town")]), TABLE, y3),
     "additive_rules": (bc.AdditiveClassifier(), STEPS, STEPS[:, 0] ^ STEPS[:, 1]),
+    "adjusted": (bc.LogisticRegression(link="probit"), X, y2),
     "program_map": (bc.NumPyroClassifier(program, inference="map"), X, y2, program),
 }
 # Their fits need JAX, and so take seconds.
@@ -166,7 +167,8 @@ def fitted(name):
     model, X, y, *_ = ZOO[name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return clone(model).set_params(random_state=0).fit(X, y)
+        model = clone(model).set_params(random_state=0).fit(X, y)
+    return model.with_prevalence(0.1) if name == "adjusted" else model
 
 
 def answers(name, model, summary=True):

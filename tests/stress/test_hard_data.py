@@ -265,6 +265,7 @@ def assert_right(data_name, name, model, scores):
 @pytest.mark.parametrize(
     "name", ["logistic auto", "probit", "naive bayes auto", "gaussian process"]
 )
+@pytest.mark.filterwarnings("ignore:Column .* far outside")
 def test_a_row_that_overflows_is_right_or_named(name):
     X, y, *_ = plain()
     model, ordinary = (clone(MODELS[name]).fit(X * unit, y) for unit in (1e-150, 1))

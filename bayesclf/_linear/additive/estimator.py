@@ -19,6 +19,7 @@ from bayesclf._linear.fit import Columns, LinearFitter
 from bayesclf._linear.model import LinearModel, traits_of
 from bayesclf._linear.prior import PriorSpec
 from bayesclf._linear.problem.rows import Rows
+from bayesclf._linear.shares import term_shares
 from bayesclf._linear.terms.additive import Chosen, Curve
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.table import table_terms
@@ -40,6 +41,7 @@ from bayesclf._types import (
 )
 from bayesclf._workflow.classifier import Classifier
 from bayesclf._workflow.estimator import column_attributes
+from bayesclf._workflow.shares import Shares
 from bayesclf._workflow.training import Training, with_notes
 from bayesclf.errors import InferenceWarning, _warn
 from bayesclf.inference import InferenceArgument
@@ -152,10 +154,23 @@ class AdditiveClassifier(Classifier):
             classes_=classes,
             terms_=_term_names(terms, encoder),
             _encoder=encoder,
+            _seen=rows.seen(codes, encoder),
         )
 
-    def _gaps(self, X: TableLike) -> dict[str, Array]:
-        return read_table(X).gaps()
+    def _dropped(self, X: TableLike) -> dict[str, Array]:
+        return read_table(X).gaps() if self.missing == "drop" else {}
+
+    def _term_shares(self, X: Matrix) -> Shares | None:
+        return term_shares(self._fitted(), self._encoder, None, X)
+
+    def _row_labels(self, X: Matrix) -> tuple[list[str], dict[str, Array]]:
+        return list(self._encoder.names), self._encoder.labels(X)
+
+    def _prior_text(self) -> str:
+        return "learned from the data"
+
+    def _remarks(self) -> list[str]:
+        return [*super()._remarks(), *self._encoder.remarks()]
 
     def _log_evidence(self, training: Training) -> Evidence:
         evidence = super()._log_evidence(training)
@@ -166,9 +181,11 @@ class AdditiveClassifier(Classifier):
         )
         return evidence
 
-    def _notes(self) -> list[str]:
-        first, second, *others = self.classes_.tolist()
-        score = "a class's score" if others else f"the log odds of {second!r} against {first!r}"
+    def _subject(self, reference: int | None) -> list[str]:
+        labels = self.classes_.tolist()
+        modelled = "a class" if len(labels) > 2 else repr(labels[0 if reference else 1])
+        score = f"the log odds of {modelled} against {labels[reference or 0]!r}"
+        score = "a class's score" if len(labels) > 2 and reference is None else score
         return [
             f"Each row is the change in {score} when one column changes and the others are typical: "
             "at their median or commonest level. The intercept is that typical row's."

@@ -12,7 +12,7 @@ from bayesclf._linear.additive.rules import RuleSearch
 from bayesclf._linear.additive.scales import Stage
 from bayesclf._linear.data import InMemory
 from bayesclf._linear.model import LinearModel
-from bayesclf._linear.shares import column_shares
+from bayesclf._linear.shares import places_of, weight_sources
 from bayesclf._linear.terms.additive import Curve, Surface
 from bayesclf._linear.terms.base import Term, Terms, side_by_side
 from bayesclf._tables.encoding import Encoder
@@ -85,14 +85,13 @@ class Search:
 
     def _importance(self, stage: Stage, data: InMemory) -> Array:
         """The sd of each column's share of the score. An interaction's is split evenly."""
-        variances, weights = np.zeros(len(self.encoder.columns)), stage.weights
+        variances, weights = dict.fromkeys(self.encoder.columns, 0.0), stage.weights
         share = data.weights / data.weights.sum()
-        for sources, at in column_shares(stage.model.terms, self.encoder).items():
+        for names, at in places_of(weight_sources(stage.model.terms, self.encoder), ()).items():
             scores = data.columns[:, at] @ weights[at]
-            variances[list(sources)] += np.sum(share @ (scores - share @ scores) ** 2) / len(
-                sources
-            )
-        return np.sqrt(variances)
+            for name in names:
+                variances[name] += np.sum(share @ (scores - share @ scores) ** 2) / len(names)
+        return np.sqrt(list(variances.values()))
 
     def _strongest(self, inputs: list[Input], stage: Stage, data: InMemory) -> list[Input]:
         """Those that may interact. Columns that the user has paired are always among them."""

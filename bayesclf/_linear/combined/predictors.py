@@ -1,15 +1,15 @@
 """Predictors made of others: binary classifiers that together cover many classes, and calibration."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
 
 from bayesclf._base import Array, Matrix, Sites
-from bayesclf._core.predictor import ClassPredictor, Sampler
+from bayesclf._core.predictor import ClassPredictor, Predictor, Sampler
 from bayesclf._tables.blocks import map_rows
 
 
@@ -51,6 +51,14 @@ class Reduction(ClassPredictor):
             _stacked, zip(*(part.marginals(prob) for part in self.parts), strict=True)
         )
         return sd, lower, upper
+
+    def reseeded(self, rng: np.random.Generator) -> Self:
+        return replace(self, parts=tuple(part.reseeded(rng) for part in self.parts))
+
+    def around(self, step: float) -> Self | None:
+        """As if the parts were independent."""
+        parts = tuple(part.around(step) for part in self.parts)
+        return replace(self, posterior=parts[0].posterior, parts=parts) if all(parts) else None
 
     def latent(self, X: Matrix) -> tuple[Array, Array]:
         mean, sd = np.stack([part.latent(X) for part in self.parts], axis=-1)
@@ -175,6 +183,22 @@ class Calibrated(ClassPredictor):
 
     def latent(self, X: Matrix) -> tuple[Array, Array]:
         return self.inner.latent(X)
+
+    def score(self, X: Matrix) -> Array:
+        return self.inner.score(X)
+
+    def drawn_scores(self, draws: int | None) -> Sampler:
+        return self.inner.drawn_scores(draws)
+
+    def against(self, reference: int) -> Predictor:
+        return self.inner.against(reference)
+
+    def reseeded(self, rng: np.random.Generator) -> Self:
+        return replace(self, inner=self.inner.reseeded(rng))
+
+    def around(self, step: float) -> Self | None:
+        inner = self.inner.around(step)
+        return inner and replace(self, posterior=inner.posterior, inner=inner)
 
     def link(self, scores: Array) -> Array:
         if isinstance(self.inner, OneVsOne):

@@ -69,6 +69,10 @@ class Likelihood(ABC):
         """The log of the mean probability over Gaussian scores, (classes, rows)."""
         raise NotImplementedError
 
+    def as_scores(self, shift: Array) -> Array | None:
+        """The change of scores that adds ``shift`` to each class's log odds, if there is one."""
+        return None
+
     def margin_maps(self, y: Array) -> Array:
         """(rows, rivals, scores): maps scores to the true class's lead over each other class."""
         raise NotImplementedError

@@ -102,6 +102,9 @@ class Binary(Likelihood):
             low, high = np.where(rising, z, low), np.where(rising, high, z)
         return sign * low
 
+    def as_scores(self, shift: Array) -> Array | None:
+        return np.diff(shift) if self.is_logit else None
+
     def margin_maps(self, y: Array) -> Array:
         return (2.0 * y - 1)[:, None, None]
 

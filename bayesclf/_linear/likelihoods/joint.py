@@ -65,6 +65,9 @@ class Softmax(Joint):
         curvature = self._curvature(p[:, None] * p) if curved else None
         return losses[0] @ weights, self._slope(y, p), curvature
 
+    def as_scores(self, shift: Array) -> Array:
+        return self.basis @ (shift - shift.mean())
+
     def multipliers(self, y: Array, scores: Array) -> Array:
         return np.exp(self.log_proba(scores))[self._rivals(y), np.arange(len(y))]
 

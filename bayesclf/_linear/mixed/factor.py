@@ -8,6 +8,7 @@ from scipy import sparse
 
 from bayesclf._base import Array, Matrix
 from bayesclf._core.factor import factorise
+from bayesclf._core.gaussian import Blocks
 from bayesclf._linear.mixed.columns import Columns
 from bayesclf._numerics.linalg import inverse_root
 from bayesclf._tables.blocks import check_size
@@ -53,6 +54,13 @@ class Eliminated:
         first, end = gradient[: self._end], self._end
         rest = self._schur.solve(gradient[end:] - self._regression.T @ first)
         return np.concatenate([self._inverse @ first - self._regression @ rest, rest])
+
+    def color(self, noise: Array) -> Array:
+        """Turn standard normal rows into rows whose covariance is the inverse."""
+        first, rest = np.split(noise, [self._end], axis=1)
+        rest = self._schur.covariance.color(rest) if rest.size else rest
+        first = Blocks(np.linalg.cholesky(self._inverses)).color(first) if self._end else first
+        return np.hstack([first - (self._regression @ rest.T).T, rest])
 
     @cached_property
     def _covariances(self) -> tuple[Array, Array, Array]:

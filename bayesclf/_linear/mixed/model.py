@@ -169,7 +169,7 @@ class MixedModel:
     def _sites(self, terms: tuple[ScaledTerm, ...], unknowns: Unknowns) -> Sites:
         likelihood, (center, unit), count = self.likelihood, self._units, len(unknowns.fixed)
         thetas = unknowns.fixed.reshape(count, -1, likelihood.n_scores)
-        found = coefficient_sites(self.fixed.terms, likelihood, self.fixed.basis, thetas)
+        found = coefficient_sites(self.fixed.terms, likelihood.basis, self.fixed.basis, thetas)
         sites = {name: unit * v + center * (name == "intercept") for name, v in found.items()}
         if isinstance(likelihood, Ordinal):
             sites[CUTPOINTS] = unknowns.own - sites["intercept"][:, None]

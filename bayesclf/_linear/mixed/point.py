@@ -15,6 +15,8 @@ from bayesclf._numerics.minimize import Minimum
 
 _SAME = 1e-7  # energies that differ by less are not told apart
 _MOST_SKEW = 0.5
+_STEP = 1e-3  # of differences, in standard errors
+_MOST_DIRECTIONS = 300  # past which random ones stand in for the effects' root
 
 
 class PointMarginal(Marginal):
@@ -51,6 +53,23 @@ class PointMarginal(Marginal):
         effects = self.bound.mixed(mode.roots, mode.u)
         sites = self.bound.sites(replace(self.unknowns(x[None]), effects=effects[None]))
         return {name: values[0] for name, values in sites.items()}
+
+    def deviations(self, x: Array, factor: Factor) -> Sites:
+        """Along the parameters' root, which the effects follow, and then along the effects' own."""
+        mode, count = self.at(x), self.bound.n_effects
+        noise = np.eye(count)
+        if count > _MOST_DIRECTIONS:
+            shape = _MOST_DIRECTIONS, count
+            noise = np.random.default_rng(0).standard_normal(shape) / np.sqrt(_MOST_DIRECTIONS)
+        axes = _STEP * factor.covariance.color(np.eye(self.size)) * ~self._held
+        xs = np.vstack([x, x + axes, np.tile(x, (len(noise), 1))])
+        modes = [mode, *map(self.at, x + axes)] if count else [mode] * len(xs)
+        effects = np.array([self.bound.mixed(own.roots, own.u) for own in modes])
+        if count:
+            apart = self.bound.mixed(mode.roots, mode.u + _STEP * mode.factor.color(noise))
+            effects = np.vstack([effects, apart])
+        sites = self.bound.sites(replace(self.unknowns(xs), effects=effects))
+        return {name: (own[1:] - own[0]) / _STEP for name, own in sites.items()}
 
     def standard_errors(self, x: Array, factor: Factor) -> Sites:
         """The effects' are conditional on the other parameters, as in lme4."""

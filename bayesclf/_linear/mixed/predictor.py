@@ -2,13 +2,14 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from bayesclf._base import Array, Matrix, Sites
-from bayesclf._core.posterior import Marginals, Posterior
+from bayesclf._core.posterior import Marginals, Point, Posterior
 from bayesclf._core.predictor import ClassPredictor, Observer, Predictor, Sampler
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.joint import contrasts
@@ -16,7 +17,7 @@ from bayesclf._linear.likelihoods.normal import NOISE, Continuous
 from bayesclf._linear.likelihoods.ordinal import CUTPOINTS, Ordinal
 from bayesclf._linear.mixed.intervals import scale_intervals
 from bayesclf._linear.regression.predictor import mixture_ends, normal_observations
-from bayesclf._linear.scores import site_dims
+from bayesclf._linear.scores import site_dims, versus
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.scaled import Group, ScaledTerm, column
 from bayesclf._numerics.quadrature import normal_nodes
@@ -197,20 +198,46 @@ class MixedClasses(MixedPredictor, ClassPredictor):
         likelihood = self.likelihood.at(sites.get(CUTPOINTS, np.empty(0)))
         return likelihood.log_proba(self.likelihood.basis @ outputs).swapaxes(1, 2)
 
-    def _at_point(self, X: Matrix) -> Array:
-        sites, basis = self.posterior.sample(), self.likelihood.basis
-        means, sd = self._means(sites, X), self._new_sd(sites, X)[0]
+    def _at_point(self, draws: int | None, X: Matrix) -> Array:
+        sites, basis = self.posterior.sample(draws), self.likelihood.basis
+        means, sds = self._means(sites, X), self._new_sd(sites, X)
         logs = self._log_proba(sites, means)
-        if (new := sd > 0).any():
-            likelihood = self.likelihood.at(self.posterior.estimate.get(CUTPOINTS, np.empty(0)))
-            root = sd[new, None, None] * np.eye(len(basis))
-            logs[0, new] = likelihood.predictive(basis @ means[0][:, new], root).T
+        for k in np.flatnonzero(sds.any(axis=1)):
+            likelihood = self.likelihood.at(
+                sites[CUTPOINTS][k] if CUTPOINTS in sites else np.empty(0)
+            )
+            root = sds[k, new := sds[k] > 0, None, None] * np.eye(len(basis))
+            logs[k, new] = likelihood.predictive(basis @ means[k][:, new], root).T
         return logs
+
+    def shifted(self, shift: Array) -> Self | None:
+        if (move := self.likelihood.as_scores(shift)) is None or "intercept" not in self.estimate():
+            return None
+        move = np.reshape(move @ self.likelihood.basis, np.shape(self.estimate()["intercept"]))
+        moved = self.posterior.with_sites(lambda own: own | {"intercept": own["intercept"] + move})
+        return replace(self, posterior=moved)
+
+    def against(self, reference: int) -> Predictor:
+        if isinstance(self.likelihood, Ordinal):
+            return super().against(reference)
+
+        def contrasted(sites: Sites) -> Sites:
+            own = {name: sites[name] for name in ("intercept", "coef") if name in sites}
+            return sites | {name: versus(v, reference, self.n_classes) for name, v in own.items()}
+
+        posterior = self.posterior.with_sites(contrasted)
+        if isinstance(posterior, Point) and self.n_classes > 2:
+            moves = contrasted(posterior.deviations or {})
+            sd = {k: np.linalg.norm(v, axis=0) for k, v in moves.items() if self.is_coefficient(k)}
+            posterior = replace(posterior, sd=(posterior.sd or {}) | sd if sd else None)
+        return replace(self, posterior=posterior)
 
     def sampler(self, draws: int | None = None) -> Sampler:
         sites, scores = self.posterior.sample(draws), self.score_sampler(draws)
         if self.posterior.point:
-            return lambda X: map_rows(self._at_point, X, 500 * self.n_classes, axis=1)
+            return lambda X: map_rows(
+                partial(self._at_point, draws), X, 500 * self.n_classes, axis=1
+            )
         return lambda X: self._log_proba(sites, scores(X))
 
     def marginal_sampler(self) -> Sampler:

@@ -156,6 +156,7 @@ class LinearRegression(RegressorMixin, LinearEstimator):
             complete=True,
             **input_attributes(rows, encoder)
             | self._linear_attributes(encoder, training.model, lambda: estimate["coef"]),
+            _seen=rows.seen(None, encoder),
             intercept_=float(estimate.get("intercept", 0.0)),
             noise_scale_=float(estimate.get(NOISE, unit)),
         )

@@ -47,6 +47,10 @@ class ScaledTerm(ABC):
     def slots(self, X: Matrix) -> tuple[Array | None, Array]:
         """Each row's index into the draws, or None if it meets them all; and the values it has."""
 
+    @abstractmethod
+    def sources(self) -> list[tuple[int, ...]]:
+        """The encoded columns that each site's share of the score depends on."""
+
 
 @dataclass(frozen=True)
 class Group(ScaledTerm):
@@ -74,6 +78,9 @@ class Group(ScaledTerm):
     def slots(self, X: Matrix) -> tuple[Array, Array]:
         codes = column(X, self.code).astype(int)
         return codes, as_dense(X[:, self.start : self.start + self.width])
+
+    def sources(self) -> list[tuple[int, ...]]:
+        return [(self.start + k, self.code) for k in range(self.width)]
 
 
 def column(X: Matrix, index: int) -> Array:

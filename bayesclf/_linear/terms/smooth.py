@@ -38,6 +38,9 @@ class Smooth(ScaledTerm):
         basis = _natural(self.knots, self.heights, column(X, self.x))
         return None, basis if self.by is None else basis * column(X, self.by)[:, None]
 
+    def sources(self) -> list[tuple[int, ...]]:
+        return [(self.x,) if self.by is None else (self.x, self.by)]
+
 
 def spline_basis(x: Array, weights: Array, count: int | None) -> tuple[Array, Array]:
     """Up to ``count`` knots at quantiles of the distinct values, and each function's heights there."""

@@ -32,6 +32,13 @@ class Block:
     factors: tuple[str, ...]
     cells: Array  # (columns, factors): a level's index, or -1 where that factor plays no part
 
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The user's columns that it depends on, in the order of its label."""
+        names = [name.text for node in self.numbers for name in node.names()]
+        names += [n.text.removesuffix("[missing]") for n in self.numbers if n.kind == "gap"]
+        return tuple(sorted(dict.fromkeys([*names, *self.factors]), key=self.label.find))
+
     def take(self, kept: Array) -> "Block":
         """With the columns that are marked in ``kept``."""
         names, levels = (

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import as_dense
-from bayesclf._tables.encoding import are_many_indicators
+from bayesclf._tables.encoding import are_many_indicators, level_text
 from bayesclf._tables.formula.coding import Block
 from bayesclf._tables.formula.formula import require_columns
 from bayesclf._tables.formula.groups import GroupColumns
@@ -76,6 +76,34 @@ class FormulaEncoder:
         labels = found.keys() - self.variables.numbers.columns
         return {j: found[name.text] for j, name in enumerate(self.inputs) if name.text in labels}
 
+    def columns_read(self) -> tuple[tuple[str, ...], dict[str, tuple[object, ...]]]:
+        """Their names, and the levels of the factors and groups among them."""
+        names = tuple(name.text for name in self.inputs)
+        return names, {names[j]: levels for j, levels in self.levels.items()}
+
+    def commonest(self) -> dict[str, object]:
+        """A group's is a gap, which stands for a new level."""
+        factors = {name: factor.commonest for name, factor in self.variables.factors.items()}
+        return dict.fromkeys(name for group in self.groups for name in group.columns) | factors
+
+    def sources(self) -> list[tuple[str, ...]]:
+        """The input columns behind each of the matrix's."""
+        found = [block.sources for block in self.terms + self.extras for _ in block.names]
+        offsets = dict.fromkeys(name.text for node in self.offsets for name in node.names())
+        return found + [tuple(offsets)] * bool(self.offsets) + [g.columns for g in self.groups]
+
+    def labels(self, matrix: Matrix) -> dict[str, Array]:
+        """The level in each training row, as text, of each group and each factor that is a term."""
+        found, start = {}, 0
+        for term in self.terms:
+            own = matrix[:, start : (start := start + len(term.names))]
+            if len(term.factors) == 1 and not term.numbers:
+                found[term.factors[0]] = self.variables.factors[term.factors[0]].texts_of(own)
+        for group in self.groups:
+            codes = as_dense(matrix[:, [group.code]])[:, 0].astype(int)
+            found[group.name] = np.array([*map(level_text, group.levels)])[codes]
+        return found
+
     def shown_terms(self) -> dict[str, tuple[str, ...] | None]:
         """The fixed terms that are not hidden: the levels of each one's columns, if it has any."""
         ends = np.cumsum([len(term.names) for term in self.terms])
@@ -85,9 +113,8 @@ class FormulaEncoder:
             if end <= len(self.names) - self.n_hidden
         }
 
-    def read(self, X: object) -> Matrix:
+    def transform(self, table: Table) -> Matrix:
         """The float matrix of any table that has the columns in ``inputs``."""
-        table = formula_table(X)
         require_columns(self.variables.formula, self.inputs, table.names)
         return self.matrix(self.variables.read(table), [g.codes(table) for g in self.groups])
 

@@ -12,6 +12,7 @@ from bayesclf._tables.formula.aliasing import without_empty_cells, without_spann
 from bayesclf._tables.formula.arithmetic import label
 from bayesclf._tables.formula.coding import ONES, Block, Coder
 from bayesclf._tables.formula.encoder import FormulaEncoder
+from bayesclf._tables.formula.formula import require_columns
 from bayesclf._tables.formula.groups import GroupColumns, learn_levels
 from bayesclf._tables.formula.smooths import smooth_columns, straight_lines
 from bayesclf._tables.formula.structure import Structure
@@ -65,6 +66,31 @@ def learn_formula(
     return encoder, encoder.matrix(values, codes)
 
 
+def grown_formula(
+    known: FormulaEncoder, written: Structure, table: Table, weights: Array, share: float
+) -> FormulaEncoder:
+    """Of fixed terms alone, with the new levels and gaps of rows that hold ``share`` of the weight."""
+    old = known.variables
+    require_columns(old.formula, known.inputs, table.names)
+    factors = {
+        name: factor.grown(table.column(table.names.index(name)), weights, share)
+        for name, factor in old.factors.items()
+    }
+    numbers = old.numbers.grown(table.select(old.numbers.columns), weights, share)
+    variables = replace(old, factors=factors, numbers=numbers)
+    structure = _with_factors(written, factors.keys() - set(numbers.columns))
+    blocks = Coder(factors, known.intercept).blocks(_with_gap_terms(structure.fixed, variables))
+    return replace(known, variables=variables, terms=tuple(_distinctly_named(blocks)), aliased=())
+
+
+def _with_factors(written: Structure, names: set[str]) -> Structure:
+    """With those columns as if they were written in C()."""
+    return _mapped(
+        written,
+        lambda v: as_factor(v.node) if v.node.kind == "name" and v.node.text in names else v,
+    )
+
+
 def _width(blocks: Sequence[Block]) -> int:
     return sum(len(block.names) for block in blocks)
 
@@ -81,10 +107,7 @@ def _typed(
 
     plain = {v.node.text for v in written.variables() if v.node.kind == "name"}
     discrete = {name for name in table.names if name in plain and holds_levels(name)}
-    structure = _mapped(
-        written,
-        lambda v: as_factor(v.node) if v.node.kind == "name" and v.node.text in discrete else v,
-    )
+    structure = _with_factors(written, discrete)
     nodes = [v.node for v in structure.variables() if not v.is_factor] + structure.offsets
     numbers = {name.text: name for node in nodes for name in node.names()}
     for name, node in numbers.items():

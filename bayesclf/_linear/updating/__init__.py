@@ -1,0 +1,1 @@
+"""partial_fit: the posterior so far as the prior for more rows."""

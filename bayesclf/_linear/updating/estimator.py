@@ -1,0 +1,157 @@
+"""``partial_fit`` for a linear classifier."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesclf._base import Array, generator
+from bayesclf._linear.classifier import LossClassifier
+from bayesclf._linear.estimator import input_attributes, input_notes
+from bayesclf._linear.model import LinearModel
+from bayesclf._linear.predictor import LinearPredictor
+from bayesclf._linear.prior import WEAK
+from bayesclf._linear.updating.belief import Belief
+from bayesclf._linear.updating.update import carried, continuing, require_small, updated
+from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.formula.encoder import FormulaEncoder
+from bayesclf._tables.formula.learning import grown_formula
+from bayesclf._tables.labels import find_classes, read_labels
+from bayesclf._tables.table import codes_of
+from bayesclf._tables.training_rows import TrainingRows
+from bayesclf._types import Label, TableLike, Target, Weights
+from bayesclf._workflow.absent import absent_if
+from bayesclf._workflow.training import with_notes
+from bayesclf.errors import UnsupportedError, _listing
+from bayesclf.priors import Normal
+
+_FIRST_INTERCEPT = (
+    f"The first rows lacked a class, so the intercept's prior is Normal({WEAK}) and not flat."
+)
+
+
+class Updating(LossClassifier):
+    def _no_updates(self) -> str | None:
+        if self.kernel is not None:
+            return "a kernel model is made of its training rows."
+        return None
+
+    @absent_if("_no_updates")
+    def partial_fit(
+        self,
+        X: TableLike,
+        y: Target | None = None,
+        classes: Sequence[Label] | Array | None = None,
+        sample_weight: Weights = None,
+    ) -> Self:
+        """Update with more rows, whose prior is the posterior so far, as a Gaussian.
+
+        It continues from ``fit`` or a loaded file, takes new levels, and keeps no rows. The prior's
+        scales and the columns' units stay as first learned. The first call needs ``classes`` if its
+        rows lack any.
+        """
+        if self._is_mixed():
+            raise UnsupportedError("partial_fit takes no groups, smooths or offsets. Use fit.")
+        if isinstance(self.class_weight, str):
+            raise UnsupportedError(
+                "class_weight='balanced' would differ from batch to batch. Give it as a dict."
+            )
+        stated = None if classes is None else find_classes(read_labels(classes, len(classes)))[0]
+        if not self.__sklearn_is_fitted__():
+            return self._start(X, y, stated, sample_weight)
+        self._require_unadjusted()
+        if stated is not None and stated.tolist() != self.classes_.tolist():
+            raise ValueError(
+                f"classes is {_listing(stated)}, but the model has {_listing(self.classes_)}."
+            )
+        return self._continue(X, y, sample_weight)
+
+    def _start(
+        self, X: TableLike, y: Target | None, classes: Array | None, weights: Weights
+    ) -> Self:
+        rows = self._rows(X, y, weights, self.class_weight)
+        found = find_classes(rows.y, least=1)[0]
+        if classes is None and len(found) < 2:
+            raise ValueError(
+                f"y has only one class, {_listing(found)}. Pass all of them as classes."
+            )
+        classes = found if classes is None else classes
+        codes, engine = _codes(rows, classes), self._engine()
+        if len(classes) > 2 and self._reduction() is not None:
+            raise _not_one_model()
+        if len(found) == len(classes):
+            self.fit(X, y, weights)
+            self._training = self._conditions = None
+            return self
+        spec, rng = self._spec(), generator(self.random_state)
+        is_flat = spec.intercept is not None and not spec.intercept._proper and engine._uses_prior
+        spec = replace(spec, intercept=Normal(WEAK, standardize=True)) if is_flat else spec
+        encoder, matrix, columns = self._columns(rows, engine, spec)
+        fitter = self._fitter(columns, engine, rng)
+        model = fitter.bound(matrix, codes, rows.weights, len(classes))[0]
+        require_small(len(model.prior.loc), model)
+        predictor, training = updated(
+            model, Belief.of_prior(model), continuing(engine), matrix, codes, rows.weights, rng
+        )
+        fitted = {"classes_": classes, "_seen": rows.seen(codes, encoder, len(classes))}
+        fitted |= input_attributes(rows, encoder)
+        predictor = with_notes(
+            predictor, input_notes(rows, encoder) + (_FIRST_INTERCEPT,) * is_flat
+        )
+        return self._keep(encoder, predictor, training, fitted, [], complete=False)
+
+    def _continue(self, X: TableLike, y: Target | None, sample_weight: Weights) -> Self:
+        old, known, rng = self._model, self._encoder, generator(self.random_state)
+        if not (isinstance(self._predictor, LinearPredictor) and isinstance(old, LinearModel)):
+            raise _not_one_model()
+        rows = self._rows(self._input_table(X), y, sample_weight, self.class_weight)
+        codes, engine = _codes(rows, self.classes_), continuing(self.inference_)
+        share = rows.weights.sum() / (
+            rows.weights.sum() + (self._seen.fitted.sum() if self._seen else 1e3)
+        )
+        encoder: Encoder | FormulaEncoder
+        if isinstance(known, FormulaEncoder):
+            assert rows.structure is not None
+            totals = np.bincount(rows.place, rows.weights)
+            encoder = grown_formula(known, rows.structure, rows.table, totals, share)
+            columns, old_width = self._formula_columns(encoder, engine, old.spec), len(known.names)
+        else:
+            grown, is_sparse = (
+                known.grown(rows.table, rows.weights, share),
+                sparse.issparse(rows.table.values),
+            )
+            encoder, columns = self._described(grown, engine, old.spec, is_sparse)
+            old_width = len(known.names) + len(known.marks_unseen)
+        matrix = encoder.transform(rows.table)[rows.place]
+        model, belief = carried(
+            self._predictor, old, old_width, columns, matrix, codes, rows.weights
+        )
+        predictor, training = updated(model, belief, engine, matrix, codes, rows.weights, rng)
+        kept = "classes_", "n_features_in_", "feature_names_in_", "_labels"
+        fitted = {name: value for name, value in vars(self).items() if name in kept}
+        if self._seen is not None:
+            fitted["_seen"] = self._seen.merged(rows.seen(codes, encoder, len(self.classes_)))
+        prior = self.prior_
+        self._keep(encoder, with_notes(predictor, rows.notes), training, fitted, [], complete=False)
+        self.prior_ = prior
+        return self
+
+
+def _codes(rows: TrainingRows, classes: Array) -> Array:
+    codes = codes_of(pd.Series(rows.y), classes.tolist())
+    if (codes < 0).any():
+        raise ValueError(
+            f"y holds {_listing(pd.unique(rows.y[codes < 0]))}, but the classes are "
+            f"{_listing(classes, 20)}. The first call must have them all, or name them in classes."
+        )
+    return codes
+
+
+def _not_one_model() -> UnsupportedError:
+    return UnsupportedError(
+        "partial_fit needs one joint model. With more than two classes, use the logit link and "
+        "multiclass='joint'."
+    )

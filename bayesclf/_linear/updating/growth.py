@@ -1,0 +1,106 @@
+"""A linear model with more columns, and what is known of its weights carried over to it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesclf._base import Array, Matrix
+from bayesclf._linear.basis import Basis
+from bayesclf._linear.coordinates import well_scaled
+from bayesclf._linear.data import InMemory
+from bayesclf._linear.fit import Columns
+from bayesclf._linear.model import LinearModel
+from bayesclf._linear.terms.factor import Levels, TwoLevels
+from bayesclf._linear.updating.belief import Belief
+from bayesclf._tables.moments import Moments
+
+
+@dataclass(frozen=True)
+class Growth:
+    """From the ``old`` model to one of these ``columns``, whose encoded rows have this ``width``."""
+
+    old: LinearModel
+    old_width: int
+    columns: Columns
+    width: int
+
+    def _center(self) -> Array:
+        """The old rows' mean, as an encoded row of the old model."""
+        center = (self.old.basis.lift or self.old.basis).center
+        means = np.concatenate([term.features_of(center[at]) for term, at in self.old.terms])
+        return np.pad(means, (0, self.old_width - len(means)))
+
+    def _recoded(self, rows: Array) -> Array:
+        places, found = (
+            {n: j for j, n in enumerate(self.columns.names)},
+            np.zeros((len(rows), self.width)),
+        )
+        found[:, [places[name] for name in self.old.encoded]] = rows[:, : len(self.old.encoded)]
+        return found
+
+    def model(self, X: Matrix, y: Array, weights: Array) -> LinearModel:
+        """A weight keeps its prior. A new one gets its factor's, or is scaled by the rows ``X``."""
+        old, (spec, terms, names) = (
+            self.old,
+            (self.old.spec, self.columns.terms, self.columns.names),
+        )
+        center = terms.columns(self._recoded(self._center()[None]))
+        # A column that is constant in these rows may still differ from its old value.
+        moments = InMemory.of(terms, X, y, weights).moments.merged(
+            Moments.of(center, weights.sum(keepdims=True))
+        )
+        fresh = LinearModel.of(
+            terms, old.likelihood, spec, names, moments, self.columns.shared_unit
+        )
+        if old.learns_scale:
+            fresh = fresh.with_scales(old.scales.common, fresh.scales.multipliers)
+        scale, loc, ignored = fresh.prior.scale.copy(), fresh.prior.loc.copy(), fresh.basis.ignored
+        known = self._known_priors()
+        for term, at in terms:
+            own = term.weight_names(names)
+            default = known.get(term.unseen_name) if isinstance(term, Levels) else None
+            for j, name in enumerate(own, at.start):
+                if found := known.get(name, default):
+                    (loc[j], scale[j]), ignored[j] = found, False
+        prior = replace(fresh.prior, loc=loc, scale=scale)
+        moments = replace(moments, mean=center[0])
+        basis, working = well_scaled(prior, moments, old.basis.intercept, ignored)
+        anchor = center[0] if spec.intercept and spec.intercept.standardize else terms.origin()
+        return replace(fresh, prior=prior, basis=basis, working=working, anchor=anchor)
+
+    def _known_priors(self) -> dict[str, tuple[float, float]]:
+        """The old weights' ``(loc, scale)`` by name. Two levels that gain a third split theirs."""
+        old, parts = self.old, self.columns.terms.parts
+        grown = {term.unseen_name for term in parts if isinstance(term, Levels)}
+        names, scale = old.terms.weight_names(old.encoded), old.prior.scale.copy()
+        for term, at in old.terms:
+            if isinstance(term, TwoLevels) and term.unseen_name in grown:
+                scale[at] = scale[at.start] / np.sqrt(2)
+        return {
+            names[j]: (old.prior.loc[j], scale[j]) for j in np.flatnonzero(~old.basis.ignored)
+        } | {
+            names[at.stop - 1]: (0.0, scale[at.stop - 1])
+            for term, at in old.terms
+            if isinstance(term, Levels | TwoLevels)
+        }
+
+    def carried(self, belief: Belief, new: LinearModel) -> Belief:
+        """The new prior, times what the old rows said. They spoke only of their own scores, so any
+        old weights that give those rows the new weights' scores will do to look that up."""
+        old, center, lift = self.old, self._center(), self.old.basis.lift
+        flat = old.basis
+        if lift is not None:
+            flat = Basis(lift.center, old.prior.scale * ~old.basis.ignored, old.basis.intercept)
+        steps = np.eye(len(old.encoded), self.old_width) * np.maximum(np.abs(center), 1.0)
+        before, after = [], []
+        for rows in (center[None], center + steps):
+            before.append(flat.design(old.terms.columns(rows))[0].dense())
+            after.append(new.basis.design(new.terms.columns(self._recoded(rows)))[0].dense())
+        changes, targets = (np.vstack([one, others - one]) for one, others in (before, after))
+        sizes = np.linalg.norm(changes, axis=1, keepdims=True)
+        sizes[sizes == 0] = np.inf  # a column that was constant
+        matrix = np.linalg.lstsq(changes / sizes, targets / sizes)[0]
+        if lift is not None:
+            matrix = old.basis.restated(matrix.ravel(), flat).reshape(-1, matrix.shape[1])
+        said = belief - Belief.of_prior(old)
+        return Belief.of_prior(new) + said.through(np.kron(matrix, np.eye(old.likelihood.n_scores)))

@@ -1,0 +1,238 @@
+"""What every classifier answers in terms of the user's own columns."""
+
+import copy
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesclf._base import Array, Matrix
+from bayesclf._tables.labels import count_rows, warn_if_reordered
+from bayesclf._tables.table import Table, read_table
+from bayesclf._types import Column, Keyed, Label, TableLike
+from bayesclf._workflow import effects, explanations
+from bayesclf._workflow.absent import absent_if
+from bayesclf._workflow.estimator import Estimator
+from bayesclf._workflow.inputs import UserColumns
+from bayesclf._workflow.prevalence import Reweighted, read_shares
+from bayesclf._workflow.shares import Shapley, Shares
+from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
+
+_NO_SUMMARY = "which a model file of format 1 does not hold. Fit the model again."
+
+
+class Answers(Estimator):
+    classes_: Array
+
+    intercept_: Array
+    n_features_in_: int
+
+    _prevalence: Array | None = None  # where it is not the training rows'
+    _importances: Array | None = None  # a saved model's
+
+    def _no_probabilities(self) -> str | None:
+        return None
+
+    def _term_shares(self, X: Matrix) -> Shares | None:
+        """At encoded rows, where the score is a sum of terms."""
+        return None
+
+    def _score_labels(self) -> pd.Index | None:
+        return pd.Index(self.classes_, name="class") if len(self.classes_) > 2 else None
+
+    def _inputs(self, table: Table) -> UserColumns:
+        if not hasattr(self._encoder, "columns_read"):
+            raise UnsupportedError("This model reads objects or a Gram matrix, and has no columns.")
+        names, levels = self._encoder.columns_read()
+        return UserColumns(self._input_table(table), names, levels, self._matrix)
+
+    def _complete(self, X: TableLike) -> Table:
+        """Without the rows that a fit under ``missing="drop"`` would leave out."""
+        self._fitted()
+        table = read_table(X)
+        if not (gaps := self._dropped(table)):
+            return table
+        kept = np.setdiff1d(np.arange(table.shape[0]), np.concatenate(list(gaps.values())))
+        if not len(kept):
+            raise ValueError(f"Every row of X has a gap in one of {_listing(gaps)}.")
+        count = table.shape[0] - len(kept)
+        _warn(f"Left out {count:,} rows, for missing values in {_listing(gaps)}.", DataWarning)
+        return table.take(kept)
+
+    def _question(
+        self, X: TableLike, column: Column, by: Column | ArrayLike | None, prob: float
+    ) -> effects.Question:
+        table, labels = self._complete(X), None
+        if isinstance(by, str | int):
+            place = table.position(by, "by")
+            labels = table.column(place).rename(name := table.names[place])
+            if table.given_names and name not in getattr(self, "feature_names_in_", [name]):
+                table = table.select([other for other in table.names if other != name])
+        elif by is not None:
+            if np.shape(by) != (count_rows(X),):
+                raise ValueError(
+                    f"by must name a column, or hold a label for each of the {count_rows(X):,} "
+                    f"rows; its shape is {np.shape(by)}."
+                )
+            warn_if_reordered(X, by, "by")
+            labels = pd.Series(by, name=getattr(by, "name", None) or "group").iloc[table.rows]
+        inputs, groups = self._inputs(table), effects.Groups.of(labels, table.shape[0])
+        name = inputs.name_of(column)
+        return effects.Question(self._fitted(), inputs, name, groups, self.classes_.tolist(), prob)
+
+    @absent_if("_no_probabilities")
+    def effect(
+        self,
+        X: TableLike,
+        column: Column,
+        values: Sequence[object] | ArrayLike | None = None,
+        *,
+        scale: Literal["difference", "ratio", "odds_ratio"] = "difference",
+        by: Column | ArrayLike | None = None,
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """The change in the average probability over ``X``, when ``column`` is set to each later
+        value instead of the first: ``estimate``, ``sd``, ``lower`` and ``upper``.
+
+        With more than two classes there is a row for each. ML and MAP get Wald intervals.
+
+        Parameters
+        ----------
+        values : default to the levels of a factor, or the two quartiles of a number.
+        scale : the "difference", "ratio" or "odds_ratio" of the two averages.
+        by : a column of ``X``, or a label for each row, within whose groups to average.
+        """
+        return self._question(X, column, by, prob).effect(values, scale)
+
+    @absent_if("_no_probabilities")
+    def effect_curve(
+        self,
+        X: TableLike,
+        column: Column,
+        values: Sequence[object] | ArrayLike | None = None,
+        *,
+        by: Column | ArrayLike | None = None,
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """The average probability over ``X`` with ``column`` set to each value, as for ``effect``.
+
+        A number's values default to 25 points between its 1st and 99th percentiles.
+        """
+        return self._question(X, column, by, prob).curve(values)
+
+    def _score_shares(self, inputs: UserColumns) -> Shares:
+        if (found := self._term_shares(inputs.encode(inputs.table))) is not None:
+            return found
+        if self._seen is None:
+            raise UnsupportedError(f"Explaining this model needs a typical row, {_NO_SUMMARY}")
+        ranges = self._seen.ranges
+        typical = dict.fromkeys(inputs.names, 0.0) | self._encoder.commonest()
+        typical |= dict(zip(ranges.columns, ranges.typical.tolist(), strict=True))
+        return Shapley(self._fitted(), inputs, typical)
+
+    def explain(self, X: TableLike, label: Label | None = None) -> pd.DataFrame:
+        """Each row's score as a share for each column and interaction, and then "(baseline)".
+
+        A row sums to ``predict_latent``'s mean. With more than two classes there is a row for each
+        class, unless ``label`` picks one.
+        """
+        self._fitted()
+        inputs, labels = self._inputs(read_table(X)), self._score_labels()
+        scores = self._answer(self._predictor.score, inputs.table)
+        rows = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(scores))
+        frame = explanations.explain(self._score_shares(inputs), scores, rows, labels)
+        known = (self.classes_ if labels is None else labels).tolist()
+        if label is not None and label not in known:
+            raise ValueError(f"{label!r} is not among the classes, {_listing(known, 20)}.")
+        about = f"class {known[1] if label is None else label!r}"
+        if labels is None and hasattr(self, "order_"):
+            if label is not None:
+                raise ValueError("Ordered classes share one score, so there is no label to pick.")
+            about = "the later classes"
+        elif labels is None:
+            frame = -frame if label is not None and label == known[0] else frame
+        elif label is None:
+            about = "each class"
+        else:
+            frame = frame.iloc[known.index(label) :: len(known)].set_axis(rows)
+        notes = [
+            f"{_listing(own, 20)} are near-duplicates, so only the sum of their shares is reliable."
+            for own in explanations.near_duplicates(inputs)
+        ]
+        return frame.noted([f"Shares of the score of {about}."], notes)
+
+    def importance(self, X: TableLike, *, prob: float = 0.95) -> pd.DataFrame:
+        """The sd over the rows ``X`` of each share of ``explain``, largest first, with an interval.
+
+        Its notes give the joint importance of near-duplicate columns that hide each other.
+        """
+        inputs = self._inputs(self._complete(X))
+        is_point = self._predictor.posterior.point
+        return explanations.importance(self._score_shares(inputs), inputs, is_point, prob)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each input column's ``importance`` on the training rows, with its part of interactions."""
+        self._fitted()
+        if self._importances is not None:
+            return self._importances
+        if (kept := self._training) is None:
+            raise AttributeError("feature_importances_ needs a fit that keeps its training rows.")
+        try:
+            shares = self._term_shares(kept.X)
+            if shares is not None:
+                names = getattr(self, "feature_names_in_", None)
+                names = [f"x{j}" for j in range(self.n_features_in_)] if names is None else names
+                return explanations.by_input(shares, names, kept.weights)
+        except UnsupportedError as error:
+            raise AttributeError(str(error)) from None
+        raise AttributeError("This model's score is no sum of terms. Use importance(X).")
+
+    @absent_if("_no_probabilities")
+    def with_prevalence(self, shares: float | Keyed[Label, float]) -> Self:
+        """A copy for a population with other class shares: that of ``classes_[1]``, or a dict.
+
+        It assumes that each class's rows look as they did in training, as in a case-control sample.
+        """
+        predictor, new = self._fitted(), read_shares(shares, self.classes_.tolist())
+        shift = np.log(new) - np.log(self._class_shares())
+        moved = predictor.shifted(shift) or Reweighted(predictor.posterior, predictor, shift)
+        other = copy.copy(self)
+        other._predictor, other._prevalence = moved, new
+        if "intercept_" in vars(self) and "intercept" in (estimate := moved.estimate()):
+            other.intercept_ = np.reshape(estimate["intercept"], np.shape(self.intercept_))
+        return other
+
+    def _require_unadjusted(self) -> None:
+        if self._prevalence is not None:
+            raise UnsupportedError(
+                "Update the original model, and then call with_prevalence again."
+            )
+
+    def _class_shares(self) -> Array:
+        """Those that the probabilities assume."""
+        if self._prevalence is not None:
+            return self._prevalence
+        if self._seen is not None:
+            totals = self._seen.fitted
+        elif self._training is not None:
+            totals = np.bincount(self._training.y, self._training.weights)
+        else:
+            raise UnsupportedError(f"This needs the training rows' class shares, {_NO_SUMMARY}")
+        if not totals.all():
+            raise ValueError(
+                f"No row of class {_listing(self.classes_[totals == 0])} has been seen."
+            )
+        return totals / totals.sum()
+
+    def _remarks(self) -> list[str]:
+        if self._prevalence is None:
+            return super()._remarks()
+        shares = zip(self._prevalence, self.classes_.tolist(), strict=True)
+        listed = ", ".join(f"{100 * share:.3g}% {label!r}" for share, label in shares)
+        apart = " The parameters are those of the training rows." * isinstance(
+            self._predictor, Reweighted
+        )
+        return [*super()._remarks(), f"Adjusted to a population of {listed}.{apart}"]

@@ -1,0 +1,107 @@
+"""A score as a sum of shares, one for each of the user's columns and interactions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesclf._base import Array, Matrix
+from bayesclf._core.predictor import ClassPredictor, Sampler
+from bayesclf._tables.blocks import check_size
+from bayesclf._workflow.inputs import UserColumns
+from bayesclf.errors import UnsupportedError
+
+Key = tuple[str, ...]  # the columns that a share depends on
+Sets = Sequence[Sequence[int]]  # of shares, each to be summed
+
+_ORDERS, _MOST_COLUMNS = 4, 100  # for Shapley values; each order also runs backwards
+FEW_DRAWS = 200
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Moments over the rows, averaged over the classes, of each of some shares.
+
+    ``of_mean`` is the variance of the mean share. For each draw, ``with_mean`` is its covariance
+    with that, and ``of_draws`` its own variance.
+    """
+
+    of_mean: Array
+    with_mean: Array
+    of_draws: Array
+
+
+class Shares(ABC):
+    """Of the rows of one table. Arrays have a last axis for the scores, even for one."""
+
+    keys: list[Key]
+
+    @abstractmethod
+    def at_mean(self) -> Array:
+        """(rows, shares, scores)."""
+
+    def drawn(self) -> Iterable[Array]:
+        """The same under each of some draws, or none where a point estimate has no covariance."""
+        return ()
+
+    def spread(self, sets: Sets, weights: Array, with_draws: bool) -> Spread:
+        def centred(shares: Array) -> Array:
+            sums = np.array([shares[:, list(own)].sum(axis=1) for own in sets])
+            sums -= np.average(sums, axis=1, weights=weights, keepdims=True)
+            return sums.reshape(len(sets), -1) * roots
+
+        mean = self.at_mean()
+        roots = np.sqrt(weights / weights.sum() / mean.shape[2]).repeat(mean.shape[2])
+        mean, draws = centred(mean), map(centred, self.drawn() if with_draws else ())
+        pairs = np.reshape(
+            [[np.vecdot(d, mean), np.vecdot(d, d)] for d in draws], (-1, 2, len(sets))
+        )
+        return Spread(np.vecdot(mean, mean), pairs[:, 0], pairs[:, 1])
+
+
+class Shapley(Shares):
+    """For a score that is no sum of terms: each column's step as a ``typical`` row becomes this one,
+    averaged over a few orders of the columns. It is exact where at most pairs interact."""
+
+    def __init__(
+        self, predictor: ClassPredictor, inputs: UserColumns, typical: Mapping[str, object]
+    ) -> None:
+        if len(inputs.names) > _MOST_COLUMNS:
+            raise UnsupportedError(
+                f"This model's score is no sum of terms, so it is explained by Shapley values, which "
+                f"take up to {_MOST_COLUMNS} columns. It has {len(inputs.names):,}."
+            )
+        self.keys = [(name,) for name in inputs.names]
+        self._predictor, self._inputs, self._typical = predictor, inputs, typical
+
+    def _steps(self, scores: Sampler, count: int) -> Array:
+        """(draws, rows, shares, scores)."""
+        names, table, rng = self._inputs.names, self._inputs.table, np.random.default_rng(0)
+        cells = count * table.shape[0] * len(names) * self._predictor.n_classes
+        check_size(cells, f"Explaining {table.shape[0]:,} rows", "Pass fewer rows.", most=2e8)
+
+        def at(typical: Array) -> Array:
+            rows = table.assigned({names[j]: self._typical[names[j]] for j in typical})
+            return scores(self._inputs.encode(rows)).reshape(count, table.shape[0], -1)
+
+        orders = [rng.permutation(len(names)) for _ in range(_ORDERS)]
+        whole = at(orders[0][:0])
+        total = np.zeros((*whole.shape[:2], len(names), whole.shape[2]))
+        for order in (*orders, *(order[::-1] for order in orders)):
+            before = whole
+            for k, j in enumerate(order):
+                total[:, :, j] += before - (before := at(order[: k + 1]))
+        return total / (2 * _ORDERS)
+
+    def at_mean(self) -> Array:
+        def score(X: Matrix) -> Array:
+            return self._predictor.score(X)[None]
+
+        return self._steps(score, 1)[0]
+
+    def drawn(self) -> Iterable[Array]:
+        if (drawn := self._predictor.uncertain()) is None:
+            return ()
+        count = min(FEW_DRAWS, drawn.posterior.count(None))
+        return self._steps(drawn.drawn_scores(count), count)

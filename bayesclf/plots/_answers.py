@@ -1,0 +1,139 @@
+"""What a fit says about the user's columns: risk curves, one row's shares, and importances."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesclf._base import check_number
+from bayesclf._tables.labels import count_rows
+from bayesclf._tables.table import read_table
+from bayesclf._types import Column, Label, TableLike
+from bayesclf._workflow.classifier import Classifier
+from bayesclf._workflow.frames import COLUMNS
+from bayesclf.plots._canvas import GUIDE, axes, colour, legend, line, literal
+from bayesclf.plots._parameters import intervals
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_SERIES, _MOST_LEVELS = 20, 60
+
+
+def effect(
+    model: Classifier,
+    X: TableLike,
+    column: Column,
+    values: Sequence[object] | ArrayLike | None = None,
+    *,
+    by: Column | ArrayLike | None = None,
+    prob: float = 0.95,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """``model.effect_curve``: a curve with a band for a number, and intervals for a factor's levels."""
+    _require(model, "effect_curve")
+    frame = model.effect_curve(X, column, values, by=by, prob=prob)
+    is_binary = len(model.classes_) == 2
+    place = frame.index.nlevels - 2 + is_binary
+    name, others = frame.index.names[place], [k for k in range(frame.index.nlevels) if k != place]
+    series = {"": frame}
+    if others:
+        texts = [
+            ", ".join(f"{frame.index.names[k]} = {key[k]}" for k in others) for key in frame.index
+        ]
+        series = dict(list(frame.droplevel(others).groupby(np.array(texts), sort=False)))
+    at = next(iter(series.values())).index
+    is_factor = name in model._encoder.columns_read()[1] or len(at) <= 2
+    if len(series) > _MOST_SERIES or (is_factor and len(at) > _MOST_LEVELS):
+        raise ValueError(
+            f"One picture holds {_MOST_SERIES} curves or {_MOST_LEVELS} levels. Choose fewer groups "
+            "in by, or some levels with values=[...]."
+        )
+    about = f" of {literal(model.classes_[1])}" if is_binary else ""
+    measure = f"average probability{about}, with {100 * prob:g}% interval"
+    if is_factor:
+        drawn = intervals(series, ax, null=None)
+        drawn.set(xlabel=measure, ylabel=literal(name))
+        return drawn
+    drawn, entries = axes(ax), []
+    for k, (text, own) in enumerate(series.items()):
+        own = own.sort_index()
+        drawn.fill_between(own.index, own["lower"], own["upper"], color=colour(k), alpha=0.2, lw=0)
+        entries.append(
+            (drawn.plot(own.index, own["estimate"], **line(k) | {"marker": ""})[0], text)
+        )
+    drawn.set(xlabel=literal(name), ylabel=measure)
+    legend(drawn, entries if others else [])
+    return drawn
+
+
+def explanation(
+    model: Classifier,
+    X: TableLike,
+    row: int = 0,
+    *,
+    label: Label | None = None,
+    most: int = 12,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """The ``most`` largest shares of ``model.explain`` for the row at one position of ``X``.
+
+    With more than two classes, ``label`` defaults to the predicted one.
+    """
+    _require(model, "explain")
+    check_number("row", row, at_least=0, below=count_rows(X), whole=True)
+    check_number("most", most, at_least=1, whole=True)
+    table = read_table(X).take(np.array([row]))
+    if label is None and not hasattr(model, "order_"):
+        label = model.classes_[1] if len(model.classes_) == 2 else model.predict(table)[0]
+    whole = model.explain(table, label).iloc[0]
+    shares = whole.iloc[:-1].sort_values(key=np.abs, ascending=False, kind="stable")
+    cells = {name: table.column(j).iloc[0] for j, name in enumerate(table.names) if name in shares}
+    names = [
+        f"{literal(name, 34)} = {_cell(cells[name])}" if name in cells else literal(name, 54)
+        for name in shares.index[:most]
+    ]
+    sizes = shares.iloc[:most].tolist()
+    if len(shares) > most:
+        names, sizes = [*names, f"{len(shares) - most} others"], [*sizes, shares.iloc[most:].sum()]
+    drawn = axes(ax, 1.4 + 0.28 * len(names))
+    drawn.barh(range(len(names)), sizes, color=[colour(int(size > 0)) for size in sizes])
+    drawn.axvline(0, **GUIDE)
+    drawn.set_yticks(range(len(names)), names)
+    drawn.set_ylim(len(names) - 0.5, -0.5)
+    about = "" if label is None else f" for {literal(label)}"
+    drawn.set_xlabel(
+        f"share of the score{about}\n{whole.sum():.2f} in all, from a baseline of {whole.iloc[-1]:.2f}"
+    )
+    return drawn
+
+
+def importance(
+    model: Classifier, X: TableLike, *, most: int = 15, prob: float = 0.95, ax: "Axes | None" = None
+) -> "Axes":
+    """The ``most`` largest rows of ``model.importance``. Near-duplicate columns are drawn as one."""
+    _require(model, "importance")
+    check_number("most", most, at_least=1, whole=True)
+    drawn = intervals({"": with_joint(model.importance(X, prob=prob)).head(most)}, ax, widest=54)
+    drawn.set_xlabel(f"sd of the share of the score, with {100 * prob:g}% interval")
+    return drawn
+
+
+def with_joint(importances: pd.DataFrame) -> pd.DataFrame:
+    """With one row for each set of near-duplicates, in place of theirs."""
+    joint = importances.attrs["joint"]
+    apart = importances.drop([name for names in joint for name in names], errors="ignore")
+    rows = dict(apart.iterrows()) | {" + ".join(names): row for names, row in joint.items()}
+    frame = pd.DataFrame([list(row) for row in rows.values()], list(rows), COLUMNS)
+    return frame.sort_values("estimate", ascending=False, kind="stable")
+
+
+def _cell(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else literal(value, 16)
+
+
+def _require(model: object, method: str) -> None:
+    if not isinstance(model, Classifier):
+        raise ValueError(f"This picture needs a bayesclf classifier with {method}; got {model!r}.")
