@@ -92,6 +92,14 @@ def generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
+def is_instance(value: object, module: str, *names: str) -> bool:
+    """``isinstance``, for classes of a library that need not be imported."""
+    loaded = sys.modules.get(module)
+    return isinstance(
+        value, tuple(getattr(loaded, name) for name in names if hasattr(loaded, name))
+    )
+
+
 def progress_bar(
     progress: bool | Literal["auto"], title: str, total: int | None = None, unit: str = "it"
 ) -> tqdm:

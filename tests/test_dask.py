@@ -75,6 +75,7 @@ COLUMNS = ["a", "b", "flag", "visits", "town"]
     ],
     ids=repr,
 )
+@pytest.mark.filterwarnings("ignore:class_weight counts")
 def test_parquet_files_give_the_in_memory_answer(model, table, client):
     results = []
     for rows in table:

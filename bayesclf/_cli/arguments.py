@@ -142,4 +142,15 @@ def _reading(command: Any) -> None:
     add(
         "--encoding", metavar="NAME", help="such as cp1251 (default: UTF-8, UTF-16 or Windows-1252)"
     )
-    add("--sheet", metavar="NAME", help="the Excel sheet (default: the first that has the columns)")
+    add(
+        "--missing-values",
+        nargs="*",
+        action="extend",
+        metavar="TEXT",
+        help="what marks a gap, besides an empty cell (default: NA, null, ? and the like)",
+    )
+    add(
+        "--sheet",
+        metavar="NAME",
+        help="the Excel sheet (default: the first visible one that has the columns)",
+    )

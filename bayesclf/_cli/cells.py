@@ -1,179 +1,294 @@
-"""Cells as people type them: numbers in either convention, gaps, and names in any letter case."""
+"""A column of cells as numbers or as categories. Arrow does the work, on its distinct values."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from bayesclf.errors import _listing
+from bayesclf._base import Array
+from bayesclf._cli.spelling import key, plain_number, tidy
 
-_GAPS = {
-    "",
-    "na",
-    "n/a",
-    "n.a",
-    "nan",
-    "null",
-    "<na>",
-    "#n/a",
-    "#na",
-    "nat",
-    "\\n",
-    "?",
-    ".",
-    "missing",
-    "#div/0!",
-    "#value!",
-    "#null!",
-    "#num!",
-    "#ref!",
-}
-_GAPS_AMONG_NUMBERS = {
-    "none",
-    "nil",
-    "unknown",
-    "-",
-    "--",
-    "–",
-    "—",
-    "..",
-}  # in text, may be levels
-_NUMBER = {
-    mark: re.compile(
-        rf"([-+]?)[$€£¥]? ?([-+]?)(\d*|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)"
-        rf"(?:[{mark}](\d*))?(e[-+]?\d+)? ?(%?)[$€£¥]?"
-    )
-    for mark, group in (".,", ",.")
-}
+_GAPS = (
+    "na n/a n.a n.a. nan null <na> #n/a #na nat \\n ? . missing #div/0! #value! #null! #num! #ref!"
+)
+_GAPS_AMONG_NUMBERS = "none nil unknown - -- – — .."  # in text, these may be levels
+TYPED_POINT = "·"  # stands for the point of a spreadsheet's own number, under either convention
+_NUMBER = (
+    r"^(?P<sign>[-+]?)(?P<before>[$€£¥]?) ?(?P<late>[-+]?)"
+    r"(?P<whole>\d*|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}·](?P<part>\d*))?"
+    r"(?P<power>(?:[eE][-+]?\d+)?) ?(?P<after>[%$€£¥]?)$"
+)
+_UNIT = re.compile(r"(?<=\d) ?(?!st$|nd$|rd$|th$)[^\W\d][^\d]{0,9}$")
 
 
-def tidy(cell: Any) -> Any:
-    """Text without stray spaces, and whole numbers without a decimal point."""
-    if isinstance(cell, str):
-        return " ".join(unicodedata.normalize("NFC", cell).replace("\u200b", "").split())
-    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell
+def read_numbers(texts: pa.Array, mark: str) -> tuple[Array, pa.Array]:
+    """NaN where a text is no number under this decimal mark; and each one's % or currency sign."""
+    found = pc.extract_regex(texts, _NUMBER.format(mark=mark, group=",."[mark == ","]))
+    sign, before, late, whole, part, power, after = found.flatten()
+    join, whole = pc.binary_join_element_wise, pc.replace_substring_regex(whole, r"\D", "")
+    is_number = pc.match_substring_regex(join(sign, late, "_", whole, part, ""), r"^.?_\d")
+    spelled = pc.if_else(is_number, join(sign, late, "0", whole, ".", part, "0", power, ""), None)
+    values = pc.utf8_ltrim(spelled, "+").cast(pa.float64()).to_numpy(zero_copy_only=False)
+    symbols = join(before, after, "").fill_null("")
+    return values / np.where(_flags(pc.equal(symbols, "%")), 100, 1), symbols
 
 
-def key(cell: Any) -> str:
-    """What two spellings of one name have in common."""
-    text = unicodedata.normalize("NFKC", str(tidy(cell))).casefold().replace("_", " ")
-    return re.sub(r"(?<=\w)\.$", "", text)
-
-
-def find(name: Any, known: Sequence[Any], what: str) -> Any:
-    """The one of ``known`` that ``name`` spells, in any letter case."""
-    alike = [other for other in known if key(other) == key(name) or _same_number(name, other)]
-    exact = [other for other in alike if str(other) == str(tidy(name))]
-    if len(exact or alike) != 1:
-        raise ValueError(
-            f"There is no single {what} {name!r}. The {what}s are {_listing(known, 40)}."
-        )
-    return (exact or alike)[0]
-
-
-def _same_number(text: Any, other: Any) -> bool:
-    return not isinstance(other, str) and number(key(text), ".") == other
-
-
-def number(cell: Any, mark: str) -> float:
-    """NaN where the cell is no number under this decimal mark. 12% is 0.12, as in a spreadsheet."""
-    if not isinstance(cell, str):
-        return (
-            float(cell) if pd.api.types.is_number(cell) and not isinstance(cell, bool) else np.nan
-        )
-    found = _NUMBER[mark].fullmatch(unicodedata.normalize("NFKC", cell).lower().replace("−", "-"))
-    if not found or not (found[3] or found[4]) or (found[1] and found[2]):
-        return np.nan
-    digits = re.sub(r"\D", "", found[3])
-    return float(f"{found[1]}{found[2]}{digits or 0}.{found[4] or 0}{found[5] or ''}") / (
-        100 if found[6] else 1
-    )
-
-
-def _shared_unit(values: pd.Series) -> str:
-    """The unit, as in "12.5 kg", if every cell ends with the same one."""
-    unit = re.compile(r"(?<=\d) ?(?!st$|nd$|rd$|th$)[^\W\d][^\d]{0,9}$")
-    endings = {found[0].strip() if (found := unit.search(str(v))) else "" for v in values[:1000]}
-    return endings.pop() if len(endings) == 1 else ""
-
-
+@dataclass(frozen=True, eq=False)
 class Column:
-    """A column's distinct cells, each read as a number under both decimal marks."""
+    """``rows`` are the cells' numbers in the file. A column ``is_typed`` where the file says what it
+    holds, and nothing is then guessed. ``missing`` replaces the usual spellings of a gap."""
 
-    def __init__(self, cells: pd.Series) -> None:
-        self.name, self.index = cells.name, cells.index
-        self.codes, raw = pd.factorize(cells, use_na_sentinel=False)
-        self.values = pd.Series(
-            ["" if cell is None or cell is pd.NA or cell != cell else tidy(cell) for cell in raw],
-            dtype=object,
+    name: str
+    cells: pa.ChunkedArray
+    rows: Array
+    is_typed: bool = False
+    missing: Collection[str] | None = None
+
+    # Distinct values
+
+    @cached_property
+    def _distinct(self) -> tuple[Array, pa.Array]:
+        cells = self.cells.cast(pa.string()).fill_null("")
+        encoded = cells.combine_chunks().dictionary_encode()
+        values = encoded.dictionary
+        if not self.is_typed:
+            # An opening quotation mark after a space is no part of the text.
+            values = pc.replace_substring_regex(values, r'^ +"([^"]*)" *$', r"\1")
+            untidy = pc.match_substring_regex(values, r"[^ -~]|^ | $|  ")
+            tidied = [tidy(text) for text in values.filter(untidy).to_pylist()]
+            values = pc.replace_with_mask(values, untidy, pa.array(tidied, pa.string()))
+        return encoded.indices.to_numpy(), values
+
+    @property
+    def values(self) -> pa.Array:
+        return self._distinct[1]
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self._distinct[0], minlength=len(self.values))
+
+    def gaps(self, among_numbers: bool = False) -> Array:
+        """Which of the ``values`` are."""
+        if self.missing is not None or self.is_typed:
+            stated = ["", *(self.missing or ()), *["nan"] * self._holds_numbers]
+            return _flags(pc.is_in(self.values, pa.array(stated)))
+        usual = ["", *_GAPS.split(), *_GAPS_AMONG_NUMBERS.split() * among_numbers]
+        return _flags(pc.is_in(pc.utf8_lower(self.values), pa.array(usual)))
+
+    def gap_spellings(self, among_numbers: bool) -> list[str]:
+        """What was written in the cells that count as gaps, where anything was."""
+        if among_numbers and self._plain is not None:
+            return []
+        return sorted({*self.values.filter(self.gaps(among_numbers)).to_pylist()} - {""})
+
+    def share_of(self, pattern: str) -> float:
+        """That of the cells, but for gaps, which match."""
+        found, filled = (
+            pc.match_substring_regex(self.values, pattern, ignore_case=True),
+            ~self.gaps(),
         )
-        self.counts = np.bincount(self.codes)
-        keys = self.values.map(key)
-        self.gaps, self.number_gaps = (
-            keys.isin(s).to_numpy() for s in (_GAPS, _GAPS | _GAPS_AMONG_NUMBERS)
-        )
-        self.unit = _shared_unit(self.values[~self.number_gaps])
-        bare = (
-            [str(v).removesuffix(self.unit).strip() for v in self.values]
+        return self.counts[_flags(found) & filled].sum() / max(1, self.counts[filled].sum())
+
+    # Numbers
+
+    @property
+    def _holds_numbers(self) -> bool:
+        kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+        return any(is_kind(self.cells.type) for is_kind in kinds)
+
+    def parsed(self) -> None:
+        """Do the main work now. Python 3.11's ``cached_property`` would hold one lock for all."""
+        vars(self)["_plain"] = self._cast()
+
+    @cached_property
+    def _plain(self) -> tuple[Array, str | None] | None:
+        return self._cast()
+
+    def _cast(self) -> tuple[Array, str | None] | None:
+        """The numbers and their evident mark, where one cast reads them all beyond doubt."""
+        cells, mark = self.cells, None
+        if self.missing or (self.is_typed and not self._holds_numbers):
+            return None
+        try:
+            if not self.is_typed:
+                head = cells[:1000].combine_chunks()
+                pc.if_else(pc.equal(head, ""), None, head).cast(pa.float64())  # a failure is slow
+                if np.isnan(read_numbers(head.filter(pc.not_equal(head, "")), ",")[0]).any():
+                    mark = "."
+                elif pc.any(pc.match_substring_regex(cells, r"\.|^0\d")).as_py():
+                    return None
+                if pc.any(blank := pc.equal(cells, "")).as_py():
+                    cells = pc.if_else(blank, None, cells)
+            values = cells.cast(pa.float64(), safe=False).to_numpy()
+        except pa.ArrowInvalid:
+            return None
+        is_clean = self.is_typed or np.count_nonzero(~np.isfinite(values)) == cells.null_count
+        return (values, mark) if is_clean else None
+
+    @cached_property
+    def unit(self) -> str:
+        """As in "12.5 kg", if every cell ends with the same one."""
+        if self._plain is not None:
+            return ""
+        texts = self.values.filter(~self.gaps(True))[:1000].to_pylist()
+        endings = {found[0].strip() if (found := _UNIT.search(text)) else "" for text in texts}
+        return endings.pop() if len(endings) == 1 else ""
+
+    @cached_property
+    def _readings(self) -> dict[str, tuple[Array, pa.Array]]:
+        texts = (
+            pc.replace_substring_regex(self.values, f" ?{re.escape(self.unit)}$", "")
             if self.unit
             else self.values
         )
-        self.readings = {mark: np.array([number(v, mark) for v in bare]) for mark in ".,"}
+        odd = pc.invert(pc.string_is_ascii(texts))
+        plain = [
+            unicodedata.normalize("NFKC", t).replace("−", "-")
+            for t in texts.filter(odd).to_pylist()
+        ]
+        texts = pc.replace_with_mask(texts, odd, pa.array(plain, pa.string()))
+        texts = pc.if_else(pa.array(self.gaps(True)), "", texts)
+        return {mark: read_numbers(texts, mark) for mark in ".,"}
+
+    def _number_count(self, marks: str) -> int:
+        return self.counts[np.any([~np.isnan(self._readings[m][0]) for m in marks], axis=0)].sum()
 
     @property
     def number_share(self) -> float:
         """Of the cells that are not gaps."""
-        numbers = ~np.isnan(self.readings["."]) | ~np.isnan(self.readings[","])
-        return self.counts[numbers].sum() / max(1, self.counts[~self.number_gaps].sum())
+        if self._plain is not None:
+            return float(not np.isnan(self._plain[0]).all())
+        if self.is_typed and not self._holds_numbers:
+            return 0.0
+        return self._number_count(".,") / max(1, self.counts[~self.gaps(True)].sum())
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether it holds only digits, some with leading zeros, as postcodes do."""
+        return self._plain is None and self.share_of(r"^0\d+$") > 0 and self.share_of(r"^\d+$") == 1
 
     @property
     def evident_mark(self) -> str | None:
         """The mark under which more of its cells are numbers, if either."""
-        point, comma = (self.counts[~np.isnan(self.readings[mark])].sum() for mark in ".,")
+        if self._plain is not None:
+            return self._plain[1]
+        point, comma = map(self._number_count, ".,")
         return None if point == comma else "." if point > comma else ","
 
-    def numbers(self, usual_mark: str | None) -> pd.Series:
-        """``usual_mark`` is the file's, for cells such as 1,234 that make sense under both."""
-        mark = self.evident_mark or usual_mark
-        values = self.readings[mark or "."]
-        if (stray := np.isnan(values) & ~self.number_gaps).any():
+    @property
+    def has_commas(self) -> bool:
+        return self._plain is None and self.share_of(",") > 0
+
+    @cached_property
+    def symbol(self) -> str:
+        """The % or currency sign of its numbers. Two kinds cannot be told from a mistake."""
+        if self._plain is not None:
+            return ""
+        values, symbols = self._readings[self.evident_mark or "."]
+        signs = symbols.to_numpy(zero_copy_only=False)
+        kinds = dict.fromkeys(signs[np.nan_to_num(values) != 0].tolist())
+        if "%" not in kinds:
+            kinds.pop("", None)
+        if len(kinds) > 1:
+            first, second = (
+                self._first((signs == kind) & (np.nan_to_num(values) != 0))
+                for kind in list(kinds)[:2]
+            )
+            raise ValueError(
+                f"Column {self.name!r} mixes units: {first}, and {second}. Convert them to one."
+            )
+        return next(iter(kinds), "")
+
+    def rough_numbers(self) -> Array:
+        """NaN wherever a cell is no number."""
+        if self._plain is not None:
+            return self._plain[0]
+        return self._readings[self.evident_mark or "."][0][self._distinct[0]]
+
+    def numbers(self, usual_mark: str | None) -> Array:
+        """``usual_mark`` is the file's, for cells such as 1,234 that make sense under both.
+
+        12% is 0.12, as in a spreadsheet.
+        """
+        if self._plain is not None:
+            return self._plain[0]
+        mark, filled = "." if self.is_typed else self.evident_mark or usual_mark, ~self.gaps(True)
+        values = self._readings[mark or "."][0]
+        if (stray := np.isnan(values) & filled).any():
             raise ValueError(
                 f"Column {self.name!r} holds numbers, but {self._first(stray)}. Correct that cell or "
                 "leave it empty; if the column is categories, fit with --categorical."
             )
-        if mark is None and (unclear := (values != self.readings[","]) & ~self.number_gaps).any():
+        if mark is None and (unclear := (values != self._readings[","][0]) & filled).any():
             raise ValueError(
                 f"In column {self.name!r}, {self._first(unclear)}, which could have decimals or "
                 "thousands. Pass --decimal . or --decimal , to say which mark is the decimal one."
             )
-        return pd.Series(values[self.codes], self.index, name=self.name)
+        return values[self._distinct[0]]
 
-    def text(self, spellings: Sequence[Any] = ()) -> tuple[pd.Series, bool]:
-        """Each cell in one spelling, the given or else the commonest; and whether any changed."""
-        chosen = {key(level): level for level in spellings}
-        totals = pd.Series(self.counts).groupby(self.values.map(str).to_numpy()).sum()
-        for value in totals.sort_values(ascending=False, kind="stable").index:
-            chosen.setdefault(key(value), value)
-        exact = {str(level): level for level in spellings}
-        by_number = {number(key(level), "."): level for level in spellings}
-        for value, reading in zip(self.values, self.readings["."], strict=True):
-            if reading in by_number:  # 2.0 is the level 2
-                exact.setdefault(str(value), by_number[reading])
-        levels = [
-            exact.get(str(value), None if gap else chosen[key(value)])
-            for value, gap in zip(self.values, self.gaps, strict=True)
-        ]
-        changed = any(
-            new is not None and str(new) != str(old)
-            for new, old in zip(levels, self.values, strict=True)
+    def _first(self, marked: Array) -> str:
+        codes = self._distinct[0]
+        row = int(marked[codes].argmax())
+        return f"row {self.rows[row]} is {self.written()[codes[row]].as_py()!r}"
+
+    # Categories
+
+    def written(self) -> pa.Array:
+        """The ``values``, with a spreadsheet's numbers as it shows them."""
+        return pc.replace_substring_regex(self.values, rf"^(-?\d+){TYPED_POINT}(\d)", r"\1.\2")
+
+    def categories(self, merges: bool) -> tuple[pd.Categorical, list[list[str]]]:
+        """And the sets of spellings that were merged into their commonest, which comes first."""
+        texts, gaps = self.written().to_pylist(), self.gaps()
+        totals = pd.Series(self.counts[~gaps]).groupby(np.array(texts, object)[~gaps]).sum()
+        alike: dict[str, list[str]] = {}
+        for text in totals.sort_values(ascending=False, kind="stable").index:
+            alike.setdefault(key(text) if merges and not self.is_typed else text, []).append(text)
+        if len(alike) == 1:  # then the spellings are all that the column says, as in AA, Aa and aa
+            alike = {text: [text] for text in totals.index}
+        chosen = {text: own[0] for own in alike.values() for text in own}
+        merged = [own for own in alike.values() if len(own) > 1]
+        return self._as_levels([chosen.get(text) for text in texts], self._order()), merged
+
+    def _order(self) -> list[str] | None:
+        """That which a Parquet file declares."""
+        if not pa.types.is_dictionary(self.cells.type):
+            return None
+        return self.cells.combine_chunks().dictionary.cast(pa.string()).to_pylist()
+
+    def among(self, levels: Sequence[object], merges: bool) -> pd.Categorical:
+        """Each cell as the one of a model's ``levels`` that it spells, or else as it stands."""
+        by_key: dict[object, list[object]] = {}
+        for level in levels:
+            is_loose = merges or not isinstance(level, str)
+            for form in {plain_number(level), key(level) if is_loose else None} - {None}:
+                by_key.setdefault(form, []).append(level)
+        exact = {str(level): level for level in levels}
+
+        def level_of(text: str, is_gap: bool) -> object:
+            found = by_key.get(plain_number(text)) or by_key.get(key(text), [])
+            return exact.get(text, None if is_gap else found[0] if len(found) == 1 else text)
+
+        return self._as_levels(list(map(level_of, self.written().to_pylist(), self.gaps())), None)
+
+    def _as_levels(
+        self, by_value: Sequence[object], order: Sequence[object] | None
+    ) -> pd.Categorical:
+        used = set(by_value) - {None}
+        levels = sorted(used, key=str) if order is None else [v for v in order if v in used]
+        places = {level: k for k, level in enumerate(levels)}
+        codes = np.array([places.get(level, -1) for level in by_value], dtype=np.int32)
+        is_ordered = order is not None and self.cells.type.ordered
+        return pd.Categorical.from_codes(
+            codes[self._distinct[0]], pd.Index(levels, object), is_ordered
         )
-        return pd.Series(
-            np.array(levels, dtype=object)[self.codes], self.index, object, self.name
-        ), changed
 
-    def _first(self, marked: Any) -> str:
-        row = int(marked[self.codes].argmax())
-        return f"row {self.index[row]} is {self.values[self.codes[row]]!r}"
+
+def _flags(values: pa.Array) -> Array:
+    return values.to_numpy(zero_copy_only=False)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -14,15 +13,18 @@ import pandas as pd
 from sklearn import datasets
 
 from bayesclf._base import check_option
-from bayesclf._cli.cells import find
 from bayesclf._cli.files import Options
-from bayesclf._cli.tables import Dataset, read_new_rows, read_training
+from bayesclf._cli.new_rows import read_new_rows
+from bayesclf._cli.output import write_csv
+from bayesclf._cli.spelling import find
+from bayesclf._cli.tables import Dataset, read_training
 from bayesclf._linear.presets import SVM, LogisticRegression
 from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._store.archive import load, save
 from bayesclf._structured.perceptron import Perceptron
 from bayesclf._study import compare as study_module
 from bayesclf._study.candidates import candidates, fit_describing
+from bayesclf._types import Label
 from bayesclf._workflow.classifier import Classifier
 from bayesclf.kernels import RBF
 
@@ -111,47 +113,37 @@ def fit(args: Namespace) -> int:
 
 
 def predict(args: Namespace) -> int:
-    model = load(args.model)
-    if not isinstance(model, Classifier | Perceptron):
-        raise ValueError(f"{args.model} holds a {type(model).__name__}, which classifies no table.")
-    X, ids, notes = read_new_rows(args.file, _options(args), model, args.id)
-    _say(notes)
-    labels = model.classes_.tolist()
-    columns = [] if ids is None else [(ids.name, ids.to_numpy())]
+    model = _classifier(args.model)
+    rows = read_new_rows(args.file, _options(args), model, args.id)
+    _say(rows.notes)
+    X, labels = rows.X, model.classes_.tolist()
+    columns = [] if rows.ids is None else [(str(rows.ids.name), rows.ids.to_numpy())]
     columns.append(("prediction", model.predict(X)))
-    if hasattr(model, "predict_proba"):
+    costs = _costs(args, labels)
+    if isinstance(model, Classifier) and hasattr(model, "predict_proba"):
         lower, upper = model.predict_proba_interval(X, args.prob)
         for name, values in (("p", model.predict_proba(X)), ("lower", lower), ("upper", upper)):
             columns += [(f"{name}[{label}]", values[:, k]) for k, label in enumerate(labels)]
-    if args.cost or args.abstain_cost is not None:
-        if not hasattr(model, "decide"):
-            raise ValueError("Costs need probabilities, and this model gives none.")
-        costs = {
-            (find(a, labels, "label"), find(b, labels, "label")): _cost(c)
-            for a, b, c in args.cost or []
-        }
-        columns += [
-            (k, v.to_numpy()) for k, v in model.decide(X, costs or None, args.abstain_cost).items()
-        ]
-    table = pd.DataFrame(
-        {
-            j: v if v.dtype.kind in "biuf" else list(map(_as_text, v))
-            for j, (_, v) in enumerate(columns)
-        }
-    )
-    # Ending rows with CR LF also makes the writer quote a CR inside a cell.
-    returns = any(
-        "\r" in str(cell) for cell in table.select_dtypes(exclude="number").to_numpy().flat
-    )
-    header = [_as_text(name) for name, _ in columns]
-    table.to_csv(sys.stdout, index=False, header=header, lineterminator="\r\n" if returns else "\n")
+        if costs or args.abstain_cost is not None:
+            decisions = model.decide(X, costs, args.abstain_cost)
+            columns += [(name, own.to_numpy()) for name, own in decisions.items()]
+    elif costs or args.abstain_cost is not None:
+        raise ValueError("Costs need probabilities, and this model gives none.")
+    write_csv(columns, rows.filled)
     return 0
 
 
-def _as_text(value: Any) -> Any:
-    """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
-    risky = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
-    return f"'{value}" if risky and not re.fullmatch(r"-\d+(\.\d+)?", value) else value
+def _classifier(path: str) -> Classifier | Perceptron:
+    if not isinstance(model := load(path), Classifier | Perceptron):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which classifies no table.")
+    return model
+
+
+def _costs(args: Namespace, labels: list[Label]) -> dict[tuple[Label, Label], float] | None:
+    given = args.cost or []
+    return {
+        (find(a, labels, "label"), find(b, labels, "label")): _cost(c) for a, b, c in given
+    } or None
 
 
 def _cost(text: str) -> float:
@@ -162,7 +154,7 @@ def _cost(text: str) -> float:
 
 
 def _options(args: Namespace) -> Options:
-    return Options(args.decimal, args.encoding, args.sheet)
+    return Options(args.decimal, args.encoding, args.sheet, args.missing_values)
 
 
 def _dataset(args: Namespace, groups: str | None) -> Dataset:
@@ -179,7 +171,7 @@ def _dataset(args: Namespace, groups: str | None) -> Dataset:
 
 
 def _positive(args: Namespace, data: Dataset) -> Any:
-    labels = sorted(set(data.y.tolist()))
+    labels = [0, 1] if data.y is None else sorted(data.y.unique().tolist())
     if args.positive is not None and len(labels) != 2:
         raise ValueError(f"--positive needs two classes, and the target has {len(labels)}.")
     return None if args.positive is None else find(args.positive, labels, "label")

@@ -1,29 +1,27 @@
-"""A file as a frame of raw cells under its header, indexed by the row numbers that its owner sees."""
+"""A file of any kind as a sheet of raw cells, or as a sparse matrix."""
 
-import csv
+import codecs
 import io
+import os
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
-from bayesclf._cli.cells import key, number, tidy
+from bayesclf._base import Array
+from bayesclf._cli.cells import TYPED_POINT
+from bayesclf._cli.delimited import read_delimited
+from bayesclf._cli.sheets import Sheet, checked_header, filled_rows, find_header
+from bayesclf._cli.spelling import key
 from bayesclf.errors import _listing
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_LIBSVM = re.compile(
-    r"^[ \t]*[-+]?[\d.]+([ \t]+(\d+|qid):[-+\d.eE]+)+[ \t]*(#.*)?\r?$", re.MULTILINE
-)
-_SEARCHED_ROWS = 100
-
-Rows = list[tuple[int, list[Any]]]
+MOST_BYTES = 2 * 10**9
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_LIBSVM_LINE = re.compile(rb"\s*([-+]?[\d.]+([eE][-+]?\d+)?(\s+(\d+|qid):[-+\d.eE]*)*)?\s*(#.*)?")
 
 
 @dataclass(frozen=True)
@@ -31,160 +29,128 @@ class Options:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
-    skips_totals: bool = True
-
-
-@dataclass(frozen=True)
-class Sheet:
-    cells: pd.DataFrame
-    notes: list[str] = field(default_factory=list)
-    delimiter: str | None = None
+    missing: Sequence[str] | None = None  # the spellings of a gap, in place of the usual ones
 
 
 @dataclass(frozen=True)
 class Sparse:
     """A LIBSVM file. Column j holds index j, so that files agree whichever index they start from."""
 
-    X: Any
-    y: Any
+    X: sparse.csr_matrix
+    y: Array
 
 
 def read_file(path: str, options: Options, wanted: Sequence[str]) -> Sheet | Sparse:
     """The kind is told from the content. The header is the row with the most ``wanted`` names."""
-    data, keys = Path(path).read_bytes(), {key(name) for name in wanted}
+    keys, size = {key(name) for name in wanted}, os.stat(path).st_size
     try:
-        if data.startswith(b"PAR1"):
-            frame = pd.read_parquet(io.BytesIO(data))
-            frame = frame.reset_index(drop=not any(frame.index.names)).convert_dtypes()
-            return Sheet(
-                frame.set_axis(_names(list(frame.columns)), axis=1).set_axis(frame.index + 1)
-            )
+        _require_small(size)
+        data = _read_bytes(path)
+        if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
+            return _parquet(data)
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            return _without_totals(_workbook(data, options.sheet, keys), options)
-        found = _text(data, options.encoding, keys)
-        return _without_totals(found, options) if isinstance(found, Sheet) else found
+            return _workbook(data, options.sheet, keys)
+        data, notes = _as_utf8(data, options.encoding)
+        first = data[:100_000].splitlines()[:100]
+        if all(map(_LIBSVM_LINE.fullmatch, first)) and re.search(
+            rb"(?m)^[^#]*\d:", b"\n".join(first)
+        ):
+            return Sparse(
+                *load_svmlight_file(io.BytesIO(data.replace(b"\r", b"\n")), zero_based=True)
+            )
+        sheet = read_delimited(data, keys)
+        return replace(sheet, notes=notes + sheet.notes)
     except MemoryError:
         raise
     except Exception as error:  # each reader has its own kinds of error for a damaged file
         raise ValueError(f"Cannot read {path}: {error}") from error
 
 
+def _require_small(size: int) -> None:
+    if size > MOST_BYTES:
+        raise ValueError(
+            f"it holds over {MOST_BYTES / 1e9:g} GB, which is the limit. Use a sample of its rows, or "
+            "fit from Python with Dask."
+        )
+
+
+def _read_bytes(path: str) -> bytes:
+    """Arrow undoes any compression that the name's ending states."""
+    ending, parts = os.path.splitext(path)[1].lower(), []
+    codec = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}.get(ending)
+    with open(path, "rb") as file, pa.input_stream(file, compression=codec) as stream:
+        while part := stream.read(2**26) if codec else file.read():
+            parts.append(part)
+            _require_small(sum(map(len, parts)))
+    return b"".join(parts)
+
+
+def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
+    import chardet
+
+    found = (
+        encoding
+        or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) or 1)["encoding"]
+    )
+    if found is None:
+        raise ValueError("it is not a table in a known text encoding. Try --encoding.")
+    is_guess = encoding is None and "1252" in found and not data.isascii()
+    if codecs.lookup(found).name not in ("utf-8", "ascii") or encoding:
+        data = data.decode(found).encode()
+    return data.removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a"), [
+        "Read as Windows-1252; see --encoding."
+    ] * is_guess
+
+
+def _parquet(data: bytes) -> Sheet:
+    from pyarrow import parquet
+
+    file = parquet.ParquetFile(pa.BufferReader(data))
+    _require_small(4 * file.metadata.num_rows * file.metadata.num_columns)
+    table = file.read()
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    about = table.schema.pandas_metadata or {}
+    for index in about.get("index_columns", ()):
+        if isinstance(index, dict) and index["name"]:  # pandas stores a range as its ends
+            steps = np.arange(index["start"], index["stop"], index["step"])
+            columns = {str(index["name"]): pa.chunked_array([steps])} | columns
+    for own in about.get("columns", ()):
+        if own["pandas_type"] == "categorical" and not pa.types.is_dictionary(
+            columns[own["field_name"]].type
+        ):
+            columns[own["field_name"]] = columns[own["field_name"]].dictionary_encode()
+    names = [name for name in columns if not name.startswith("__index_level_")]
+    sheet = Sheet.of(names, [columns[name] for name in names], np.arange(len(table)) + 1)
+    return replace(sheet, is_typed=True)
+
+
 def _workbook(data: bytes, name: str | None, keys: set[str]) -> Sheet:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     if name is not None and name not in book.sheet_names:
         raise ValueError(f"it has no sheet {name!r}, only {_listing(book.sheet_names)}.")
+    visible = [own.name for own in book.sheets_metadata if own.visible == SheetVisibleEnum.Visible]
     sheets = {
-        title: _filled(enumerate(book.get_sheet_by_name(title).to_python(skip_empty_area=False), 1))
-        for title in ([name] if name else book.sheet_names)
+        title: [list(map(_text, row)) for row in book.get_sheet_by_name(title).to_python(False)]
+        for title in ([name] if name else visible)
     }
-    title = max(sheets, key=lambda title: (_header(sheets[title], keys)[1], bool(sheets[title])))
-    return _sheet(sheets[title], keys, [f"Read the sheet {title!r}."] * (len(sheets) > 1), None)
+    filled = {title: filled_rows(enumerate(rows, 1)) for title, rows in sheets.items()}
+    title = max(
+        filled, key=lambda title: (find_header(filled[title], keys)[1], bool(filled[title]))
+    )
+    at, notes = checked_header(filled[title], keys)
+    (line, header), rows = filled[title][at], sheets[title]
+    columns = [pa.chunked_array([cells], pa.string()) for cells in zip(*rows[line:], strict=True)]
+    header = [cell.replace(TYPED_POINT, ".") if cell[:1].isdigit() else cell for cell in header]
+    sheet = Sheet.of(header, columns, np.arange(line, len(rows)) + 1)
+    return replace(
+        sheet, notes=[f"Read the sheet {title!r}."] * (len(book.sheet_names) > 1) + notes
+    )
 
 
-def _text(data: bytes, encoding: str | None, keys: set[str]) -> Sheet | Sparse:
-    from charset_normalizer import from_bytes
-
-    notes = []
-    if encoding is None:
-        guess = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10.0).best()
-        if guess is None or "\0" in str(guess):
-            raise ValueError("it is not a table in a known text encoding. Try --encoding.")
-        encoding = guess.encoding
-        notes = ["Read as Windows-1252; see --encoding."] * (encoding == "cp1252")
-    text = data.decode(encoding).lstrip("\ufeff").rstrip("\x1a")
-    if _LIBSVM.search(text[:1_000_000].replace("\r", "\n")):
-        lines = io.BytesIO(text.replace("\r", "\n").encode())
-        return Sparse(*load_svmlight_file(lines, zero_based=True))
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
-
-    def rows(delimiter: str, strict: bool) -> Iterator[tuple[int, list[Any]]]:
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-        )
-        line = 1
-        for row in reader:
-            if (
-                strict
-                and reader.line_num - line >= 3
-                and any(cell.count(delimiter) > 2 * len(row) for cell in row)
-            ):
-                raise ValueError(f"a quotation mark in row {line} is never closed.")
-            yield line, row
-            line = reader.line_num + 1
-
-    def fit(delimiter: str) -> tuple[int, int, int]:
-        first = _filled(islice(rows(delimiter, False), 2 * _SEARCHED_ROWS))
-        at, matches = _header(first, keys)
-        width = len(first[at][1]) if first else 0
-        return matches, (width > 1) * sum(len(row) == width for _, row in first), width
-
-    delimiter = max(",;\t|", key=fit)
-    return _sheet(_filled(rows(delimiter, True)), keys, notes, delimiter)
-
-
-def _filled(rows: Any) -> Rows:
-    return [(line, row) for line, row in rows if any(tidy(cell) != "" for cell in row)]
-
-
-def _header(rows: Rows, keys: set[str]) -> tuple[int, int]:
-    """The header's position, and how many wanted names it has. Titles above it have few cells."""
-    first = [[key(cell) for cell in row if tidy(cell) != ""] for _, row in rows[:_SEARCHED_ROWS]]
-    if not first:
-        return 0, 0
-    usual = Counter(map(len, first)).most_common(1)[0][0]
-    merits = [(len(keys & set(row)), len(row) > usual / 2) for row in first]
-    best = merits.index(max(merits))
-    return best, merits[best][0]
-
-
-def _sheet(rows: Rows, keys: set[str], notes: list[str], delimiter: str | None) -> Sheet:
-    at, _ = _header(rows, keys)
-    if len(rows) < at + 2:
-        raise ValueError("it has no rows of data under a header.")
-    header, body = rows[at][1], rows[at + 1 :]
-    notes += [f"Skipped {at} row(s) above the header."] * (at > 0)
-    if (
-        all(len(row) == len(header) + 1 and tidy(row[-1]) != "" for _, row in body)
-        and len({row[0] for _, row in body}) == len(body)
-        and delimiter != ","
-    ):
-        header = ["", *header]  # R's write.table gives its row names no heading
-    width = len(header)
-    while width > 2 and len(body) > 1 and len(body[-1][1]) == 1:
-        notes.append(f"Skipped row {body.pop()[0]}, a line of text below the table.")
-    if all(not np.isnan(number(tidy(name), ".")) for name in header) and not keys & set(
-        map(key, header)
-    ):
-        raise ValueError("its first row holds only numbers, and it needs a header of column names.")
-    if empty := body[-1][0] - body[0][0] + 1 - len(body):
-        notes.append(f"Skipped {empty:,} line(s) that are empty or continue a cell.")
-    for line, row in body:
-        if len(row) < width or any(tidy(cell) != "" for cell in row[width:]):
-            if len(row) < width and not any(tidy(name) != "" for name in header[len(row) :]):
-                continue
-            raise ValueError(f"row {line} has {len(row)} cells, but the header has {width}.")
-    cells = [[*row[:width], *[""] * (width - len(row))] for _, row in body]
-    frame = pd.DataFrame(cells, [line for line, _ in body], _names(header), dtype=object)
-    used = [
-        tidy(name) != "" or frame.iloc[:, j].map(tidy).ne("").any() for j, name in enumerate(header)
-    ]
-    return Sheet(frame.loc[:, used], notes, delimiter)
-
-
-def _without_totals(sheet: Sheet, options: Options) -> Sheet:
-    words, cells = ("total", "totals", "grand total", "sum", "average", "mean"), sheet.cells
-    marked = [name for name, cell in cells.iloc[-1].items() if key(cell).rstrip(":") in words]
-    alone = any(cells[name].map(key).eq(key(cells[name].iloc[-1])).sum() == 1 for name in marked)
-    if not (options.skips_totals and alone and len(cells) > 2):
-        return sheet
-    note = f"Skipped row {cells.index[-1]}, a row of totals."
-    return Sheet(cells[:-1], [*sheet.notes, note], sheet.delimiter)
-
-
-def _names(header: list[Any]) -> list[str]:
-    names = [str(tidy(name)) or f"unnamed {j}" for j, name in enumerate(header, 1)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"more than one column is named {_listing(repeated)}.")
-    return names
+def _text(cell: object) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    is_whole = cell.is_integer() and abs(cell) < 1e15
+    return f"{cell:.0f}" if is_whole else repr(cell).replace(".", TYPED_POINT)

@@ -1,35 +1,39 @@
-"""A file as the rows that a model takes, with a sentence for everything done on the way."""
+"""A file as the rows that a model is fitted to, with a sentence for everything done on the way."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from bayesclf._base import Array
-from bayesclf._cli.cells import Column, find, tidy
-from bayesclf._cli.files import Options, Sheet, Sparse, read_file
-from bayesclf.errors import _listing
+from bayesclf._cli.cells import Column
+from bayesclf._cli.conventions import Conventions, gap_notes, usual_mark
+from bayesclf._cli.files import Options, Sparse, read_file
+from bayesclf._cli.sheets import Sheet
+from bayesclf._cli.spelling import find, key
+from bayesclf._cli.unusable import has_cells, unusable
+from bayesclf._tables.formula.formula import Formula
+from bayesclf._tables.formula.structure import Structure
+from bayesclf.errors import DataWarning, _listing, _warn
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^(rownames|index|unnamed\W*\d+)$)|[a-z]I[Dd]$")
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
-    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{2,4}}"
-    rf"|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([ t].*)?",
-    re.IGNORECASE,
-)
+_WHOLE = r"^-?(0|[1-9]\d{0,14})([.,]0+)?$"
 
 
 @dataclass(frozen=True)
 class Dataset:
-    X: Any
-    y: Array
+    """``y`` is None where a formula computes it from the columns of ``X``."""
+
+    X: pd.DataFrame | sparse.csr_matrix
+    y: pd.Series | None
     groups: Array | None
     notes: list[str]
-    conventions: dict[str, Any] = field(default_factory=dict)  # the decimal mark and units read
+    conventions: Conventions = field(default_factory=Conventions)
+    weights: Array | None = None
+    times: Array | None = None
 
 
 def read_training(
@@ -40,180 +44,234 @@ def read_training(
     drop: Sequence[str],
     keep: Sequence[str],
     categorical: Sequence[str],
+    weight: str | None = None,
+    time: str | None = None,
+    formula: Formula | None = None,
 ) -> Dataset:
-    sheet = read_file(source, options, [target or ""]) if isinstance(source, str) else Sheet(source)
+    left = formula.left if formula else None
+    if left is not None and left.kind == "name":
+        if target is not None and key(target) != key(left.text):
+            raise ValueError(f"--target is {target!r}, but the formula's outcome is {left.text!r}.")
+        target = left.text
+    elif left is not None and target is not None:
+        raise ValueError("The formula's left side is the outcome, so leave out --target.")
+    outcomes = [name.text for name in formula.outcome_names] if formula else []
+    sheet = _sheet(source, options, [target or "", *outcomes])
     if isinstance(sheet, Sparse):
-        if groups or drop or categorical:
-            raise ValueError(
-                "A LIBSVM file has no named columns to drop, group by or treat as categories."
-            )
+        if groups or drop or categorical or weight or time or formula:
+            raise ValueError("A LIBSVM file has no named columns for these options to name.")
         return Dataset(
-            _libsvm_columns(sheet.X), _labels(pd.Series(sheet.y, name="label")), None, []
+            _libsvm_columns(sheet.X), _classes(pd.Series(sheet.y, name="label")), None, []
         )
-    names, notes = list(sheet.cells.columns), list(sheet.notes)
-    if target is None:
+    names = sheet.cells.column_names
+    if target is None and left is None:
         raise ValueError(
             f"Name the column to predict with --target. The columns are {_listing(names, 40)}."
         )
-    target, groups = find(target, names, "column"), groups and find(groups, names, "column")
+    target, groups, weight, time = (
+        name and find(name, names, "column") for name in (target, groups, weight, time)
+    )
     drop, keep, categorical = (
-        [find(n, names, "column") for n in given] for given in (drop, keep, categorical)
+        [find(name, names, "column") for name in given] for given in (drop, keep, categorical)
     )
-
-    label = Column(sheet.cells[target])
-    is_number = label.number_share > 0.9 and target not in categorical
-    y = label.numbers(options.decimal or ".") if is_number else _text(label, notes)
-    if missing := int(y.isna().sum()):
-        notes.append(
-            f"Dropped {missing:,} row(s) with no {target!r}, first row {y.index[y.isna()][0]}."
-        )
-    cells, y = sheet.cells[y.notna()], y.dropna()
-    if not len(y):
-        raise ValueError(f"No row has a value of {target!r}.")
-
-    columns = []
-    for name in (name for name in names if name not in (target, groups, *drop)):
-        column = Column(cells[name])
-        if name not in (*keep, *categorical) and (reason := _unusable(column)):
-            notes.append(f"Left out {name!r}: {reason}. Use --keep to include it.")
-        else:
-            columns.append(column)
-    if not columns:
-        raise ValueError(" ".join(["No column is left to predict from.", *notes]))
-    numeric = [c for c in columns if c.number_share > 0.5 and c.name not in categorical]
-    mark = _usual_mark(numeric, sheet, options)
-    X = pd.concat(
-        [c.numbers(mark) if c in numeric else _text(c, notes).astype("category") for c in columns],
-        axis=1,
+    y = None
+    if target is not None:
+        sheet, y = labelled(sheet, target, options, target in categorical)
+    used = [name for name in names if name not in (target, groups, weight, time, *drop)]
+    if formula is not None:
+        used, named, grouping = _formula_columns(formula, names, used, target)
+        keep, categorical = [*keep, *named], [*categorical, *grouping]
+    X, notes, conventions = _predictors(sheet, options, used, keep, categorical, formula is None)
+    about = (
+        f"predict {target!r}, whose classes are {_listing(sorted(y.unique()), 12)}"
+        if y is not None
+        else "fit the formula"
     )
-    labels = _labels(y)
-    notes.append(
-        f"Using {len(X):,} rows and {X.shape[1]:,} column(s) to predict {target!r}, "
-        f"whose classes are {_listing(sorted(set(labels.tolist())), 12)}."
-    )
-    if texts := [c.name for c in columns if c not in numeric]:
-        notes.append(f"Treated as categories, with an indicator per level: {_listing(texts, 20)}.")
-    grouping = Column(cells[groups]).text()[0].fillna("").to_numpy() if groups else None
-    units = {c.name: c.unit for c in numeric if c.unit}
-    notes += [f"Read {name!r} as numbers in {unit!r}." for name, unit in units.items()]
-    return Dataset(X, labels, grouping, notes + _gap_notes(X), {"decimal": mark, "units": units})
-
-
-def read_new_rows(
-    path: str, options: Options, model: Any, id_name: str | None
-) -> tuple[Any, pd.Series | None, list[str]]:
-    """The model's columns in its own terms, the ID column as it stands, and notes."""
-    wanted = list(getattr(model, "feature_names_in_", []))
-    sheet = read_file(path, replace(options, skips_totals=False), wanted)
-    fitted = vars(model).get("_conventions", {})
-    if isinstance(sheet, Sparse):
-        if id_name or not all(name.isdigit() for name in wanted):
-            raise ValueError(
-                "A LIBSVM file has no named columns, and this model or --id needs them."
-            )
-        index = np.array(wanted, dtype=int) if wanted else np.arange(model.n_features_in_)
-        X = sparse.csr_array(sheet.X)
-        X.resize((X.shape[0], max(X.shape[1], index.max() + 1)))
-        notes = ["Ignored the indices that training never saw."] * (X[:, index].nnz < X.nnz)
-        return (
-            pd.DataFrame(X[:, index].toarray(), columns=wanted) if wanted else X[:, index],
-            None,
-            notes,
-        )
-    names = list(sheet.cells.columns)
-    ids = sheet.cells[find(id_name, names, "column")] if id_name else None
-    if ids is not None and ids.dtype == object:  # a spreadsheet holds the ID 7 as 7.0
-        ids = pd.Series(
-            [v if isinstance(v, str) else tidy(v) for v in ids], dtype=object, name=ids.name
-        )
-    given = [find(name, names, "column") for name in wanted] or [
-        n for n in names if ids is None or n != ids.name
+    notes = [
+        *sheet.notes,
+        f"Using {len(X):,} rows and {X.shape[1]:,} column(s) to {about}.",
+        *notes,
     ]
-    columns = [Column(sheet.cells[name]) for name in given]
-    levels = getattr(model._encoder, "levels", {})
-    mark = _usual_mark(
-        [c for j, c in enumerate(columns) if j not in levels], sheet, options, fitted.get("decimal")
+    return Dataset(
+        X,
+        y,
+        sheet.column(groups).categories(True)[0].codes if groups else None,
+        notes,
+        conventions | Conventions(target=target),
+        read_weight(sheet.column(weight), conventions["decimal"]) if weight else None,
+        _times(sheet.column(time), conventions["decimal"]) if time else None,
     )
-    flags = {"true": 1.0, "false": 0.0}
-
-    def read(j: int, column: Column) -> pd.Series:
-        if j in levels:
-            return column.text(levels[j])[0]
-        unit = fitted.get("units", {}).get(wanted[j] if wanted else None, "")
-        if column.unit and column.number_share > 0.5 and column.unit != unit:
-            raise ValueError(
-                f"Column {column.name!r} is in {column.unit!r}, but the model was fitted on "
-                f"{repr(unit) if unit else 'plain numbers'}. Convert it."
-            )
-        words = column.text()[0].str.lower()  # a model fitted in Python may have Boolean columns
-        return words.map(flags) if words.dropna().isin(flags).all() else column.numbers(mark)
-
-    X = pd.concat([read(j, column) for j, column in enumerate(columns)], axis=1)
-    return X.set_axis(wanted or range(len(given)), axis=1), ids, sheet.notes + _gap_notes(X)
 
 
-def _text(column: Column, notes: list[str]) -> pd.Series:
-    text, changed = column.text()
-    notes += [
-        f"Merged the spellings in {column.name!r} that differ only in case or punctuation."
-    ] * changed
-    return text
+def _sheet(source: str | pd.DataFrame, options: Options, wanted: list[str]) -> Sheet | Sparse:
+    if not isinstance(source, str):
+        return Sheet(pa.table(source), np.arange(len(source)) + 1, is_typed=True)
+    found = read_file(source, options, wanted)
+    return found if isinstance(found, Sparse) else training_rows(found)
 
 
-def _labels(y: pd.Series) -> Array:
+def training_rows(sheet: Sheet) -> Sheet:
+    filled = sheet.filled()
+    note = f"Skipped {np.count_nonzero(~filled):,} empty row(s)."
+    return sheet.only(filled, [note]).without_totals()
+
+
+def labelled(
+    sheet: Sheet, target: str, options: Options, is_stated: bool
+) -> tuple[Sheet, pd.Series]:
+    """The rows that have a label, and the labels: whole numbers, or else text as it is written."""
+    column = sheet.column(target, options.missing)
+    if not has_cells(column):
+        raise ValueError(
+            f"The target {target!r} holds {column.cells.type} values, which are no classes."
+        )
+    notes, is_number = list[str](), column.number_share > 0.9 and not is_stated
+    y = pd.Series(column.numbers(options.decimal or "."), name=target) if is_number else None
+    has_fractions = y is not None and (y % 1).any() and not (column.symbol or column.unit)
+    if y is None or not (
+        has_fractions
+        or column.share_of(_WHOLE) * column.counts[~column.gaps()].sum() >= y.count() - 0.5
+    ):
+        y = pd.Series(_categories(column, not is_stated, notes), name=target)
+        y = y if y.cat.ordered else y.astype(object)
+    if (gaps := y.isna().to_numpy()).all():
+        raise ValueError(f"No row has a value of {target!r}.")
+    notes += gap_notes({target: column.gap_spellings(y.dtype.kind == "f")})
+    dropped = (
+        f"Dropped {gaps.sum():,} row(s) with no {target!r}, first row {sheet.rows[gaps.argmax()]}."
+    )
+    sheet = sheet.only(~gaps, [dropped])
+    sheet.notes.extend(notes)
+    return sheet, _classes(y[~gaps].reset_index(drop=True))
+
+
+def _classes(y: pd.Series) -> pd.Series:
     distinct = y.nunique()
     if (y.dtype.kind == "f" and (y % 1).any()) or (distinct > 20 and distinct > len(y) / 2):
         raise ValueError(
             f"The target {y.name!r} has {distinct:,} different values or fractions, "
             "so it is not a set of classes."
         )
-    return y.to_numpy(dtype=int if y.dtype.kind == "f" else object)
+    return y.astype(int) if y.dtype.kind == "f" else y
 
 
-def _usual_mark(
-    columns: list[Column], sheet: Sheet, options: Options, fitted: str | None = None
-) -> str | None:
-    marks = {column.evident_mark for column in columns} - {None}
-    if options.decimal or len(marks) == 1:
-        return options.decimal or marks.pop()
-    has_commas = any("," in str(value) for c in columns if not c.evident_mark for value in c.values)
-    return None if has_commas or sheet.delimiter == ";" or fitted == "," else "."
+def _formula_columns(
+    formula: Formula, names: list[str], others: list[str], target: str | None
+) -> tuple[list[str], list[str], list[str]]:
+    """Those that it uses, those of them that it names, and its groups. "." stands for ``others``."""
+    named = [name.text for name in (*formula.right.names(), *formula.outcome_names)]
+    structure = Structure.of(formula, [name for name in names if name in {*others, *named}])
+    used = {name.text for name in (*structure.names(), *formula.outcome_names)} - {target}
+    groups = [name.text for group in structure.groups for name in group.columns]
+    return [name for name in names if name in used], named, groups
 
 
-def _unusable(column: Column) -> str | None:
-    values, counts = column.values[~column.gaps].map(str), column.counts[~column.gaps]
-    rows, distinct = counts.sum(), len(values)
-    if not rows:
-        return "it is empty"
-    if counts[[bool(_DATE.fullmatch(value)) for value in values]].sum() > 0.8 * rows:
-        return "it holds dates"
-    if _ID_NAME.search(str(column.name)) and distinct > rows / 2:
-        return "it looks like an ID"
-    if column.number_share > 0.5:
-        serial = np.nan_to_num(column.readings["."], nan=4e4)
-        if re.search(r"(?i)(^|[\W_])date($|[\W_])", str(column.name)) and np.all(
-            abs(serial - 4e4) < 2e4
-        ):
-            return "it holds a spreadsheet's day numbers"
-        numbers = np.sort(column.readings["."][column.codes])
-        return "it numbers the rows" if rows >= 20 and np.all(np.diff(numbers) == 1) else None
-    if distinct > max(10, rows / 2):
-        return "it is free text" if values.str.count(" ").mean() >= 2 else "it looks like an ID"
-    return None
-
-
-def _gap_notes(X: pd.DataFrame) -> list[str]:
-    gaps = X.isna().sum()
-    if not gaps.any():
-        return []
-    return [
-        f"{gaps.sum():,} cell(s) are missing, in {_listing(gaps.index[gaps > 0], 20)}. A number is "
-        "imputed with the training median, and a missing category is a level of its own; naive "
-        "Bayes skips both."
+def _predictors(
+    sheet: Sheet,
+    options: Options,
+    names: list[str],
+    keep: Sequence[str],
+    categorical: Sequence[str],
+    needs_one: bool,
+) -> tuple[pd.DataFrame, list[str], Conventions]:
+    columns, numeric, notes = [], [], list[str]()
+    given = [sheet.column(name, options.missing) for name in names]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow reads a column without the GIL
+        list(pool.map(Column.parsed, filter(has_cells, given)))
+    for name, column in zip(names, given, strict=True):
+        if not has_cells(column):
+            notes.append(f"Left out {name!r}: it holds values of the type {column.cells.type}.")
+            continue
+        reason = None if name in categorical else unusable(column)
+        if reason and name not in keep:
+            notes.append(f"Left out {name!r}: {reason}. Use --keep to include it.")
+            continue
+        columns.append(column)
+        if name not in categorical and column.is_padded:
+            notes.append(f"Read {name!r} as codes and not as amounts, since it has leading zeros.")
+        elif name not in categorical and column.number_share > 0.5:
+            numeric.append(column)
+        elif reason and reason != "it is empty":
+            _warn(
+                f"Column {name!r} is kept although {reason}, so each of its values becomes a level "
+                "of its own, which says nothing of a new one. Turn it into a number or a few groups.",
+                DataWarning,
+            )
+    if needs_one and not columns:
+        raise ValueError(" ".join(["No column is left to predict from.", *notes]))
+    mark = usual_mark(numeric, sheet, options)
+    cells = {
+        c.name: c.numbers(mark)
+        if c in numeric
+        else _categories(c, c.name not in categorical, notes)
+        for c in columns
+    }
+    X = pd.DataFrame(cells, pd.RangeIndex(len(sheet.rows)), copy=False)
+    if texts := [c.name for c in columns if c not in numeric]:
+        notes.append(f"Treated as categories, with an indicator per level: {_listing(texts, 20)}.")
+    units = {c.name: c.unit for c in numeric if c.unit}
+    symbols = {c.name: c.symbol for c in numeric if c.symbol}
+    notes += [f"Read {name!r} as numbers in {unit!r}." for name, unit in units.items()]
+    notes += [
+        f"Read {name!r} as shares: 12% is 0.12." for name, own in symbols.items() if own == "%"
     ]
+    notes += gap_notes({c.name: c.gap_spellings(c in numeric) for c in columns}) + imputation_notes(
+        X
+    )
+    exact = [name for name in texts if name in categorical or sheet.is_typed]
+    missing = None if options.missing is None else list(options.missing)
+    return (
+        X,
+        notes,
+        Conventions(decimal=mark, units=units, symbols=symbols, missing=missing, exact=exact),
+    )
 
 
-def _libsvm_columns(X: Any) -> Any:
+def _categories(column: Column, merges: bool, notes: list[str]) -> pd.Categorical:
+    values, merged = column.categories(merges)
+    spellings = "; ".join(f"{_listing(others)} into {first!r}" for first, *others in merged[:8])
+    notes += [
+        f"Merged the spellings in {column.name!r} that differ only in case or punctuation: "
+        f"{spellings}. --categorical keeps them apart."
+    ] * bool(merged)
+    return values
+
+
+def imputation_notes(X: pd.DataFrame) -> list[str]:
+    gaps = {name: count for name in X if (count := X[name].isna().sum())}
+    return [
+        f"{sum(gaps.values()):,} cell(s) are missing, in {_listing(gaps, 20)}. A number is imputed "
+        "with the training median, and a missing category is a level of its own; naive Bayes skips "
+        "both."
+    ] * bool(gaps)
+
+
+def read_weight(column: Column, mark: str | None) -> Array:
+    weights = column.numbers(mark)
+    if (bad := ~(weights >= 0)).any():
+        raise ValueError(
+            f"The weight {column.name!r} is missing or negative at row {column.rows[bad.argmax()]}."
+        )
+    return weights
+
+
+def _times(column: Column, mark: str | None) -> Array:
+    """Numbers or dates, as ranks. Day-first and month-first dates cannot be told apart."""
+    if column.share_of(r"^\d{4}-\d\d") < 0.5 and column.number_share > 0.5:
+        values = pd.Series(column.numbers(mark))
+    else:
+        texts = pd.Series(column.categories(False)[0]).astype(object)
+        values = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
+    if values.isna().any():
+        at = int(values.isna().argmax())
+        raise ValueError(
+            f"--time needs numbers, or dates such as 2024-03-31, but in {column.name!r} row "
+            f"{column.rows[at]} is {column.cells[at].as_py()!r}."
+        )
+    return pd.factorize(values, sort=True)[0]
+
+
+def _libsvm_columns(X: sparse.csr_matrix) -> pd.DataFrame | sparse.csr_matrix:
     """A small, well-filled matrix is an ordinary table, with its indices as names."""
     used = np.unique(X.indices)
     if not 0 < len(used) <= 1000 or X.nnz < 0.1 * len(used) * X.shape[0]:

@@ -15,7 +15,7 @@ from numpyro.primitives import Messenger
 
 from bayesclf._base import Array, Sites
 from bayesclf._core.density import Density
-from bayesclf._core.program import Compiler, Program, pad_rows
+from bayesclf._core.program import TRACING, Compiler, Program, pad_rows
 from bayesclf._tables.blocks import check_size
 from bayesclf.errors import UnsupportedError
 
@@ -34,6 +34,21 @@ class weigh(Messenger):
             if msg["fn"].event_shape not in ((), (0,)):
                 raise UnsupportedError("The site 'y' needs a distribution per row: drop to_event.")
             msg["scale"] = self.weights * (1.0 if msg["scale"] is None else msg["scale"])
+
+
+class WithoutScannedSites(Messenger):
+    """Refuses the latent sites of ``scan`` and ``cond``, whose handlers run apart from ours."""
+
+    def postprocess_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] != "control_flow":
+            return
+        inner = msg["value"][1][0] if msg["fn"].__name__.startswith("scan") else msg["value"][1]
+        sites = inner.trace.items()
+        if latent := [k for k, s in sites if s["type"] == "sample" and not s["is_observed"]]:
+            raise UnsupportedError(
+                f"The site {latent[0]!r} is sampled inside scan or cond, which no engine here can fit. "
+                "Sample all its steps at once outside, and pass them in."
+            )
 
 
 def likelihood_constant(value: Any) -> None:
@@ -132,9 +147,13 @@ class Compiled(Density):
         check_size(len(xs) * cells, what, "Record fewer of them.")
         return self._map("sites", function, xs)
 
+    @property
+    def places(self) -> dict[str, Array]:
+        """Where each latent site lies in the vector."""
+        return dict(zip(self._shapes, np.split(np.arange(self.size), self._ends[:-1]), strict=True))
+
     def describe(self, coordinates: Array) -> list[str]:
-        parts = np.split(coordinates, self._ends[:-1])
-        return [name for name, part in zip(self._shapes, parts, strict=True) if part.any()]
+        return [name for name, at in self.places.items() if coordinates[at].any()]
 
     def _map(self, name: str, function: Callable[..., Any], xs: Array) -> Any:
         """Apply to each row, in batches of one size so that it compiles once."""
@@ -156,16 +175,17 @@ def traced(
     Data are arguments where they can be, so that other data reuse the compiled code. A program
     that needs their values, say to count groups, gets them as constants.
     """
-    try:
-        jax.eval_shape(lambda data: function(**data), data | others)
-    except (TypeError, IndexError):
 
-        def closed(**others: Any) -> Any:
-            with jax.ensure_compile_time_eval():
-                return function(**data, **others)
+    def closed(**others: Any) -> Any:
+        with jax.ensure_compile_time_eval():
+            return function(**data, **others)
 
-        jax.eval_shape(closed, **others)
-        return closed, {}
+    with TRACING:
+        try:
+            jax.eval_shape(lambda data: function(**data), data | others)
+        except (TypeError, IndexError):
+            jax.eval_shape(closed, **others)
+            return closed, {}
     return function, data
 
 

@@ -163,11 +163,18 @@ class Gaussian:
     covariance: Covariance
     joint_log_volume: float | None = None
 
-    def sample(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
-        """Draws (count, size), and the log density at each."""
+    def _noise(self, rng: np.random.Generator, count: int) -> Array:
         rank = self.covariance.rank
         check_size(count * rank, f"{count:,} draws of {rank:,} parameters", "Ask for fewer draws.")
-        noise = rng.standard_normal((count, rank))
+        return rng.standard_normal((count, rank))
+
+    def draws(self, rng: np.random.Generator, count: int) -> Array:
+        """(count, size)."""
+        return self.mean + self.covariance.color(self._noise(rng, count))
+
+    def sample(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
+        """The same, and the log density at each."""
+        noise, rank = self._noise(rng, count), self.covariance.rank
         constant = rank / 2 * np.log(2 * np.pi) + self.covariance.log_volume()
         log_density = -0.5 * np.einsum("sk,sk->s", noise, noise) - constant
         return self.mean + self.covariance.color(noise), log_density

@@ -14,7 +14,8 @@ from bayesclf._base import Array
 
 _MOST_COMPILED = 48
 _COMPILED: OrderedDict[Hashable, Callable[..., Any]] = OrderedDict()
-_LOCK = threading.Lock()
+# NumPyro keeps its handlers on one stack for all threads, so only one may run a program at a time.
+TRACING = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Compiler:
     def __init__(self, computation: Callable[..., Any], *args: Any) -> None:
         import jax
 
-        lowered = jax.jit(computation).lower(*args)
+        with TRACING:
+            lowered = jax.jit(computation).lower(*args)
         code = lowered.as_text()
         digest = hashlib.sha256(code.encode())
         # Newer JAX keeps large constants out of the code, and has no public way to list them.
@@ -65,7 +67,7 @@ class Compiler:
         import jax
 
         key = self._key, name
-        with _LOCK:
+        with TRACING:
             if key not in _COMPILED:
                 _COMPILED[key] = jax.jit(function).lower(*args).compile()
                 if len(_COMPILED) > _MOST_COMPILED:

@@ -12,6 +12,15 @@ def unwrapped(law: Any) -> Any:
     return law
 
 
+def masks(law: Any) -> list[Any]:
+    """Those among its wrappers."""
+    import numpyro.distributions as dist
+
+    if law is unwrapped(law):
+        return []
+    return ([law._mask] if isinstance(law, dist.MaskedDistribution) else []) + masks(law.base_dist)
+
+
 def improper_sites(trace: dict[str, Any]) -> list[str]:
     import numpyro.distributions as dist
 

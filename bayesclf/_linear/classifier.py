@@ -28,7 +28,7 @@ from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec, ScalePriorArg
 from bayesclf._linear.svm.conditions import dual_attributes
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
-from bayesclf._tables.labels import declared_order, find_classes
+from bayesclf._tables.labels import declared_order, find_classes, warn_if_redeclared
 from bayesclf._tables.partitions import is_dask
 from bayesclf._tables.training_rows import MISSING
 from bayesclf._types import (
@@ -226,6 +226,7 @@ class LossClassifier(LinearClassifier):
             )
         rows = self._rows(X, y, sample_weight, self.class_weight)
         (classes, codes), weights = find_classes(rows.y), rows.weights
+        warn_if_redeclared(rows.outcome, classes)
         encoder, matrix, columns = self._columns(rows, engine, self._spec())
         reduction = self._reduction_for(len(codes), len(classes), engine)
         fitted = {"classes_": classes, "_seen": rows.seen(codes, encoder)}

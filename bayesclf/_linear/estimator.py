@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
-from bayesclf._base import Array, Matrix, check_option
+from bayesclf._base import Array, Matrix, check_option, is_instance
 from bayesclf._core.problem import Traits
 from bayesclf._core.results import Evidence
 from bayesclf._linear.fit import Columns
@@ -35,7 +35,7 @@ from bayesclf._linear.shares import term_shares
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.table import formula_terms, table_terms
 from bayesclf._tables.blocks import as_dense
-from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.encoding import Encoder, imputation_remarks
 from bayesclf._tables.formula.encoder import FormulaEncoder, formula_table
 from bayesclf._tables.formula.formula import Formula
 from bayesclf._tables.formula.outcome import Outcome
@@ -232,11 +232,13 @@ class LinearEstimator(Estimator):
     def _input_table(self, X: TableLike) -> Table:
         return super()._input_table(X) if isinstance(self._encoder, Encoder) else formula_table(X)
 
-    def _scored(self, X: object, y: object, sample_weight: object) -> tuple[object, object, object]:
+    def _scored(
+        self, X: TableLike, y: Target | None, sample_weight: Weights
+    ) -> tuple[TableLike, Target, Weights]:
         """The arguments of ``score``, with a missing ``y`` read from the formula's left side."""
         self._fitted()
         if y is not None or not isinstance(self._encoder, FormulaEncoder):
-            return X, y, sample_weight
+            return X, cast(Target, y), sample_weight
         table, variables = self._table(X), self._encoder.variables
         weights = read_weights(sample_weight, table.shape[0])
         rows, values, counts = Outcome.of(Formula.read(variables.formula), table).observations(
@@ -260,9 +262,10 @@ class LinearEstimator(Estimator):
         return text if len(text := repr(self.prior_)) <= 60 else "see prior_"
 
     def _remarks(self) -> list[str]:
-        encoder = self._encoder
-        numbers = encoder.variables.numbers if isinstance(encoder, FormulaEncoder) else encoder
-        return [*super()._remarks(), *(numbers.remarks() if isinstance(numbers, Encoder) else ())]
+        has_columns = isinstance(self._encoder, Encoder | FormulaEncoder)
+        return super()._remarks() + imputation_remarks(
+            self._encoder.imputed() if has_columns else []
+        )
 
     def _log_evidence(self, training: Training) -> Evidence:
         model = training.model
@@ -314,10 +317,10 @@ class LinearEstimator(Estimator):
         def model(X: Any, y: Any = None) -> None:
             from bayesclf._linear.scales.program import with_drawn_scales
 
-            traced = hasattr(X, "aval")  # a JAX array, whose values may not be known yet
+            traced = is_instance(X, "jax", "Array")  # whose values may not be known yet
             features = fitted.terms.features(X) if traced and plain else as_dense(self._features(X))
             program = (with_drawn_scales(fitted) if learn_scales else fitted).generative()
-            program(features, y.to_numpy() if hasattr(y, "to_numpy") else y)
+            program(features, y if y is None or is_instance(y, "jax", "Array") else np.asarray(y))
 
         return model
 
@@ -335,13 +338,14 @@ class LinearEstimator(Estimator):
 
     def _notes(self) -> list[str]:
         if not self._learned or self.kernel is not None:
-            return []
+            return super()._notes()
         shared = any(getattr(term, "shares_unit", False) for term in self._fixed().terms.parts)
         return [
+            *super()._notes(),
             "The prior's scales were learned from the data (see prior_), which shrinks weak effects "
             "most. prior='weak' shrinks them little."
             + " Sparse columns share one unit, which shrinks even the strong effects of rare ones."
-            * shared
+            * shared,
         ]
 
     def __sklearn_tags__(self) -> Tags:

@@ -24,7 +24,7 @@ from bayesclf._linear.presets import LINKS
 from bayesclf._linear.prior import PriorArgument, ScalePriorArgument
 from bayesclf._linear.scales.path import ScalePath
 from bayesclf._tables.encoding import Encoder
-from bayesclf._tables.labels import declared_order, find_classes
+from bayesclf._tables.labels import class_ranks, declared_order, find_classes
 from bayesclf._tables.training_rows import TrainingRows
 from bayesclf._types import (
     ArvizData,
@@ -39,7 +39,7 @@ from bayesclf._types import (
 )
 from bayesclf._workflow.prevalence import Reweighted
 from bayesclf._workflow.training import Training, with_notes
-from bayesclf.errors import InferenceWarning, UnsupportedError, _listing, _warn
+from bayesclf.errors import InferenceWarning, UnsupportedError, _warn
 from bayesclf.inference import MAP, Engine, InferenceArgument
 from bayesclf.losses import Loss
 from bayesclf.priors import Flat, Jeffreys, Normal
@@ -132,7 +132,9 @@ class OrdinalRegression(LinearClassifier):
         engine, rng = self._engine(), generator(self.random_state)
         rows = self._rows(X, y, sample_weight, self.class_weight)
         classes, codes = find_classes(rows.y)
-        ranks = _ranks(classes, declared_order(rows.outcome) if self.order is None else self.order)
+        ranks = class_ranks(
+            classes, declared_order(rows.outcome) if self.order is None else self.order
+        )
         encoder, matrix, model = self._model_of(rows, ranks, engine)
         if model.fixed.learns_scale:
             model = _with_learned_scales(model, matrix, codes, rows.weights, rng)
@@ -208,24 +210,6 @@ class OrdinalRegression(LinearClassifier):
 
 def _text(label: object) -> str:
     return f"{label:.0f}" if isinstance(label, float) else str(label)
-
-
-def _ranks(classes: Array, order: Sequence[Label] | None) -> Array:
-    """Each class's place in the order. Labels in the order that no row has are passed over."""
-    labels = classes.tolist()
-    if order is None:
-        if any(isinstance(label, str | bytes) for label in labels):
-            raise ValueError(
-                f"The labels {_listing(labels)} are text, whose order is not known. Pass "
-                "order=[lowest, ..., highest], or make y an ordered categorical."
-            )
-        return np.arange(len(labels))
-    if isinstance(order, str | set) or not np.iterable(order) or len(set(order)) < len(order):
-        raise ValueError(f"order must list each class once, from lowest to highest; got {order!r}.")
-    places = {label: k for k, label in enumerate(order)}
-    if unknown := [label for label in labels if label not in places]:
-        raise ValueError(f"y holds {_listing(unknown)}, but order has only {_listing(places, 20)}.")
-    return np.argsort(np.argsort([places[label] for label in labels]))
 
 
 def _with_learned_scales(

@@ -177,7 +177,7 @@ class LinearScores(Predictor):
     def _thetas(self, draws: int | None) -> Array:
         if not isinstance(self.posterior, GaussianPosterior):
             return self.posterior.sample(draws)["theta"]
-        flat, _ = self.posterior.gaussian.sample(self.posterior.rng(), self.posterior.count(draws))
+        flat = self.posterior.gaussian.draws(self.posterior.rng(), self.posterior.count(draws))
         return flat.reshape(-1, *self.theta.shape)
 
     # Scores

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,7 @@ from bayesclf._linear.combined.predictors import Calibrated, Reduction
 from bayesclf._linear.mixed.predictor import MixedClasses
 from bayesclf._linear.model import LinearModel
 from bayesclf._linear.predictor import LinearPredictor
-from bayesclf._linear.terms.additive import Chosen
+from bayesclf._linear.terms.additive import Chosen, Rule
 from bayesclf._linear.terms.base import Terms, side_by_side
 from bayesclf._linear.terms.columns import Numeric, Run
 from bayesclf._linear.terms.scaled import column
@@ -134,9 +134,23 @@ def term_shares(
     """``fixed`` is the model of a mixed predictor's fixed terms."""
     first, names = next(_parts(predictor)), encoder.columns_read()[0]
     if isinstance(first, LinearPredictor):
-        places = places_of(weight_sources(first.terms, encoder), names)
+        sources, parts = weight_sources(first.terms, encoder), [first.terms.columns(X)]
+        owners = list(range(len(sources)))  # the weight of each column
+        for rule, at in first.terms:
+            # A rule's margins go to its columns' own shares, and only the rest is an interaction.
+            if isinstance(rule, Rule) and len(rule.sources) > 1:
+                margins = rule.margins(X)
+                parts += [margins, -margins.sum(axis=1, keepdims=True)]
+                sources += [*((name,) for name in sources[at.start]), sources[at.start]]
+                owners += [at.start] * (len(rule.sources) + 1)
         center = (first.basis.lift or first.basis).center
-        return TermShares(predictor, places, first.terms.columns(X), center, _linear_weights)
+        center, weights = (
+            np.pad(center, (0, len(owners) - len(center))),
+            partial(_linear_weights, owners),
+        )
+        return TermShares(
+            predictor, places_of(sources, names), side_by_side(parts), center, weights
+        )
     if not isinstance(first, MixedClasses) or fixed is None:
         return None
     sources, parts = weight_sources(first.fixed, encoder, False), [first.fixed.features(X)]
@@ -150,7 +164,7 @@ def term_shares(
             for own in term.sources():
                 sources += [tuple(dict.fromkeys(n for at in own for n in encoded[at]))] * term.count
             parts += [values] if codes is None else _by_level(codes, values, term.count)
-    means = [term.features_of(fixed.basis.center[at]) for term, at in first.fixed]
+    means = [own.features_of(fixed.basis.center[at]) for own, at in first.fixed]
     center = np.pad(np.concatenate(means), (0, len(sources) - first.fixed.width))
     places = places_of(sources, names)
     return TermShares(predictor, places, side_by_side(parts), center, _mixed_weights)
@@ -162,9 +176,9 @@ def _parts(predictor: ClassPredictor) -> Iterator[ClassPredictor]:
     yield from predictor.parts if isinstance(predictor, Reduction) else [predictor]
 
 
-def _linear_weights(predictor: ClassPredictor, draws: int | None) -> Array:
+def _linear_weights(owners: list[int], predictor: ClassPredictor, draws: int | None) -> Array:
     parts = [part for part in _parts(predictor) if isinstance(part, LinearPredictor)]
-    return np.concatenate([part.term_weights(draws) for part in parts], axis=2)
+    return np.concatenate([part.term_weights(draws) for part in parts], axis=2)[:, owners]
 
 
 def _by_level(codes: Array, values: Array, count: int) -> list[Matrix]:

@@ -32,6 +32,7 @@ class Columns:
     families: tuple[str, ...]
     levels: dict[int, tuple[Any, ...]]
     container: str  # "frame", "array" or "sparse": what ``restore`` gives back
+    guessed: tuple[int, ...] = ()  # the columns whose family the user did not state
 
     @classmethod
     def choose(cls, table: Table, y: Array, weights: Array, families: Any) -> Self:
@@ -47,11 +48,11 @@ class Columns:
         for name in (rest, *given.values()):
             check_option("family", name, ["auto", *FAMILIES])
         is_sparse = sparse.issparse(table.values)
+        stated = {table.position(column, "families"): name for column, name in given.items()}
+        guessed = tuple(j for j in range(table.shape[1]) if stated.get(j, rest) == "auto")
         if is_sparse and rest == "auto":
             rest = Gaussian.name if np.any(table.values.data < 0) else Multinomial.name
-        chosen = [rest] * table.shape[1]
-        for column, name in given.items():
-            chosen[table.position(column, "families")] = name
+        chosen = [stated.get(j, rest) for j in range(table.shape[1])]
         names = table.names
         profiles = {
             j: Profile.of(table.column(j), names[j], y, weights, n_classes)
@@ -59,7 +60,7 @@ class Columns:
             if name == "auto"
         }
         container = "frame" if table.is_frame else "sparse" if is_sparse else "array"
-        return cls(names, tuple(chosen), {}, container), profiles
+        return cls(names, tuple(chosen), {}, container, guessed), profiles
 
     def widest(self, other: Self) -> Self:
         """Of the surveys of two partitions, the one that suits both: a sparse one may be negative."""
@@ -120,13 +121,31 @@ class Columns:
             part = select(matrix, index)
             cells = part.data if sparse.issparse(part) else part
             if (bad := family.rejects(cells)).any() and (bad := bad & ~np.isnan(cells)).any():
-                row, j = first_cell(part, bad)
-                value = part[row, j]
-                raise ValueError(
-                    f"{'Negative values in data: ' * bool(value < 0)}Column {self.names[index[j]]!r} "
-                    f"is {family.name}, which takes {family.takes}, but row {row} is {value:g}. "
-                    "Choose another with the families argument; partial_fit reads it at its first call."
-                )
+                matrix = self._without(matrix, family, index, part, bad)
+        return matrix
+
+    def _without(
+        self, matrix: Matrix, family: type[Family], index: Array, part: Matrix, bad: Array
+    ) -> Matrix:
+        """Cells that their family cannot take become gaps, unless the user chose that family."""
+        is_sparse = sparse.issparse(part)
+        stated = bad & ~np.isin(index, self.guessed)[part.indices if is_sparse else slice(None)]
+        row, j = first_cell(part, stated if stated.any() else bad)
+        value, name = part[row, j], self.names[index[j]]
+        fault = f"{family.name}, which takes {family.takes}, but row {row} is {value:g}."
+        remedy = (
+            "Choose another with the families argument; partial_fit reads it at its first call."
+        )
+        if stated.any():
+            negative = "Negative values in data: " * bool(value < 0)
+            raise ValueError(f"{negative}Column {name!r} is {fault} {remedy}")
+        _warn(
+            f"Column {name!r} was guessed to be {fault} Such cells are skipped. {remedy}",
+            DataWarning,
+        )
+        rows, columns = (part.tocoo().row[bad], part.indices[bad]) if is_sparse else bad.nonzero()
+        matrix = matrix.copy()
+        matrix[rows, index[columns]] = np.nan
         return matrix
 
     @staticmethod

@@ -19,7 +19,12 @@ from bayesclf._naive_bayes.model import TRAITS, NaiveBayesModel
 from bayesclf._naive_bayes.partitioned import fit_naive_bayes
 from bayesclf._naive_bayes.shares import CellShares
 from bayesclf._tables.blocks import as_dense
-from bayesclf._tables.labels import find_classes, read_labels
+from bayesclf._tables.labels import (
+    find_classes,
+    read_labels,
+    warn_if_not_counts,
+    warn_if_redeclared,
+)
 from bayesclf._tables.partitions import is_dask
 from bayesclf._tables.seen import Seen
 from bayesclf._tables.table import Table, codes_of, read_table
@@ -89,7 +94,9 @@ class NaiveBayes(Classifier):
     def fit(self, X: TableLike, y: Target, sample_weight: Weights = None) -> Self:
         """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
         if not is_dask(X):
-            return self._fit(Labelled.read(X, y, sample_weight), None)
+            data = Labelled.read(X, y, sample_weight)
+            warn_if_redeclared(y, data.classes)
+            return self._fit(data, None)
         engine, spread = self._engine(), Partitioned.read(X, y, sample_weight)
         return self._keep(*fit_naive_bayes(self, spread, engine), spread.attributes, complete=False)
 
@@ -122,6 +129,7 @@ class NaiveBayes(Classifier):
 
     def _fit(self, data: Labelled, earlier: NaiveBayesModel | None) -> Self:
         engine, rng, y, weights = self._engine(), generator(self.random_state), data.y, data.weights
+        warn_if_not_counts(weights)
         columns = (
             earlier.columns if earlier else Columns.choose(data.table, y, weights, self.families)
         )

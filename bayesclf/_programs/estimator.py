@@ -10,16 +10,31 @@ from sklearn.utils import Tags
 
 from bayesclf._base import Array, Matrix, generator
 from bayesclf._core.problem import Traits
-from bayesclf._programs.model import TRAITS, UserModel, UserPredictor
+from bayesclf._core.results import Check, Diagnostics
+from bayesclf._programs.hierarchy import group_scales
+from bayesclf._programs.model import TRAITS, UserModel
+from bayesclf._programs.predictor import CODES, UserPredictor
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.labels import (
+    class_ranks,
+    declared_order,
+    warn_if_not_counts,
+    warn_if_redeclared,
+)
 from bayesclf._tables.table import read_table
 from bayesclf._types import RandomState, TableLike, Target, Weights
 from bayesclf._workflow.classifier import Classifier, Labelled
+from bayesclf._workflow.prevalence import Reweighted
 from bayesclf._workflow.simulation import simulate_prior
-from bayesclf._workflow.training import fit
-from bayesclf.errors import DataWarning, _warn
+from bayesclf._workflow.training import Training, fit, with_notes
+from bayesclf.errors import DataWarning, InferenceWarning, _listing, _warn
 from bayesclf.inference import InferenceArgument
+
+_JOINT_MODE = (
+    "A joint mode does not estimate a group sd, and {} is one. The effects must be integrated out: "
+    "use inference='mcmc', or LogisticRegression with a formula such as 'y ~ x + (1 | group)'."
+)
 
 
 class NumPyroClassifier(Classifier):
@@ -29,7 +44,8 @@ class NumPyroClassifier(Classifier):
     ----------
     model : a function ``(X, y=None)`` whose site "y" is Bernoulli or Categorical, with a value per
         row. It gets ``X`` as a float64 matrix, with indicators for text columns, and ``y`` as
-        indices into ``classes_``. Its latent sites must be continuous, and a row's answer must not
+        indices into ``classes_``, or into the declared order of an ordered categorical. At
+        prediction ``y`` is None. Its latent sites must be continuous, and a row's answer must not
         depend on the other rows.
     inference : "auto" is MCMC.
     random_state, keep_data : as for ``LogisticRegression``.
@@ -44,6 +60,8 @@ class NumPyroClassifier(Classifier):
     >>> model.fit([[-2], [-1], [1], [2]], [0, 0, 1, 1]).predict_proba([[2]]).round(3)
     array([[0.118, 0.882]])
     """
+
+    diagnostics_: Diagnostics
 
     def __init__(
         self,
@@ -70,12 +88,50 @@ class NumPyroClassifier(Classifier):
         encoder = Encoder.learn(data.table, data.weights, None, "error")
         matrix = as_dense(encoder.transform(data.table))
         _warn_if_huge(matrix, encoder)
-        model = UserModel.of(self.model, matrix, data.y, len(data.classes))
+        warn_if_not_counts(data.weights)
+        if (order := declared_order(y)) is None:
+            warn_if_redeclared(y, data.classes)
+        codes = None if order is None else class_ranks(data.classes, order)
+        model = UserModel.of(self.model, matrix, data.y, len(data.classes), codes)
         predictor, training = fit(model, engine, matrix, data.y, data.weights, rng)
         assert isinstance(predictor, UserPredictor)
         predictor.verify(matrix)
+        if engine._is_point and (scales := group_scales(training.problem().program())):
+            _warn(note := _JOINT_MODE.format(_listing(scales)), InferenceWarning)
+            predictor = with_notes(predictor, (note,))
         seen = data.seen(*encoder.columns_read())
         return self._adopt(predictor, training, **data.attributes(), _encoder=encoder, _seen=seen)
+
+    def check(self) -> Check:
+        """Whether this fit can be relied on: ``ok``, a plain ``message``, and ``pareto_k``."""
+        found, start = super().check(), _JOINT_MODE.partition("{")[0]
+        doubts = [note for note in self.diagnostics_.notes if note.startswith(start)]
+        return Check(False, doubts[0]) if doubts else found
+
+    def _program(self) -> UserPredictor:
+        predictor = self._fitted()
+        predictor = predictor.inner if isinstance(predictor, Reweighted) else predictor
+        assert isinstance(predictor, UserPredictor)
+        return predictor
+
+    def _against(self) -> int:
+        codes = self._program().codes
+        return 0 if codes is None else int(codes.argmin())
+
+    def _subject(self, reference: int | None) -> list[str]:
+        if (codes := self._program().codes) is None:
+            return []
+        order = _listing(self.classes_[np.argsort(codes)], 20)
+        return [f"The program's codes follow the declared order: {order}."]
+
+    def _observations(self) -> tuple[Matrix, Array, Array] | None:
+        rows, kept = super()._observations(), self._training
+        if rows is None or kept is None or (counts := _counts(kept)).min() == counts.max() == 1:
+            return rows
+        return kept.X[counts > 0], kept.y[counts > 0], (kept.weights * counts)[counts > 0]
+
+    def _counted(self, training: Training) -> Array:
+        return training.weights * _counts(training)
 
     def _row_labels(self, X: Matrix) -> tuple[list[str], dict[str, Array]]:
         return list(self._encoder.names), self._encoder.labels(X)
@@ -92,12 +148,36 @@ class NumPyroClassifier(Classifier):
         )
 
     def _matrix(self, X: Any) -> Array:
-        return as_dense(super()._matrix(X))
+        matrix = as_dense(super()._matrix(X))
+        if self._seen is None:
+            return matrix
+        ranges = self._seen.ranges
+        for name, low, high in zip(ranges.columns, ranges.low, ranges.high, strict=True):
+            values = matrix[:, j := self._encoder.names.index(name)]
+            if low < 0 or low % 1 or high % 1 or np.any(values % 1):
+                continue
+            for row in {int(values.argmin()), int(values.argmax())}:
+                is_new = not low <= values[row] <= high
+                if (
+                    is_new
+                    and (code := self._program().wrapped_code(matrix[row], j, low, high))
+                    is not None
+                ):
+                    raise ValueError(
+                        f"Column {name!r} is {values[row]:g} at row {row}, which the model would take "
+                        f"for {code:g}, as it indexes an array out of range. {CODES}"
+                    )
+        return matrix
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _counts(training: Training) -> Array:
+    assert isinstance(training.model, UserModel)
+    return np.ones(len(training.y)) if training.model.counts is None else training.model.counts
 
 
 def _warn_if_huge(matrix: Array, encoder: Encoder) -> None:

@@ -13,11 +13,11 @@ from bayesclf._store import format2
 Builder = Callable[..., object]
 
 _UNCHANGED = """
-    encoder.factor, encoder.items, encoder.inputs, encoder.gram, encoder.families, design, basis.rows,
+    encoder.factor, encoder.items, encoder.inputs, encoder.gram, design, basis.rows,
     diagnostics, dual, conditions, gaussian, covariance.full, covariance.blocks, law.beta,
     law.dirichlet, law.gamma, law.normal inverse gamma, law.regression, predictor.coin,
-    predictor.regression, predictor.naive bayes, predictor.program, predictor.support, predictor.ovr,
-    predictor.ovo, predictor.dag, predictor.calibrated, model.coin, model.naive bayes, model.program,
+    predictor.regression, predictor.naive bayes, predictor.support, predictor.ovr,
+    predictor.ovo, predictor.dag, predictor.calibrated, model.coin, model.naive bayes,
     training, family.gaussian, family.bernoulli, family.categorical, family.poisson, family.multinomial
 """
 
@@ -102,6 +102,9 @@ RECORDS: dict[str, Builder] = {
         for kind in ("binary", "softmax", "hinge", "normal")
     },
     "encoder": partial(_new, "encoder", marks_unseen=()),
+    "encoder.families": partial(_new, "encoder.families", guessed=()),
+    "predictor.program": partial(_new, "predictor.program", codes=None),
+    "model.program": partial(_new, "model.program", codes=None, counts=None),
     "basis": _basis,
     "basis.kernel": lambda **fields: _Kernel(_new("basis.kernel", **fields)),
     "posterior": _posterior,

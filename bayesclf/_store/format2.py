@@ -38,6 +38,7 @@ from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._naive_bayes.model import NaiveBayesModel, NaiveBayesPredictor
 from bayesclf._programs import model as user
 from bayesclf._programs.estimator import NumPyroClassifier
+from bayesclf._programs.predictor import UserPredictor
 from bayesclf._store.values import Kind
 from bayesclf._structured.perceptron import Perceptron
 from bayesclf._structured.svm import StructuredSVM
@@ -89,7 +90,7 @@ RECORDS = {
     "encoder.items": Kind(items.Items, ""),
     "encoder.inputs": Kind(items.Inputs, "encoder labels"),
     "encoder.gram": Kind(items.GramRows, "n_training diagonal needs_diagonal"),
-    "encoder.families": Kind(Columns, "names families levels container"),
+    "encoder.families": Kind(Columns, "names families levels container guessed"),
     "encoder.formula": Kind(
         FormulaEncoder,
         "variables inputs terms n_hidden intercept extras offsets groups smooths aliased",
@@ -100,7 +101,7 @@ RECORDS = {
     "formula.group": Kind(GroupColumns, "name levels code start effects correlated columns keys"),
     "formula.smooth": Kind(SmoothColumns, "name x by k"),
     "seen": Kind(seen.Seen, "outcome counts fitted ranges"),
-    "seen.ranges": Kind(seen.Ranges, "columns low high typical"),
+    "seen.ranges": Kind(seen.Ranges, "columns low high typical twins"),
     "terms": Kind(Terms, "parts"),
     "term.numeric": Kind(Numeric, "start stop shares_unit prior"),
     "term.against first": Kind(factor.AgainstFirst, "start stop prior"),
@@ -110,7 +111,7 @@ RECORDS = {
     "term.group": Kind(Group, f"{_SCALED} levels code start effects correlated"),
     "term.smooth": Kind(Smooth, f"{_SCALED} x by knots heights"),
     "term.curve": Kind(additive.Curve, "name inputs count prior"),
-    "term.rule": Kind(additive.Rule, "name inputs prior"),
+    "term.rule": Kind(additive.Rule, "name inputs means prior"),
     "term.surface": Kind(additive.Surface, "name inputs metric basis trend prior"),
     "contrasts": Kind(Contrasts, "labels changes typical"),
     "piecewise": Kind(additive.Piecewise, "source columns knots heights"),
@@ -155,7 +156,7 @@ RECORDS = {
     "predictor.mixed": Kind(MixedClasses, _MIXED),
     "predictor.mixed regression": Kind(MixedNumbers, _MIXED),
     "predictor.naive bayes": Kind(NaiveBayesPredictor, "posterior model"),
-    "predictor.program": Kind(user.UserPredictor, "posterior class_count function"),
+    "predictor.program": Kind(UserPredictor, "posterior class_count function codes"),
     "predictor.support": Kind(support.SupportPredictor, "posterior kernel vectors coef"),
     "predictor.ovr": Kind(combined.OneVsRest, "posterior parts class_count"),
     "predictor.ovo": Kind(combined.OneVsOne, "posterior parts class_count"),
@@ -169,7 +170,7 @@ RECORDS = {
     "model.naive bayes": Kind(
         NaiveBayesModel, "columns families counts class_concentration shares"
     ),
-    "model.program": Kind(user.UserModel, "function n_classes improper observed"),
+    "model.program": Kind(user.UserModel, "function n_classes improper observed codes counts"),
     "model.support": Kind(
         support.SupportModel, "kernel dual_scale likelihood intercept X features"
     ),

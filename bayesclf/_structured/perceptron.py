@@ -12,6 +12,7 @@ from bayesclf._base import Array, check_number, check_option, generator
 from bayesclf._core.results import Diagnostics
 from bayesclf._numerics.perceptron import perceptron
 from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.labels import warn_if_redeclared
 from bayesclf._types import RandomState, TableLike, Target, Weights
 from bayesclf._workflow.classifier import Labelled, best_labels
 from bayesclf._workflow.estimator import Fitted
@@ -67,6 +68,7 @@ class Perceptron(ClassifierMixin, Fitted):
         check_number("max_iter", self.max_iter, at_least=1, whole=True)
         check_option("fit_intercept", self.fit_intercept, (True, False))
         data = Labelled.read(X, y, sample_weight)
+        warn_if_redeclared(y, data.classes)
         encoder = Encoder.learn(data.table, data.weights, None, "error")
         options = (
             self.learning_rate,

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bayesclf._base import Array, check_number
 from bayesclf._core.results import Diagnostics
-from bayesclf._tables.labels import read_weights
+from bayesclf._tables.labels import read_weights, warn_if_not_counts, warn_if_reordered
 from bayesclf._types import RandomState, TableLike, Weights
 from bayesclf._workflow.estimator import Fitted
 from bayesclf.errors import _warn
@@ -78,6 +78,8 @@ class StructuredSVM(Fitted):
                 f"X has {len(inputs):,} examples and y has {len(truths):,}. Give one for each."
             )
         weights = read_weights(sample_weight, len(inputs))
+        warn_if_reordered(X, y, "y")
+        warn_if_not_counts(weights)
         structure, kept = structure.prepare(inputs, truths), np.flatnonzero(weights)
 
         def oracle(w: Array, i: int) -> tuple[float, Array]:

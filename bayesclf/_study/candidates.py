@@ -3,13 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from bayesclf import inference as engines
+from bayesclf._base import Array
 from bayesclf._linear.classifier import LossClassifier
 from bayesclf._linear.ordinal import OrdinalRegression
-from bayesclf._tables.labels import declared_order, find_classes, read_labels
+from bayesclf._programs.estimator import NumPyroClassifier
+from bayesclf._tables.labels import find_classes, read_labels
+from bayesclf._types import Label, Target
 from bayesclf._workflow.classifier import Classifier
 from bayesclf.errors import _listing
 from bayesclf.losses import MarginLoss
@@ -34,12 +38,10 @@ def candidates(models: Any, inference: Any, seed: int) -> dict[str, Any]:
     return found
 
 
-def with_order(named: dict[str, BaseEstimator], y: object) -> dict[str, BaseEstimator]:
-    """The folds get plain labels, so an ordinal model must be told the order that ``y`` declares."""
-    for model in map(final_step, named.values()):
-        if isinstance(model, OrdinalRegression) and model.order is None:
-            model.set_params(order=declared_order(y))
-    return named
+def labels_for(model: BaseEstimator, labels: Array, order: list[Label] | None) -> Target:
+    """Plain ones, but for a model that uses the ``order`` that ``y`` declared."""
+    uses_order = isinstance(final_step(model), OrdinalRegression | NumPyroClassifier)
+    return pd.Categorical(labels, order, ordered=True) if order and uses_order else labels
 
 
 def final_step(model: Any) -> Any:

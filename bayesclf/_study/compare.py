@@ -5,28 +5,36 @@ import time
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, get_tags
 
-from bayesclf._base import Array, check_option, generator, progress_bar
+from bayesclf._base import Array, check_option, generator
 from bayesclf._linear.classifier import LossClassifier
-from bayesclf._study.candidates import candidates, with_order
+from bayesclf._study.candidates import candidates, labels_for
 from bayesclf._study.gaps import without_gaps
+from bayesclf._study.jobs import run_all
 from bayesclf._study.outcome import from_formulas
 from bayesclf._study.report import Inputs
 from bayesclf._study.scoring import measures, paired_se, row_losses
 from bayesclf._study.splits import Split, make_splits
 from bayesclf._study.study import COLUMNS, Study
 from bayesclf._tables.blocks import as_dense
-from bayesclf._tables.labels import count_rows, find_classes, indexable, read_labels
+from bayesclf._tables.labels import (
+    count_rows,
+    declared_order,
+    find_classes,
+    indexable,
+    read_labels,
+    warn_if_reordered,
+)
 from bayesclf._tables.partitions import is_dask, refuse
 from bayesclf._tables.table import codes_of
-from bayesclf._types import Auto, Folds, Keyed, RandomState, TableLike, Target
+from bayesclf._types import Auto, Folds, Keyed, Label, RandomState, TableLike, Target
 from bayesclf.inference import InferenceArgument
 
 
@@ -77,23 +85,23 @@ def compare(
     drawn = int(generator(random_state).integers(2**31))
     seed = int(random_state) if isinstance(random_state, int | np.integer) else drawn
     X = indexable(X)
+    for name, values in {"y": y, "groups": groups}.items():
+        warn_if_reordered(X, values, name)
     if y is None:
         X, y, groups = from_formulas(models, X, groups)
     labels = read_labels(y, count_rows(X))
     classes, codes = find_classes(labels)
-    named = with_order(candidates(models, inference, seed), y)
+    named = candidates(models, inference, seed)
     splits = make_splits(cv, X, codes, groups, train_sizes, seed)
     splits = without_gaps(splits, named.values(), X)
 
     jobs = [(name, split) for name in named for split in splits]
-    results = Parallel(n_jobs, return_as="generator")(
-        delayed(_attempt)(named[name], X, labels, classes, split) for name, split in jobs
-    )
-    runs = []
-    with progress_bar(progress, "Fitting", len(jobs)) as bar:
-        for outcome, (name, split) in zip(results, jobs, strict=True):
-            runs.append((name, split, outcome))
-            bar.update()
+    order = declared_order(y)
+    tasks = [
+        partial(_attempt, named[name], X, labels, order, classes, split) for name, split in jobs
+    ]
+    results = run_all(tasks, n_jobs, progress)
+    runs = [(*job, outcome) for job, outcome in zip(jobs, results, strict=True)]
     units = np.arange(len(codes)) if groups is None else pd.factorize(np.asarray(groups))[0]
     full = [run for run in runs if run[1].size == splits[-1].size]
     return Study(
@@ -118,7 +126,9 @@ class _Outcome:
 _Runs = list[tuple[str, Split, _Outcome]]
 
 
-def _attempt(model: Any, X: Any, labels: Array, classes: Array, split: Split) -> _Outcome:
+def _attempt(
+    model: Any, X: Any, labels: Array, order: list[Label] | None, classes: Array, split: Split
+) -> _Outcome:
     proba, notes = np.full((len(split.test), len(classes)), np.nan), []
     predicted, seconds = None, np.nan
     with warnings.catch_warnings(record=True) as caught:
@@ -130,7 +140,7 @@ def _attempt(model: Any, X: Any, labels: Array, classes: Array, split: Split) ->
                 if isinstance(model, LossClassifier):  # its posterior needs each row's k(x, x)
                     test = np.column_stack([as_dense(test), np.diag(as_dense(X))[split.test]])
             start = time.perf_counter()
-            model = clone(model).fit(train, labels[split.train])
+            model = clone(model).fit(train, labels_for(model, labels[split.train], order))
             seconds = time.perf_counter() - start
             if hasattr(model, "predict_proba"):
                 known = codes_of(pd.Series(model.classes_), classes.tolist())

@@ -147,13 +147,10 @@ class Encoder:
             found |= dict.fromkeys(outputs) if own is None else {name: tuple(own.level_texts[1:])}
         return found
 
-    def remarks(self) -> list[str]:
-        """What a reader of the effects must know of how the table was read."""
-        names = [self.columns[j] for j in self.flagged]
-        return [
-            f"Gaps in {_listing(names)} were imputed. If such a column is a confounder, that can "
-            "bias the other columns' effects: compare with missing='drop'."
-        ] * bool(names)
+    def imputed(self) -> list[str]:
+        """The columns that had gaps."""
+        factors = [j for j, factor in self.factors.items() if factor.has_gap_level]
+        return [self.columns[j] for j in sorted([*self.flagged, *factors])]
 
     def sources(self) -> list[tuple[str, ...]]:
         """The input column behind each of the matrix's named ones."""
@@ -255,6 +252,13 @@ class Encoder:
         values = values.copy()
         values.data = np.where(np.isnan(cells), medians[values.indices], cells)
         return values
+
+
+def imputation_remarks(names: list[str]) -> list[str]:
+    return [
+        f"Gaps in {_listing(names)} were imputed. If such a column is a confounder, imputation can "
+        "bias the other columns' effects: compare with missing='drop'."
+    ] * bool(names)
 
 
 def level_text(level: object) -> str:

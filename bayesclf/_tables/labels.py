@@ -1,6 +1,6 @@
 """Labels, weights and grouped counts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import _safe_indexing, column_or_1d
 
-from bayesclf._base import Array, check_number
-from bayesclf._tables.table import as_numbers
+from bayesclf._base import Array, check_number, is_instance
+from bayesclf._tables.table import as_numbers, without_arrow
 from bayesclf._types import Label, TableLike
 from bayesclf.errors import DataWarning, _listing, _warn
 
@@ -22,7 +22,9 @@ def count_rows(X: Any) -> int:
 
 def indexable(X: Any) -> TableLike:
     """``X`` in a form from which rows can be picked, which some sparse formats do not allow."""
-    return X.tocsr() if sparse.issparse(X) else X
+    if is_instance(X, "xarray", "DataArray"):
+        return np.asarray(X)
+    return X.tocsr() if sparse.issparse(X) else without_arrow(X)
 
 
 def target_vector(y: object, n_rows: int) -> Array:
@@ -31,7 +33,8 @@ def target_vector(y: object, n_rows: int) -> Array:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise ValueError("y is a sparse matrix; pass one label per row.")
-    values = np.asarray(y)
+    values = np.asarray(without_arrow(y))
+    values = values.astype(object) if values.dtype.kind == "T" else values
     if values.dtype.kind == "U" and isinstance(y, list | tuple):
         given = np.asarray(y, dtype=object)  # NumPy would spell a number or a NaN as text
         values = values if all(isinstance(v, str) for v in given.flat) else given
@@ -79,13 +82,38 @@ def read_labels(y: Any, n_rows: int) -> Array:
 
 def declared_order(y: object) -> list[Label] | None:
     """The categories of an ordered categorical, or of a Polars Enum."""
-    dtype = getattr(y, "dtype", None)
+    categories, is_ordered = _categories(y)
+    return categories if is_ordered else None
+
+
+def _categories(y: object) -> tuple[list[Label] | None, bool]:
+    """Those that ``y`` declares, and whether they are ordered."""
+    y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) else y
+    dtype = getattr(y := without_arrow(y), "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype):
-        return dtype.categories.tolist() if dtype.ordered else None
+        return dtype.categories.tolist(), bool(dtype.ordered)
     if nw.dependencies.is_into_series(y):
         own = nw.from_native(y, series_only=True).dtype
-        return list(own.categories) if own == nw.Enum else None
-    return None
+        return list(own.categories) if own == nw.Enum else None, True
+    return None, False
+
+
+def class_ranks(classes: Array, order: Sequence[Label] | None) -> Array:
+    """Each class's place in the order. Labels in the order that no row has are passed over."""
+    labels = classes.tolist()
+    if order is None:
+        if any(isinstance(label, str | bytes) for label in labels):
+            raise ValueError(
+                f"The labels {_listing(labels)} are text, whose order is not known. Pass "
+                "order=[lowest, ..., highest], or make y an ordered categorical."
+            )
+        return np.arange(len(labels))
+    if isinstance(order, str | set) or not np.iterable(order) or len(set(order)) < len(order):
+        raise ValueError(f"order must list each class once, from lowest to highest; got {order!r}.")
+    places = {label: k for k, label in enumerate(order)}
+    if unknown := [label for label in labels if label not in places]:
+        raise ValueError(f"y holds {_listing(unknown)}, but order has only {_listing(places, 20)}.")
+    return np.argsort(np.argsort([places[label] for label in labels]))
 
 
 def find_classes(labels: Array, least: int = 2) -> tuple[Array, Array]:
@@ -202,6 +230,39 @@ def warn_if_reordered(X: object, values: object, name: str) -> None:
         _warn(
             f"{name} has the index of X in another order, but rows are matched by position. To "
             f"match them by index, pass {name}.loc[X.index].",
+            DataWarning,
+        )
+
+
+def warn_if_not_counts(weights: Array) -> None:
+    """Whole weights are counts, and others near 1 keep the number of rows about right."""
+    if are_fractional(weights):
+        warn_of_total(float(weights.sum()), int(np.count_nonzero(weights)))
+
+
+def are_fractional(weights: Array) -> bool:
+    return not np.allclose(weights, weights.round(), rtol=1e-9, atol=0)
+
+
+def warn_of_total(total: float, n_rows: int) -> None:
+    if not 2 / 3 <= total / n_rows <= 3 / 2:
+        _warn(
+            f"Weights count as rows, so these {n_rows:,} rows count as {total:,.4g}. That changes how "
+            "much the prior shrinks, and how wide the intervals are. If the weights are only "
+            "relative, as a survey's are, rescale them: pass w / w.mean().",
+            DataWarning,
+        )
+
+
+def warn_if_redeclared(y: object, classes: Array) -> None:
+    """A binary model describes the second class in sorted order, whatever a categorical declares."""
+    categories = _categories(y)[0]
+    declared = [label for label in categories or () if label in classes.tolist()]
+    if len(declared) == len(classes) == 2 and declared != classes.tolist():
+        _warn(
+            f"y declares its categories in the order {_listing(declared)}, but classes_ is sorted, so "
+            f"the model describes {declared[0]!r} against {declared[1]!r}. For the other way round, "
+            f"use summary(reference={declared[0]!r}), or fit to y == {declared[1]!r}.",
             DataWarning,
         )
 

@@ -7,11 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from bayesclf._base import is_instance
 from bayesclf.errors import UnsupportedError
 
 
 def is_dask(value: Any) -> bool:
-    return hasattr(value, "__dask_graph__")
+    return _is_array(value) or is_instance(value, "dask.dataframe", "DataFrame", "Series")
+
+
+def _is_array(value: object) -> bool:
+    return is_instance(value, "dask.array", "Array")
 
 
 def refuse(what: str) -> UnsupportedError:
@@ -68,7 +73,7 @@ def by_rows(X: Any) -> Any:
     """With each row whole in one partition."""
     if X.ndim != 2:
         raise ValueError(f"X must have two dimensions; this Dask collection has {X.ndim}.")
-    return X.rechunk({1: -1}) if hasattr(X, "chunks") and X.numblocks[1] > 1 else X
+    return X.rechunk({1: -1}) if _is_array(X) and X.numblocks[1] > 1 else X
 
 
 def lazily(function: Callable[[Any], Any], X: Any, columns: tuple[int, ...], dtype: Any) -> Any:
@@ -78,7 +83,7 @@ def lazily(function: Callable[[Any], Any], X: Any, columns: tuple[int, ...], dty
 
     X, shared = by_rows(X), dask.delayed(function, traverse=False)
     empty, parts = np.empty((0, *columns), dtype), _delayed(X)
-    lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(parts)
+    lengths = X.chunks[0] if _is_array(X) else [np.nan] * len(parts)
     blocks = [
         da.from_delayed(
             dask.delayed(_apply_to_rows)(shared, part, empty), (n, *columns), meta=empty
@@ -100,10 +105,10 @@ def _beside(X: Any, values: Any, name: str) -> list[Any]:
 
     if values is None:
         return [None] * X.npartitions
-    known = hasattr(X, "chunks") and not np.isnan(X.shape[0])
+    known = _is_array(X) and not np.isnan(X.shape[0])
     if known and not is_dask(values):
-        values = da.from_array(np.asarray(values))
-    if known and hasattr(values, "chunks") and values.shape[0] == X.shape[0]:
+        values = da.from_array(np.asarray(values), chunks=-1)
+    if known and _is_array(values) and values.shape[0] == X.shape[0]:
         values = values.rechunk({0: X.chunks[0]})
     if not is_dask(values) or values.npartitions != X.npartitions:
         raise ValueError(

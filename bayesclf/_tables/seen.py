@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from bayesclf._base import Array
 from bayesclf._tables.encoding import numbers_of
@@ -15,16 +16,20 @@ from bayesclf.errors import DataWarning, _warn
 _FAR = 5.0  # widths of the training range, beyond it
 _STRAY = 30.0  # times as far from the median as any of the other values
 _MOST_STRAY_SHARE = 0.02
+_ALIKE = 0.95  # the correlation from which two columns are near-duplicates
+_MOST_COMPARED, _LEAST_ROWS = 200, 20
 
 
 @dataclass(frozen=True)
 class Ranges:
-    """Of a table's numeric ``columns``. The ``typical`` value is the median of a sample."""
+    """Of a table's numeric ``columns``. The ``typical`` value is the median of a sample, and ``twins``
+    are the sets of near-duplicate columns in that sample."""
 
     columns: tuple[str, ...] = ()
     low: Array = field(default_factory=lambda: np.empty(0))
     high: Array = field(default_factory=lambda: np.empty(0))
     typical: Array = field(default_factory=lambda: np.empty(0))
+    twins: tuple[tuple[str, ...], ...] = ()
 
     @classmethod
     def of(cls, table: Table, names: Collection[str], factors: Collection[str]) -> Self:
@@ -37,7 +42,8 @@ class Ranges:
             return cls()
         values = _numbers(table, columns)
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        some = np.sort(values[:: len(values) // np.clip(200_000 // len(low), 50, 1000) + 1], axis=0)
+        sample = values[:: len(values) // min(max(200_000 // len(low), 50), 1000) + 1]
+        some = np.sort(sample, axis=0)
         last = np.maximum(np.count_nonzero(~np.isnan(some), axis=0) - 1, 0)
         places = np.rint(np.outer([0.05, 0.5, 0.95], last)).astype(int)
         lower, typical, upper = np.take_along_axis(some, places, axis=0)
@@ -52,7 +58,8 @@ class Ranges:
                     DataWarning,
                 )
                 break
-        return cls(columns, low, high, np.where(np.isnan(typical), np.nan_to_num(low), typical))
+        typical = np.where(np.isnan(typical), np.nan_to_num(low), typical)
+        return cls(columns, low, high, typical, _twins(sample, typical, columns))
 
     def merged(self, other: "Ranges") -> "Ranges":
         if self.columns != other.columns:
@@ -79,6 +86,22 @@ class Ranges:
             "a prediction is a guess, however sure it looks. Check the value and its unit.",
             DataWarning,
         )
+
+
+def _twins(sample: Array, typical: Array, names: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
+    if not 1 < len(names) <= _MOST_COMPARED or len(sample) < _LEAST_ROWS:
+        return ()
+    with np.errstate(all="ignore"):
+        centred = np.where(np.isnan(sample), 0.0, sample - typical)
+        centred -= centred.mean(axis=0)
+        products = centred.T @ centred
+        sizes = np.sqrt(products.diagonal())
+        alike = np.abs(products) > _ALIKE * np.outer(sizes, sizes)
+    if not np.triu(alike, 1).any():
+        return ()
+    codes = csgraph.connected_components(sparse.csr_array(alike))[1]
+    sets = (np.flatnonzero(codes == code) for code in np.flatnonzero(np.bincount(codes) > 1))
+    return tuple(tuple(names[j] for j in own) for own in sets)
 
 
 def _numbers(table: Table, columns: tuple[str, ...]) -> Array:

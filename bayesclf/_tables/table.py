@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from bayesclf._base import Array
+from bayesclf._base import Array, is_instance
 from bayesclf._tables.partitions import is_dask, refuse
 from bayesclf.errors import _listing
 
@@ -135,6 +135,7 @@ def read_table(X: Any) -> Table:
         return Table(X, None)
     if is_dask(X):
         raise refuse("This")
+    X = without_arrow(X)
     if not isinstance(X, pd.DataFrame) and nw.dependencies.is_into_dataframe(X):
         X = pd.DataFrame({s.name: _to_pandas(s) for s in nw.from_native(X).iter_columns()})
     if isinstance(X, pd.DataFrame):
@@ -142,8 +143,8 @@ def read_table(X: Any) -> Table:
     if not sparse.issparse(X):
         X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
         array = np.asarray(X)
-        if array.dtype.kind in "OUSMm" and array.ndim == 2:
-            cells = np.asarray(X, dtype=object) if array.dtype.kind == "U" else array
+        if array.dtype.kind in "OUSMmT" and array.ndim == 2:
+            cells = np.asarray(X, dtype=object) if array.dtype.kind in "UT" else array
             return _read_frame(pd.DataFrame(cells).infer_objects())
         X = array
     if X.ndim == 2:
@@ -155,6 +156,23 @@ def read_table(X: Any) -> Table:
             values = values.copy()
             values.sum_duplicates()
     return Table(values, None)
+
+
+def without_arrow(data: Any) -> Any:
+    """Arrow's tables and arrays as pandas', in which a dictionary is a categorical."""
+    if is_instance(data, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
+        return data.to_pandas()
+    if isinstance(data, pd.Series) and _is_dictionary(data.dtype):
+        return data.array.__arrow_array__().to_pandas().set_axis(data.index).rename(data.name)
+    if isinstance(data, pd.DataFrame) and any(map(_is_dictionary, data.dtypes)):
+        data = data.copy(deep=False)
+        for j in range(data.shape[1]):
+            data.isetitem(j, without_arrow(data.iloc[:, j]).array)
+    return data
+
+
+def _is_dictionary(dtype: object) -> bool:
+    return isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary")
 
 
 def is_numeric(column: pd.Series, name: str, rows: Array | None = None) -> bool:

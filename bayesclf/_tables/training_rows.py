@@ -20,6 +20,8 @@ from bayesclf._tables.labels import (
     read_numbers,
     read_weights,
     target_vector,
+    warn_if_not_counts,
+    warn_if_reordered,
 )
 from bayesclf._tables.seen import Ranges, Seen
 from bayesclf._tables.table import Table
@@ -58,6 +60,8 @@ class TrainingRows:
     ) -> "TrainingRows":
         """The outcome is class labels, unless ``numeric``. A Gram matrix or objects have no columns."""
         check_option("missing", missing, MISSING)
+        warn_if_reordered(table.values, y, "y")
+        warn_if_reordered(table.values, sample_weight, "sample_weight")
         read_y = read_numbers if numeric else read_labels
         n_rows, constants = table.shape[0], dict[str, tuple[float, float]]()
         structure = None if formula is None else Structure.of(formula, table.names)
@@ -74,6 +78,7 @@ class TrainingRows:
         if formula and left is None:
             warn_if_untransformed(formula, table, values)
         weights = read_weights(sample_weight, n_rows)
+        warn_if_not_counts(weights)
         notes = _drop(gaps, weights)
 
         rows = np.arange(n_rows)

@@ -22,7 +22,7 @@ from bayesclf._tables.labels import (
 from bayesclf._tables.partitions import is_dask, lazily, refuse
 from bayesclf._tables.seen import Ranges, Seen
 from bayesclf._tables.table import Table, read_table
-from bayesclf._types import Cost, Costs, RandomState, TableLike
+from bayesclf._types import Cost, Costs, RandomState, TableLike, Target, Weights
 from bayesclf._workflow import decisions, uncertainty
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.estimator import column_attributes
@@ -46,6 +46,8 @@ class Labelled:
         cls, X: Any, y: Any, sample_weight: Any, class_weight: Any = None, least: int = 2
     ) -> "Labelled":
         table = read_table(X)
+        warn_if_reordered(X, y, "y")
+        warn_if_reordered(X, sample_weight, "sample_weight")
         labels = read_labels(y, table.shape[0])
         weights = read_weights(sample_weight, table.shape[0])
         weights = weights * class_weights(class_weight, labels, weights)
@@ -95,6 +97,11 @@ class Classifier(ClassifierMixin, Answers):
             return self._lazily("predict", X)
         scores = self.decision_function(X)
         return best_labels(scores, self.classes_)
+
+    def score(self, X: TableLike, y: Target, sample_weight: Weights = None) -> float:
+        """The accuracy of ``predict``."""
+        warn_if_reordered(X, y, "y")
+        return super().score(X, y, sample_weight)
 
     def decision_function(self, X: TableLike) -> Array:
         """The predictive log odds of ``classes_[1]``, or with more classes the log probabilities.

@@ -117,6 +117,7 @@ class Question:
     groups: Groups
     classes: Sequence[object]
     prob: float
+    notes: list[str]  # for every answer
 
     def effect(self, values: object, scale: str) -> Summary:
         check_option("scale", scale, _SCALES)
@@ -131,13 +132,20 @@ class Question:
             return link(averages[..., 1:, :, :]) - link(averages[..., :1, :, :])
 
         found = self._averages(chosen, {}).described(contrast, back, self.prob)
-        notes = []
-        if twins := self._twins():
-            joint = self._averages(chosen, twins).described(contrast, back, self.prob)[-1, 0, -1]
+        twins, notes = self._twins(), []
+        if twins:
             notes.append(
                 f"{self.column!r} is a near-duplicate of {_listing(twins)}, which this holds fixed."
-                + f" Moved together, their effect is {joint[0]:.3g} ({joint[2]:.3g} to "
-                f"{joint[3]:.3g})." * (found.size == 8)
+            )
+        lines = {name: line for name, line in twins.items() if line is not None}
+        if lines:
+            joint = self._averages(chosen, lines).described(contrast, back, self.prob)
+            cells = joint.swapaxes(0, 1)[:, :, int(len(self.classes) == 2) :].reshape(-1, 4)
+            figures = ", ".join(
+                f"{row[0]:.3g} ({row[2]:.3g} to {row[3]:.3g})" for row in cells[:12]
+            )
+            notes[0] += (
+                f" Moved together, their effect is {figures}{', row by row' * (len(cells) > 1)}."
             )
         title = f"{name} the average {self._subject}, against {self.column} = {_shown(chosen[0])}"
         return self._frame(found, chosen[1:], title, notes)
@@ -178,16 +186,18 @@ class Question:
             )
         return chosen.tolist()
 
-    def _twins(self) -> dict[str, Array]:
-        """Each near-duplicate's slope and intercept on the column."""
-        names, correlations = self.inputs.correlations()
-        row = correlations[names.index(self.column)] if self.column in names else ()
-        lines = {}
-        for name in (names[j] for j in np.flatnonzero(row) if names[j] != self.column):
+    def _twins(self) -> dict[str, Array | None]:
+        """Each near-duplicate's slope and intercept on the column, where these rows show them."""
+        lines: dict[str, Array | None] = {}
+        for name in (
+            n for own in self.inputs.twins if self.column in own for n in own if n != self.column
+        ):
             pair = self.inputs.numbers([self.column, name])
             ours, theirs = pair[~np.isnan(pair).any(axis=1)].T
-            line = np.polynomial.Polynomial.fit(ours, theirs, 1)
-            lines[name] = line.convert().coef[::-1]
+            line = (
+                np.polynomial.Polynomial.fit(ours, theirs, 1) if len(set(ours[:99])) > 2 else None
+            )
+            lines[name] = None if line is None else line.convert().coef[::-1]
         return lines
 
     def _averages(self, values: list[object], twins: dict[str, Array]) -> Averages:
@@ -207,7 +217,7 @@ class Question:
         cells = found.swapaxes(0, 1)[:, :, int(len(self.classes) == 2) :].reshape(-1, 4)
         kind = interval_name(self.predictor.posterior.point, self.prob)
         lines = [f"{title}.", f"Averaged over {len(self.groups.codes):,} rows. {kind}."]
-        return Summary(cells, index, COLUMNS).noted(lines, notes)
+        return Summary(cells, index, COLUMNS).noted(lines, notes + self.notes)
 
 
 def _log_odds(proba: Array) -> Array:

@@ -125,8 +125,20 @@ class Estimator(Fitted):
     def _prior_text(self) -> str:
         return "as the model states it"
 
+    def _against(self) -> int:
+        """Of two classes, the one against which the parameters describe the other."""
+        return 0
+
+    def _counted(self, training: Training) -> Array:
+        """How many times the likelihood counts each training row."""
+        return training.weights
+
     def _subject(self, reference: int | None) -> list[str]:
         """What the parameters describe, where that needs saying."""
+        return []
+
+    def _cautions(self) -> list[str]:
+        """Why the intervals do not hold, if they do not. It warns of each reason too."""
         return []
 
     def _remarks(self) -> list[str]:
@@ -181,13 +193,14 @@ class Estimator(Fitted):
         prior = self._prior_text() if found.engine != "ml" else "none"
         how = f"Engine: {ENGINES.get(found.engine, found.engine)}. Prior: {prior}."
         title = (
-            data_line(self._seen, classes, place or 0),
+            data_line(self._seen, classes, self._against() if place is None else place),
             f"{how} {interval_name(predictor.posterior.point, prob)}.",
         )
         notes = [
             *self._subject(place),
             *self._notes(),
             *self._remarks(),
+            *self._cautions(),
             *[EXPONENTIATED] * bool(exponentiate),
         ]
         return frame.noted(filter(None, title), [*notes, *found.notes])

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csgraph
 
 from bayesclf._base import Array, check_number
 from bayesclf._workflow.frames import COLUMNS, Summary, interval_name
@@ -28,7 +27,7 @@ def explain(shares: Shares, scores: Array, rows: pd.Index, labels: pd.Index | No
 
 def importance(shares: Shares, inputs: UserColumns, is_point: bool, prob: float) -> Summary:
     check_number("prob", prob, above=0, below=1)
-    count, twins = len(shares.keys), near_duplicates(inputs)
+    count, twins = len(shares.keys), inputs.twins
     sets = [[k] for k in range(count)]
     sets += [[k for k, key in enumerate(shares.keys) if set(key) <= set(own)] for own in twins]
     found = _described(shares.spread(sets, np.ones(inputs.table.shape[0]), True), prob)
@@ -42,9 +41,10 @@ def importance(shares: Shares, inputs: UserColumns, is_point: bool, prob: float)
         for own, members, row in zip(twins, sets[count:], found[count:], strict=True)
         if not row[1] > found[members, 1].max()
     ]
+    apart = ", apart from interactions" * any(len(key) > 1 for key in shares.keys)
     notes = [
         f"{_listing(own, 20)} are near-duplicates, so each hides the others. Together their "
-        f"importance is {row[0]:.3g} ({row[2]:.3g} to {row[3]:.3g})."
+        f"importance is {row[0]:.3g} ({row[2]:.3g} to {row[3]:.3g}){apart}."
         for own, row in joint
     ]
     title = (
@@ -64,15 +64,6 @@ def by_input(shares: Shares, names: Sequence[str], weights: Array) -> Array:
         for name in key:
             totals[name] += max(variance, 0.0) / len(key)
     return np.sqrt(list(totals.values()))
-
-
-def near_duplicates(inputs: UserColumns) -> list[list[str]]:
-    names, correlations = inputs.correlations()
-    codes = csgraph.connected_components(correlations)[1] if names else np.empty(0, dtype=int)
-    return [
-        [names[j] for j in np.flatnonzero(codes == code)]
-        for code in np.flatnonzero(np.bincount(codes) > 1)
-    ]
 
 
 def _names(keys: list[Key]) -> list[str]:

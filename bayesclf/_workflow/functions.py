@@ -8,7 +8,6 @@ from bayesclf._base import Array, check_number, generator
 from bayesclf._core.results import BayesFactor
 from bayesclf._types import ArvizData, RandomState, TableLike
 from bayesclf._workflow.estimator import Estimator
-from bayesclf._workflow.training import Training
 from bayesclf.errors import InferenceWarning, UnsupportedError, _warn
 
 
@@ -34,10 +33,10 @@ def bayes_factor(a: Estimator, b: Estimator) -> BayesFactor:
             "flat intercept an "
             "intercept_prior; or compare the predictions with LOO."
         )
-    if not (_same_labels(first, second) and a._same_rows(first, second)):
+    if not (_same_labels(a, b) and _same_masks(a, b) and a._same_rows(first, second)):
         raise UnsupportedError(
             "The two models were fitted to different data. A Bayes factor needs the same labels "
-            "and weights, class weights included, in the same order."
+            "and weights, class weights and masks included, in the same order."
         )
     one, other = a.log_evidence(), b.log_evidence()
     if "elbo" in (one.method, other.method):
@@ -87,13 +86,20 @@ def _ours(model: Any) -> Estimator:
     return model
 
 
-def _same_labels(first: Training, second: Training) -> bool:
+def _same_labels(first: Estimator, second: Estimator) -> bool:
     (y, weights), (other_y, other_weights) = _runs(first), _runs(second)
     return np.array_equal(y, other_y) and np.allclose(weights, other_weights, rtol=1e-9, atol=0)
 
 
-def _runs(training: Training) -> tuple[Array, Array]:
+def _same_masks(first: Estimator, second: Estimator) -> bool:
+    """Other rows may happen to have the same labels."""
+    one, other = (np.flatnonzero(m._counted(m._kept("bayes_factor")) == 0) for m in (first, second))
+    return not (len(one) and len(other)) or np.array_equal(one, other)
+
+
+def _runs(model: Estimator) -> tuple[Array, Array]:
     """The labels with neighbouring repeats merged, so that weights and repeated rows look alike."""
-    y = training.y
+    weights = model._counted(training := model._kept("bayes_factor"))
+    y, weights = training.y[weights > 0], weights[weights > 0]
     starts = np.flatnonzero(np.diff(y, prepend=np.nan) != 0)
-    return y[starts], np.add.reduceat(training.weights, starts)
+    return y[starts], np.add.reduceat(weights, starts)

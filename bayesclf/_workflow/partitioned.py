@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesclf._tables.labels import class_weights, find_classes
+from bayesclf._tables.labels import are_fractional, class_weights, find_classes, warn_of_total
 from bayesclf._tables.partitions import Partitions
 from bayesclf._tables.seen import Seen
 from bayesclf._tables.table import codes_of
@@ -37,12 +37,15 @@ class Partitioned:
                     data.attributes(),
                     np.bincount(data.y, data.weights),
                     sparse.issparse(data.table.values),
+                    (len(data.y), are_fractional(data.weights)),
                 )
             ]
 
-        attributes, totals, kinds = zip(*parts.map(survey).fold(list.__add__), strict=True)
+        attributes, totals, kinds, sizes = zip(*parts.map(survey).fold(list.__add__), strict=True)
         labels = np.concatenate([a["classes_"] for a in attributes])
         weights = np.concatenate(totals)
+        if any(is_fractional for _, is_fractional in sizes):
+            warn_of_total(float(weights.sum()), sum(count for count, _ in sizes))
         factors = class_weights(class_weight, labels, weights)
         classes = find_classes(labels[factors > 0])[0]
         by_class = np.zeros(len(classes) + 1)  # the last stands for a class of weight zero

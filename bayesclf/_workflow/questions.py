@@ -18,8 +18,12 @@ from bayesclf._workflow.estimator import Estimator
 from bayesclf._workflow.inputs import UserColumns
 from bayesclf._workflow.prevalence import Reweighted, read_shares
 from bayesclf._workflow.shares import Shapley, Shares
-from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
+from bayesclf.errors import DataWarning, InferenceWarning, UnsupportedError, _listing, _warn
 
+_WEIGHTED = (
+    "class_weight counts some rows several times, so these intervals do not hold. Fit without it, and "
+    "pass costs to decide, or use with_prevalence for another base rate."
+)
 _NO_SUMMARY = "which a model file of format 1 does not hold. Fit the model again."
 
 
@@ -46,7 +50,19 @@ class Answers(Estimator):
         if not hasattr(self._encoder, "columns_read"):
             raise UnsupportedError("This model reads objects or a Gram matrix, and has no columns.")
         names, levels = self._encoder.columns_read()
-        return UserColumns(self._input_table(table), names, levels, self._matrix)
+        return UserColumns(self._input_table(table), names, levels, self._matrix, self._twins())
+
+    def _twins(self) -> tuple[tuple[str, ...], ...]:
+        return () if self._seen is None else self._seen.ranges.twins
+
+    def _notes(self) -> list[str]:
+        if not self._twins() or "coef" not in self._predictor.dims or hasattr(self, "kernel_"):
+            return []
+        sets = [_listing(own, 3) for own in self._twins()]
+        listed = "; ".join(sets[:3] + ["and more"] * (len(sets) > 3))
+        return [
+            f"Near-duplicate columns hide each other: {listed}. importance gives their joint effect."
+        ]
 
     def _complete(self, X: TableLike) -> Table:
         """Without the rows that a fit under ``missing="drop"`` would leave out."""
@@ -65,7 +81,7 @@ class Answers(Estimator):
         self, X: TableLike, column: Column, by: Column | ArrayLike | None, prob: float
     ) -> effects.Question:
         table, labels = self._complete(X), None
-        if isinstance(by, str | int):
+        if isinstance(by, str | int | np.integer):
             place = table.position(by, "by")
             labels = table.column(place).rename(name := table.names[place])
             if table.given_names and name not in getattr(self, "feature_names_in_", [name]):
@@ -80,7 +96,8 @@ class Answers(Estimator):
             labels = pd.Series(by, name=getattr(by, "name", None) or "group").iloc[table.rows]
         inputs, groups = self._inputs(table), effects.Groups.of(labels, table.shape[0])
         name = inputs.name_of(column)
-        return effects.Question(self._fitted(), inputs, name, groups, self.classes_.tolist(), prob)
+        classes, notes = self.classes_.tolist(), self._remarks() + self._cautions()
+        return effects.Question(self._fitted(), inputs, name, groups, classes, prob, notes)
 
     @absent_if("_no_probabilities")
     def effect(
@@ -159,7 +176,7 @@ class Answers(Estimator):
             frame = frame.iloc[known.index(label) :: len(known)].set_axis(rows)
         notes = [
             f"{_listing(own, 20)} are near-duplicates, so only the sum of their shares is reliable."
-            for own in explanations.near_duplicates(inputs)
+            for own in inputs.twins
         ]
         return frame.noted([f"Shares of the score of {about}."], notes)
 
@@ -226,6 +243,13 @@ class Answers(Estimator):
                 f"No row of class {_listing(self.classes_[totals == 0])} has been seen."
             )
         return totals / totals.sum()
+
+    def _cautions(self) -> list[str]:
+        is_weighted = getattr(self, "class_weight", None) is not None
+        if not is_weighted or (self._seen and np.allclose(self._seen.counts, self._seen.fitted)):
+            return []
+        _warn(_WEIGHTED, InferenceWarning)
+        return [_WEIGHTED]
 
     def _remarks(self) -> list[str]:
         if self._prevalence is None:

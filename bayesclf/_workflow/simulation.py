@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesclf._base import Array, Sites
 from bayesclf._core.predictor import draw_labels
+from bayesclf._core.program import TRACING
 from bayesclf._core.sites import class_count, improper_sites, unwrapped
 from bayesclf._tables.blocks import check_size
 from bayesclf._workflow.arviz import build
@@ -35,7 +36,7 @@ def simulate_prior(
         latent = {k: s for k, s in trace.items() if s["type"] in kinds and not s.get("is_observed")}
         return {name: site["value"] for name, site in latent.items()}, jnp.exp(logs)
 
-    with jax.enable_x64(True):
+    with TRACING, jax.enable_x64(True):
         placed = handlers.substitute(
             handlers.seed(program, 0),
             substitute_fn=lambda s: None if s["name"] == "y" else at_origin(s),

@@ -128,6 +128,10 @@ class Kernel(Configured):
     def _plan(self, X: Matrix, weights: Array) -> Plan:
         return Plan([], lambda offsets: self)
 
+    def _imbalance(self, X: Matrix, weights: Array) -> float:
+        """The largest ratio of sds between columns that it takes in their own units."""
+        return max((child._imbalance(X, weights) for child in self._children), default=1.0)
+
     def _gradient(self, plan: Plan, offsets: Array, X: Matrix, gram: Array, slope: Array) -> Array:
         """Σ slope ∘ ∂gram / ∂offsets."""
         steps = 1e-6 * np.eye(len(offsets))
@@ -282,6 +286,9 @@ class _Wrapper(Kernel):
 
     def diagonal(self, X: Block) -> Array:
         return self._outputs(self.kernel.diagonal(self._inputs(X)))
+
+    def _imbalance(self, X: Matrix, weights: Array) -> float:
+        return self.kernel._imbalance(self._inputs(X), weights)
 
     def _plan(self, X: Matrix, weights: Array) -> Plan:
         inner, own = self.kernel._plan(self._inputs(X), weights), self.get_params(deep=False)

@@ -61,6 +61,12 @@ class Linear(_OnVectors):
     def _known_valid(self) -> bool:  # type: ignore[override]
         return self.metric is None
 
+    def _imbalance(self, X: Matrix, weights: Array) -> float:
+        if self.metric is not None or sparse.issparse(X):
+            return 1.0
+        sds = Moments.of(X, weights).sd
+        return float(sds.max() / sds[sds > 0].min()) if sds.any() else 1.0
+
     def _mapped(self, X: Matrix) -> Matrix:
         if self.metric is None:
             return X
@@ -95,6 +101,9 @@ class Polynomial(_OnVectors):
     def _validate(self) -> None:
         super()._validate()
         check_number("Polynomial's degree", self.degree, at_least=1, whole=True)
+
+    def _imbalance(self, X: Matrix, weights: Array) -> float:
+        return Linear(self.metric)._imbalance(X, weights)
 
     def _rule(self, X: Matrix, weights: Array) -> float:
         return np.average(Linear(self.metric).diagonal(X), weights=weights) or 1.0

@@ -53,6 +53,7 @@ def test_the_log_likelihood_belongs_to_the_exported_draws():
     assert data.sample_stats["diverging"].shape == (4, 10)
 
 
+@pytest.mark.filterwarnings("ignore:Weights count as rows")
 def test_weights_and_dropped_rows():
     model = bc.LogisticRegression(random_state=0)
     grouped = model.fit(*bc.expand_counts([[0], [1]], [1, 3], 4)).to_arviz()

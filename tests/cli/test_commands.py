@@ -99,7 +99,12 @@ def test_a_mistake_gets_a_message(line, cause, run):
 
 @pytest.mark.parametrize(
     ("row", "outcome"),
-    [("8.500\t70 kg\t2", "--decimal"), ("8500\t154 lb\t2", "'lb'.*'kg'"), ("8500\t70\t2.0", None)],
+    [
+        ("8.500\t70 kg\t2", "--decimal"),
+        ("8500\t154 lb\t2", "'lb'.*'kg'"),
+        ("8500\t70\t2.0", "taken to be in 'kg'"),
+        ("8500\t70 kg\t2", None),
+    ],
 )
 def test_predict_reads_numbers_as_fit_did(row, outcome, run, tmp_path):
     rows = [f"{i}.500\t{60 + i % 7},5 kg\t{i % 3}\t{i % 2}" for i in range(1, 20)]
@@ -108,3 +113,28 @@ def test_predict_reads_numbers_as_fit_did(row, outcome, run, tmp_path):
     assert run("fit a --target y --categorical ward --out m")[0] == 0
     status, _, err = run("predict m b")
     assert (status, err) == (0, "") if outcome is None else re.search(outcome, err)
+
+
+def test_predict_refuses_a_share_without_its_percent_sign(run, tmp_path):
+    (tmp_path / "a").write_text("rate,y\n" + "".join(f"{i % 9 + 3}%,{i % 2}\n" for i in range(30)))
+    (tmp_path / "b").write_text("rate\n12\n")
+    run("fit a --target y --out m")
+    status, _, err = run("predict m b")
+    assert (status, "'rate' is in plain numbers, but the model was fitted on '%'" in err) == (
+        2,
+        True,
+    )
+
+
+def test_predict_writes_a_row_for_each_row_and_exact_ids(run, tmp_path):
+    run("fit loans.csv --target Status --out m")
+    lines = (tmp_path / "loans.csv").read_text().splitlines()
+    (tmp_path / "b").write_text("\n".join([*lines[:2], "", ",,,", *lines[2:4], "", ""]))
+    whole, found = (run(f"predict m {name}")[1].splitlines() for name in ("loans.csv", "b"))
+    assert [line[:12] for line in found] == [
+        line[:12] for line in [*whole[:2], "," * 6, "," * 6, *whole[2:4]]
+    ]
+    ids = pd.array([1234567890123456789, None], dtype="Int64")
+    pd.read_csv("loans.csv")[:2].assign(customer=ids).to_parquet("c")
+    found = run("predict m c --id customer")[1].splitlines()
+    assert [line.split(",")[0] for line in found] == ["customer", "1234567890123456789", ""]

@@ -1,5 +1,6 @@
 """Files as people save them give the clean file's rows, or a message that names the cause."""
 
+import gzip
 import re
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
-from bayesclf._cli.files import Options
+from bayesclf._cli.files import MOST_BYTES, Options
 from bayesclf._cli.tables import read_training
 
 CLEAN = "dose,town,ill\n1.5,Zürich,yes\n,Zürich,no\n-1200.25,Zürich,no\n3,Köln,yes\n4,Köln,yes\n"
@@ -136,3 +137,99 @@ def test_random_edits_give_rows_or_a_value_error(tmp_path):
         except ValueError:
             outcomes.add("refused")
     assert outcomes == {True, "refused"}
+
+
+def table(path, content, **options):
+    return read(path / "t", content, **options)
+
+
+@pytest.mark.parametrize("text", ["€20", "≥65", "Müller™"])
+def test_utf8_is_not_taken_for_another_encoding(text, tmp_path):
+    data = table(tmp_path, f"a,ill\nabout {text},yes\nnone,no\n")
+    assert data.X.a[0] == f"about {text}"
+    assert table(tmp_path, "a,ill\n€20,yes\n€30,no\n").X.a.tolist() == [20, 30]
+
+
+def test_leading_zeros_make_codes_and_labels_stay_as_written(tmp_path):
+    data = table(tmp_path, "zip,ill\n" + "01067,01\n04109,02\n80331,01\n" * 3)
+    assert (data.X.zip[:3].tolist(), data.y[:2].tolist()) == (
+        ["01067", "04109", "80331"],
+        ["01", "02"],
+    )
+    assert any("leading zeros" in note for note in data.notes)
+    assert table(tmp_path, "a,ill\n1,1.0\n2,0\n3,NA\n").y.tolist() == [1, 0]
+
+
+def test_stated_categories_are_not_merged(tmp_path):
+    content = "gene,ill\n" + "AA,yes\nAa,no\naa,no\nAA,no\nB,no\n"
+    assert table(tmp_path, content, categorical=["gene"]).X.gene.nunique() == 4
+    assert "'Aa', 'aa' into 'AA'" in " ".join(table(tmp_path, content).notes)
+    assert table(tmp_path, content.replace("B,no\n", "")).X.gene.nunique() == 3
+
+
+def test_each_spelling_of_a_gap_is_named_and_can_be_overridden(tmp_path):
+    notes = table(tmp_path, "region,n,ill\nEU,1,yes\nNA,-99,no\n,3,no\nEU,5,no\n").notes
+    assert any("'NA' in 'region'" in note and "--missing-values" in note for note in notes)
+    X = read_training(str(tmp_path / "t"), Options(missing=["-99"]), "ill", None, [], [], []).X
+    assert (X.region[1], X.region.isna().sum(), X.n.isna().tolist()) == (
+        "NA",
+        1,
+        [False, True, False, False],
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("n,grade,ill\n1,Good,yes\n5,Poor,no\n9,Good,no\n2,Average,no\n", 4),
+        ("n,grade,ill\n1,Good,yes\n5,Poor,no\n9,Good,no\n15,Sum,no\n", 3),
+        ('n,note,ill\n1,"a, b, c, d\ne, f, g\nh, i, j\nk, ""l"", m",yes\n2,x,no\n3,x,no\n', 3),
+        ('n,note,ill\n1,"at\n1 2:30\nsharp",yes\n2,x,no\n3,x,no\n', 3),
+        ('n, note, ill\n1, "a, b", yes\n2, "x", no\n3, "x", no\n', 3),
+        ("PAR1,ill\n1,yes\n5,no\n", 2),
+        ("1.000000e+00 1:2 2:3\n-1.000000e+00 1:1 2:5\n", 2),
+    ],
+)
+def test_ordinary_files_that_look_like_something_else(content, rows, tmp_path):
+    assert len(table(tmp_path, content).y) == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('n,note,ill\n1,"a,yes\n2,x,no\n3,"b,no\n4,x,no\n', "row 2 is never closed"),
+        ('n,note,ill\n1,a,yes\n2,x,"no\n3,b,no\n', "row 3 is never closed"),
+        ("n,ill\n12%,yes\n15,no\n", "mixes units: row 2 is '12%', and row 3 is '15'"),
+        ("n,ill\n$12,yes\n€15,no\n", "mixes units"),
+    ],
+)
+def test_more_doubtful_files(content, cause, tmp_path):
+    with pytest.raises(ValueError, match=cause):
+        table(tmp_path, content)
+
+
+def test_a_parquet_files_own_types_beat_every_guess(tmp_path):
+    columns = {"code": ["1", "2", "NA", "na"] * 2, "tags": [[1], [2]] * 4, "ill": ["1", "0"] * 4}
+    pd.DataFrame(columns).assign(ward=pd.Categorical([3, 1] * 4)).to_parquet(tmp_path / "t")
+    data = read(tmp_path / "t")
+    assert data.X.astype(object).iloc[:4].T.to_numpy().tolist() == [
+        ["1", "2", "NA", "na"],
+        ["3", "1"] * 2,
+    ]
+    assert any("Left out 'tags'" in note for note in data.notes)
+
+
+def test_a_hidden_sheet_and_a_compressed_file(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        FRAME.assign(dose=0).to_excel(book, sheet_name="Old", index=False)
+        FRAME.to_excel(book, sheet_name="Data", index=False)
+        book.book.active, book.sheets["Old"].sheet_state = 1, "hidden"
+    assert_clean(read(tmp_path / "t.xlsx"))
+    assert_clean(read(tmp_path / "t.csv.gz", gzip.compress(CLEAN.encode())))
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with open(tmp_path / "t", "wb") as file:
+        file.truncate(MOST_BYTES + 1)
+    with pytest.raises(ValueError, match="2 GB"):
+        read(tmp_path / "t")

@@ -179,3 +179,18 @@ def test_bad_arguments_name_their_cause(options, error, cause):
 def test_a_sparse_matrix_is_refused():
     with pytest.raises(TypeError, match="sparse"):
         bc.AdditiveClassifier().fit(sparse.eye_array(4), [0, 1, 0, 1])
+
+
+def test_class_weights_move_only_the_intercept():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1000, 4)), rng.random(1000) < 0.03
+    plain, balanced = (bc.AdditiveClassifier(class_weight=w).fit(X, y) for w in (None, "balanced"))
+    moved = balanced.predict_latent(X)[0] - plain.predict_latent(X)[0]
+    np.testing.assert_allclose(moved, -special.logit(y.mean()))
+
+
+def test_a_rules_margins_count_as_its_columns_own():
+    X, y, score = stepped(6000)
+    margin = score.groupby(X.plan).transform("mean")
+    found = bc.AdditiveClassifier().fit(X, y).importance(X).loc["plan"]
+    assert found.estimate == pytest.approx(margin.std(), abs=4 * found.sd)

@@ -65,6 +65,7 @@ IRIS, CANCER = load_iris(return_X_y=True), load_breast_cancer(return_X_y=True)
         (simulated(classes=5), 3.0, "hinge", True),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Weights count as rows")
 def test_the_objective_matches_a_qp_solver_and_the_gap_proves_it(data, C, loss, weighted):
     X, y = data
     weights = np.linspace(0.2, 3, len(y)) if weighted else np.ones(len(y))

@@ -133,3 +133,13 @@ def test_what_it_cannot_do_is_refused_and_loses_nothing():
     with pytest.raises(UnsupportedError, match="no groups"):
         bc.LogisticRegression(formula="~ (1 | town)").partial_fit(X, y)
     assert not hasattr(bc.LogisticRegression(kernel=bc.kernels.RBF()), "partial_fit")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_column_that_starts_late_beside_a_factor(seed):
+    rng, late = np.random.default_rng(seed), np.arange(2000) >= 500
+    X = pd.DataFrame({"x": rng.normal(size=2000), "g": rng.choice(list("abcdefgh"), 2000)})
+    X["promo"] = 1 * (rng.random(2000) < 0.3) * late
+    y, model = (X.x + X.promo + rng.logistic(size=2000) > 1).to_numpy(), bc.LogisticRegression()
+    found, whole = (m.summary().loc["promo"] for m in (streamed(model, X, y, 4), model.fit(X, y)))
+    assert found.estimate == pytest.approx(whole.estimate, abs=0.3 * whole.sd)

@@ -44,6 +44,7 @@ def test_running_out_of_iterations_warns(engine):
 
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("intercept_prior", [None, Normal(2.0), Normal(2.0, standardize=True)])
+@pytest.mark.filterwarnings("ignore:Weights count as rows")
 def test_fast_path_has_the_programs_log_density(classes, intercept_prior):
     X, y = simulated(classes=classes)
     model = bc.LogisticRegression(Normal(0.7), intercept_prior=intercept_prior, inference="map")
@@ -94,6 +95,7 @@ def test_an_improper_posterior_is_an_error_with_its_cause(inference, data, cause
 
 
 @pytest.mark.parametrize("weights", [None, 0.5])
+@pytest.mark.filterwarnings("ignore:Weights count as rows")
 def test_the_samplers_fused_density_is_the_problems(weights):
     model = bc.LogisticRegression(Normal(0.7), intercept_prior=Normal(2.0), inference="map")
     X, y = simulated(2500)

@@ -103,10 +103,9 @@ def as_sparse(model, X, y, new, rng):
 
 
 def as_frame(model, X, y, new, rng):
+    index = rng.permutation(len(y))
     train, test = (pd.DataFrame(rows).add_prefix("c") for rows in (X, new))
-    return answer(
-        model.fit(train.set_axis(rng.permutation(len(y))), pd.Series(y)), test.iloc[:, ::-1]
-    )
+    return answer(model.fit(train.set_axis(index), pd.Series(y, index)), test.iloc[:, ::-1])
 
 
 @pytest.mark.parametrize(
@@ -217,12 +216,14 @@ def test_sparse_rows_with_a_timestamp_give_the_dense_answer_and_intervals(name, 
     ("name", "weight"),
     [("ml", 1e-14), ("ml", 1e14), ("naive bayes by ml", 1e-6), ("naive bayes by ml", 1e14)],
 )
+@pytest.mark.filterwarnings("ignore:Weights count as rows")
 def test_ml_ignores_the_unit_of_the_weights(name, weight):
     X, y, new, _ = drawn(0)
     fits = (clone(SUBJECTS[name].model).fit(X, y, np.full(len(y), w)) for w in (1, weight))
     np.testing.assert_allclose(*(answer(model, new) for model in fits), atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:Weights count as rows")
 def test_a_light_class_keeps_its_own_distribution():
     X, y, new, _ = drawn(0)
     model = bc.NaiveBayes("gaussian", class_prior=[0.5, 0.5], inference="ml")

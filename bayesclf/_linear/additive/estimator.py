@@ -24,8 +24,8 @@ from bayesclf._linear.terms.additive import Chosen, Curve
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.table import table_terms
 from bayesclf._numerics.minimize import Minimum
-from bayesclf._tables.encoding import Encoder
-from bayesclf._tables.labels import find_classes
+from bayesclf._tables.encoding import Encoder, imputation_remarks
+from bayesclf._tables.labels import find_classes, warn_if_redeclared
 from bayesclf._tables.partitions import is_dask, refuse
 from bayesclf._tables.table import Table, read_table
 from bayesclf._tables.training_rows import TrainingRows
@@ -74,6 +74,7 @@ class AdditiveClassifier(Classifier):
         fit, or "error".
     inference : "auto", "map", "laplace", "vi", "mcmc", or an object of ``bayesclf.inference``. The
         engine runs once the terms and their scales are chosen.
+    class_weight : None, "balanced", or a dict by label. It moves only the intercept.
     progress : True, False, or "auto" for a line on standard error once a fit has taken 5 seconds.
 
     The other parameters are those of ``LossClassifier``.
@@ -126,7 +127,8 @@ class AdditiveClassifier(Classifier):
         rows = TrainingRows.read(
             table, y, sample_weight, None, self.missing, class_weight=self.class_weight
         )
-        (classes, codes), weights = find_classes(rows.y), rows.weights
+        (classes, codes), weights = find_classes(rows.y), rows.counts
+        warn_if_redeclared(y, classes)
         encoder, plain = table_terms(rows.plain_encoder(self.categorical), _SPEC, False)
         matrix, columns = encoder.transform(rows.table), Columns(_SPEC, plain, encoder.names)
         fitter = _Fitter(Logistic(), columns, engine, self.inference == "auto", rng)
@@ -145,16 +147,21 @@ class AdditiveClassifier(Classifier):
             terms = stage.model.terms
             data = _data(terms, matrix, codes, weights)
             fitted, training = replace(fitter, searched=stage).finish(model_of(terms, data), data)
-        shown = Contrasts.of(terms, encoder, matrix, weights)
+        predictor = AdditivePredictor(
+            **vars(fitted), shown=Contrasts.of(terms, encoder, matrix, weights)
+        )
+        seen = rows.seen(codes, encoder)
+        # As repeats of rare rows, class weights would pass for evidence of curves and rules.
+        predictor = predictor.shifted(np.log(seen.fitted / seen.counts)) or predictor
         return self._adopt(
-            with_notes(AdditivePredictor(**vars(fitted), shown=shown), rows.notes),
+            with_notes(predictor, rows.notes),
             training,
             complete=True,
             **column_attributes(rows.table),
             classes_=classes,
             terms_=_term_names(terms, encoder),
             _encoder=encoder,
-            _seen=rows.seen(codes, encoder),
+            _seen=seen,
         )
 
     def _dropped(self, X: TableLike) -> dict[str, Array]:
@@ -166,11 +173,20 @@ class AdditiveClassifier(Classifier):
     def _row_labels(self, X: Matrix) -> tuple[list[str], dict[str, Array]]:
         return list(self._encoder.names), self._encoder.labels(X)
 
+    def _observations(self) -> tuple[Matrix, Array, Array] | None:
+        return super()._observations() if self.class_weight is None else None
+
+    def _cautions(self) -> list[str]:
+        return []
+
+    def _term_levels(self, by_column: bool) -> dict[str, tuple[str, ...] | None] | None:
+        return self._encoder.shown_terms() if by_column else None
+
     def _prior_text(self) -> str:
         return "learned from the data"
 
     def _remarks(self) -> list[str]:
-        return [*super()._remarks(), *self._encoder.remarks()]
+        return super()._remarks() + imputation_remarks(self._encoder.imputed())
 
     def _log_evidence(self, training: Training) -> Evidence:
         evidence = super()._log_evidence(training)

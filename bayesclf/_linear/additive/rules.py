@@ -114,11 +114,12 @@ class RuleSearch:
         self,
         inputs: Sequence[Input],
         X: Matrix,
-        total_weight: float,
+        weights: Array,
         n_columns: int,
         may_join: Callable[[set[int]], bool],
     ) -> None:
-        self._steps = [_Steps.of(own, X, total_weight) for own in inputs]
+        self._steps = [_Steps.of(own, X, weights.sum()) for own in inputs]
+        self._X, self._weights = X, weights
         self._n_rows, self._n_columns, self._may_join = X.shape[0], n_columns, may_join
         self._chosen: list[Box] = []
 
@@ -218,4 +219,5 @@ class RuleSearch:
     def _rule(self, box: Box) -> Rule:
         own = [(self._steps[j].input, self._steps[j].piece(k, up)) for j, k, up in sorted(box)]
         name = " and ".join(input.condition(piece) for input, piece in own)
-        return Rule(name, tuple(piece for _, piece in own))
+        rule = Rule(name, tuple(piece for _, piece in own), np.empty(0))
+        return replace(rule, means=np.average(rule.factors(self._X), 1, self._weights))

@@ -57,7 +57,7 @@ class Search:
         if not (inputs := self._strongest(inputs, stage, data)):
             return stage
         levels = max((len(f.shares) for f in self.encoder.factors.values()), default=0)
-        search = RuleSearch(inputs, X, weights.sum(), len(self.encoder.columns), self._may_join)
+        search = RuleSearch(inputs, X, weights, len(self.encoder.columns), self._may_join)
 
         def room() -> int:
             """For more weights under an exact factor, which takes any number of one factor's."""

@@ -18,9 +18,11 @@ from bayesclf._linear.factors.row_span import RowSpan
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._numerics.minimize import Minimum
 from bayesclf._numerics.newton import newton
+from bayesclf.errors import DataWarning, _warn
 from bayesclf.kernels import Kernel
 
 _MOST_ROWS = 1000
+_MOST_IMBALANCE = 20.0
 FLAT_VARIANCE = 100.0  # stands in for a flat intercept
 
 Evidence = Callable[[Array], tuple[float, Array]]  # a covariance, to the log evidence and its slope
@@ -37,6 +39,15 @@ def learn_kernel(
 ) -> Kernel:
     """``evidences`` gives the terms for some rows. ``scale`` is the prior's, or None if open."""
     plan = kernel._plan(X, weights)
+    if (plan.widths or scale is None) and (
+        ratio := kernel._imbalance(X, weights)
+    ) > _MOST_IMBALANCE:
+        _warn(
+            f"A linear or polynomial kernel has one scale for columns whose sds differ by a factor "
+            f"of {ratio:,.0f}, so it shrinks the small ones' effects to zero. Standardise the "
+            "columns, or give it metric=1 / X.var().",
+            DataWarning,
+        )
     if not plan.widths:
         return plan.by_rule
     most = int(_MOST_ROWS / n_problems ** (1 / 3))

@@ -20,6 +20,7 @@ from bayesclf._linear.mixed.fit import fit_mixed
 from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec, ScalePriorArgument, mentions_weak
 from bayesclf._linear.regression.model import RegressionModel, check_priors, traits_of
 from bayesclf._linear.terms.scaled import column
+from bayesclf._tables.labels import warn_if_reordered
 from bayesclf._tables.moments import Moments
 from bayesclf._tables.table import Table
 from bayesclf._tables.training_rows import TrainingRows
@@ -222,6 +223,7 @@ class LinearRegression(RegressorMixin, LinearEstimator):
 
     def score(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> float:
         """The R² of ``predict``. ``y`` defaults to a formula's left side."""
+        warn_if_reordered(X, y, "y")
         return super().score(*self._scored(X, y, sample_weight))
 
     def predict_latent(self, X: TableLike) -> tuple[Array, Array]:

@@ -58,7 +58,22 @@ class Curve(Chosen):
 
 @dataclass(frozen=True)
 class Rule(Chosen):
-    """A product of steps, which is 1 where all its conditions hold."""
+    """A product of steps, which is 1 where all its conditions hold.
+
+    ``means`` are those of its ``factors`` over the training rows.
+    """
+
+    means: Array
+
+    def factors(self, X: Matrix) -> Array:
+        """(sources, rows): the product of the steps in each of the user's columns."""
+        by_source = ([step(X) for step in self.inputs if step.source == j] for j in self.sources)
+        return np.array([np.prod(steps, axis=0) for steps in by_source])
+
+    def margins(self, X: Matrix) -> Array:
+        """(rows, sources): what each column does alone, with the others' factors at their means."""
+        others = [np.prod(np.delete(self.means, k)) for k in range(len(self.means))]
+        return (self.factors(X).T - self.means) * others
 
     @property
     def width(self) -> int:

@@ -38,6 +38,11 @@ class Belief:
         """Without any sharpening, which later rows would otherwise inherit as if it were data."""
         posterior, mean = predictor.posterior, predictor.theta.ravel()
         if isinstance(posterior, Draws):
+            if (count := posterior.count(None)) < 2 * len(mean):
+                raise UnsupportedError(
+                    f"{count:,} draws are too few to give the covariance of {len(mean):,} parameters. "
+                    "Start again with more, or with inference='auto'."
+                )
             covariance = np.cov(posterior.sample()["theta"].reshape(-1, len(mean)).T)
         elif isinstance(posterior, Point | GaussianPosterior) and posterior.gaussian is not None:
             root = posterior.gaussian.covariance

@@ -92,11 +92,18 @@ class Growth:
         if lift is not None:
             flat = Basis(lift.center, old.prior.scale * ~old.basis.ignored, old.basis.intercept)
         steps = np.eye(len(old.encoded), self.old_width) * np.maximum(np.abs(center), 1.0)
-        before, after = [], []
-        for rows in (center[None], center + steps):
-            before.append(flat.design(old.terms.columns(rows))[0].dense())
-            after.append(new.basis.design(new.terms.columns(self._recoded(rows)))[0].dense())
-        changes, targets = (np.vstack([one, others - one]) for one, others in (before, after))
+
+        def probed(model: LinearModel, basis: Basis, rows: Array) -> Array:
+            """The design at the centre, and its change with each step."""
+            columns = model.terms.columns(rows)
+            moves = columns[1:] - columns[0]
+            moves *= np.abs(moves) > 1e-9  # rounding error, beside steps of 1 or more
+            return np.vstack(
+                [basis.design(columns[:1])[0].dense(), basis.design(moves, True)[0].dense()]
+            )
+
+        rows = np.vstack([center, center + steps])
+        changes, targets = probed(old, flat, rows), probed(new, new.basis, self._recoded(rows))
         sizes = np.linalg.norm(changes, axis=1, keepdims=True)
         sizes[sizes == 0] = np.inf  # a column that was constant
         matrix = np.linalg.lstsq(changes / sizes, targets / sizes)[0]

@@ -86,6 +86,11 @@ class FormulaEncoder:
         factors = {name: factor.commonest for name, factor in self.variables.factors.items()}
         return dict.fromkeys(name for group in self.groups for name in group.columns) | factors
 
+    def imputed(self) -> list[str]:
+        """The columns that had gaps."""
+        factors = [name for name, own in self.variables.factors.items() if own.has_gap_level]
+        return self.variables.numbers.imputed() + factors
+
     def sources(self) -> list[tuple[str, ...]]:
         """The input columns behind each of the matrix's."""
         found = [block.sources for block in self.terms + self.extras for _ in block.names]
