@@ -17,6 +17,8 @@ from bayesclf._store.archive import load, save
 from bayesclf._structured.perceptron import Perceptron
 from bayesclf._structured.svm import StructuredSVM
 from bayesclf._study.compare import compare
+from bayesclf._study.evaluation import Evaluation, evaluate
+from bayesclf._study.simulation import Simulation, simulate
 from bayesclf._study.study import Study
 from bayesclf._tables.labels import expand_counts
 from bayesclf._workflow.functions import bayes_factor, prior_predictive
@@ -27,6 +29,7 @@ __all__ = [
     "SVM",
     "AdditiveClassifier",
     "BetaBinomial",
+    "Evaluation",
     "LinearRegression",
     "LogisticRegression",
     "LossClassifier",
@@ -34,11 +37,13 @@ __all__ = [
     "NumPyroClassifier",
     "OrdinalRegression",
     "Perceptron",
+    "Simulation",
     "StructuredSVM",
     "Study",
     "bayes_factor",
     "compare",
     "errors",
+    "evaluate",
     "expand_counts",
     "inference",
     "kernels",
@@ -48,5 +53,6 @@ __all__ = [
     "prior_predictive",
     "priors",
     "save",
+    "simulate",
     "structures",
 ]

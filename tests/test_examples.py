@@ -12,6 +12,7 @@ FOLDER = Path(__file__).parents[1] / "examples"
 # In terms of the script's own variables.
 CLAIMS = {
     "abstention": "wrong[~passed_on].mean() < wrong.mean() / 3 and passed_on.mean() < 0.4",
+    "bias": "bias.ml[40] > 0.2 > abs(bias.ml[640]) * 3 and bias.auto[40] < -0.1 < bias.auto[640]",
     "birthwt": "model.check().ok and 0 < risk.lower.item() < 0.2 < risk.upper.item()",
     "bandit": "better > 0.95 and shown['B'] > 2 * shown['A'] and matched > 0.8",
     "churn": "'international_plan' in reasons.index[0] and loss < 0.2",
@@ -31,6 +32,7 @@ CLAIMS = {
 TIERS = {"genes": pytest.mark.slow} | dict.fromkeys(
     [
         "bandit",
+        "bias",
         "birthwt",
         "churn",
         "herds",

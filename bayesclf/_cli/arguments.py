@@ -1,18 +1,18 @@
 """The command line's options."""
 
-import argparse
+from argparse import ArgumentParser
 from importlib.metadata import version
-from typing import Any
 
-from bayesclf._cli import commands
+from bayesclf._cli import commands, models
 from bayesclf.inference import _BY_NAME
 
 _FILE = "a CSV, TSV, Excel, Parquet or LIBSVM file"
+_WEIGHT = "how many times each row counts"
 _ENGINES = ["auto", *_BY_NAME]
 
 
-def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
+def parser() -> ArgumentParser:
+    top = ArgumentParser(
         prog="bayesclf",
         description="Compare, fit and use probabilistic classifiers on a table.",
         epilog="Try: bayesclf compare --example breast-cancer",
@@ -21,7 +21,7 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--version", action="version", version=f"bayesclf {version('bayesclf')}")
     subcommands = top.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, example: str) -> Any:
+    def command(name: str, summary: str, example: str) -> ArgumentParser:
         epilog = f"Example: bayesclf {name} {example}"
         sub = subcommands.add_parser(
             name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
@@ -42,7 +42,7 @@ def parser() -> argparse.ArgumentParser:
         action="extend",
         default=[],
         metavar="NAME",
-        help=f"also try: {', '.join(list(commands.MODELS)[1:])}, or all",
+        help=f"also try: {', '.join([*models.MODELS, *models.BASELINES][1:])}, or all",
     )
     add(
         "--inference",
@@ -53,6 +53,7 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--folds", type=int, default=5, metavar="N", help="cross-validation folds (default 5)")
     add("--groups", metavar="COLUMN", help="keep rows with the same value in the same fold")
+    add("--time", metavar="COLUMN", help="predict each period from the earlier rows alone")
     add(
         "--train-sizes",
         nargs="+",
@@ -61,8 +62,7 @@ def parser() -> argparse.ArgumentParser:
         help="rows or shares, for learning curves",
     )
     add("--jobs", type=int, metavar="N", help="fits to run at once; -1 for every core")
-    add("--report", metavar="PAGE", help="also write a self-contained HTML report")
-    add("--json", action="store_true", help="print the result as JSON")
+    _results(compare)
 
     fit = command(
         "fit",
@@ -71,19 +71,28 @@ def parser() -> argparse.ArgumentParser:
     )
     _training(fit)
     fit.add_argument("--out", required=True, metavar="MODEL", help="the model file to write")
-    fit.add_argument(
-        "--model", choices=commands.MODELS, default="logistic", help="default: logistic"
-    )
+    fit.add_argument("--model", choices=models.MODELS, default="logistic", help="default: logistic")
     fit.add_argument("--inference", choices=_ENGINES, default="auto", help="default: auto")
+
+    evaluate = command(
+        "evaluate",
+        "Score a saved model on new labelled rows.",
+        "loans.bclf later.csv --cost bad good 5 --report out.html",
+    )
+    _using(evaluate)
+    add = evaluate.add_argument
+    add("--target", metavar="COLUMN", help="the true labels (default: the column that was fitted)")
+    add("--positive", metavar="LABEL", help="the class that the report ranks the rows by")
+    add("--weight", metavar="COLUMN", help=_WEIGHT)
+    _results(evaluate)
 
     predict = command(
         "predict",
         "Write a CSV of labels, probabilities and intervals, a row per row.",
         "loans.bclf new.csv --id customer --cost bad good 5",
     )
+    _using(predict)
     add = predict.add_argument
-    add("model", metavar="MODEL", help="a file written by fit, or by bayesclf.save")
-    add("file", metavar="FILE", help=_FILE)
     add("--id", metavar="COLUMN", help="copy this column to the output")
     add(
         "--prob",
@@ -92,19 +101,31 @@ def parser() -> argparse.ArgumentParser:
         metavar="P",
         help="the intervals' probability (default 0.95)",
     )
-    add(
+    add("--abstain-cost", type=float, metavar="COST", help="abstain where deciding would cost more")
+    return top
+
+
+def _using(command: ArgumentParser) -> None:
+    command.add_argument(
+        "model", metavar="MODEL", help="a file written by fit, or by bayesclf.save"
+    )
+    command.add_argument("file", metavar="FILE", help=_FILE)
+    command.add_argument(
         "--cost",
         nargs=3,
         action="append",
         metavar=("TRUE", "PREDICTED", "COST"),
         help="the cost of one kind of mistake (default 1); may be repeated",
     )
-    add("--abstain-cost", type=float, metavar="COST", help="abstain where deciding would cost more")
-    _reading(predict)
-    return top
+    _reading(command)
 
 
-def _training(command: Any) -> None:
+def _results(command: ArgumentParser) -> None:
+    command.add_argument("--report", metavar="PAGE", help="also write a self-contained HTML report")
+    command.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def _training(command: ArgumentParser) -> None:
     source = command.add_mutually_exclusive_group(required=True)
     source.add_argument("file", nargs="?", metavar="FILE", help=_FILE)
     source.add_argument(
@@ -119,6 +140,11 @@ def _training(command: Any) -> None:
     command.add_argument(
         "--seed", type=int, default=0, metavar="N", help="fixes folds and draws (default 0)"
     )
+    add = command.add_argument
+    add("--formula", help="the target and the terms, such as 'ill ~ s(age) + dose + (1 | ward)'")
+    add("--prior", choices=models.PRIORS, default="auto", help="of logistic and ordinal regression")
+    add("--order", nargs="+", metavar="LABEL", help="the classes of an ordinal model, lowest first")
+    add("--weight", metavar="COLUMN", help=_WEIGHT)
     columns = command.add_argument_group("choosing columns")
     for name, text in (
         ("--drop", "leave these out"),
@@ -131,7 +157,7 @@ def _training(command: Any) -> None:
     _reading(command)
 
 
-def _reading(command: Any) -> None:
+def _reading(command: ArgumentParser) -> None:
     add = command.add_argument_group("reading the file").add_argument
     add(
         "--decimal",

@@ -1,41 +1,29 @@
 """What each command does."""
 
-import json
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from sklearn import datasets
 
-from bayesclf._base import check_option
+from bayesclf._cli import models
 from bayesclf._cli.files import Options
-from bayesclf._cli.new_rows import read_new_rows
-from bayesclf._cli.output import write_csv
+from bayesclf._cli.new_rows import read_labelled_rows, read_new_rows
+from bayesclf._cli.output import write_csv, write_json
 from bayesclf._cli.spelling import find
 from bayesclf._cli.tables import Dataset, read_training
-from bayesclf._linear.presets import SVM, LogisticRegression
-from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._store.archive import load, save
 from bayesclf._structured.perceptron import Perceptron
 from bayesclf._study import compare as study_module
-from bayesclf._study.candidates import candidates, fit_describing
+from bayesclf._study import evaluation
+from bayesclf._study.candidates import fit_describing
+from bayesclf._study.splits import forward_folds
+from bayesclf._tables.formula.formula import Formula
 from bayesclf._types import Label
 from bayesclf._workflow.classifier import Classifier
-from bayesclf.kernels import RBF
 
-# Each scales the columns itself: by its prior, or by RBF's rule.
-MODELS: dict[str, Callable[..., Any]] = {
-    "logistic": partial(LogisticRegression, missing="impute"),
-    "naive-bayes": NaiveBayes,
-    "svm": partial(SVM, standardize=True, probability=True, missing="impute"),
-    "kernel-svm": partial(SVM, kernel=RBF(), probability=True, missing="impute"),
-    "kernel-logistic": partial(LogisticRegression, kernel=RBF(), missing="impute"),
-}
 EXAMPLES = {
     "breast-cancer": datasets.load_breast_cancer,
     "iris": datasets.load_iris,
@@ -45,28 +33,30 @@ EXAMPLES = {
 
 def compare(args: Namespace) -> int:
     _check_output(args.report, args.file)
-    names = _split(args.models)
-    for name in names:
-        check_option("model", name, [*MODELS, "all"])
-    data = _dataset(args, args.groups)
+    models.model_names(args)  # a wrong one is refused before the file is read
+    if args.time and args.groups:
+        raise ValueError("--time and --groups ask for different folds. Choose one.")
+    data = _dataset(args, args.groups, args.time)
     positive = _positive(args, data)
-    models = candidates(MODELS["logistic"](), _split(args.inference or []) or None, args.seed)
-    models |= {name: MODELS[name]() for name in list(MODELS)[1:] if {name, "all"} & set(names)}
-    options = {"groups": data.groups, "train_sizes": args.train_sizes, "n_jobs": args.jobs}
+    if data.times is not None and data.y is None:
+        raise ValueError(
+            "--time needs a row for each outcome, and not counts in p(successes, trials)."
+        )
     study = study_module.compare(
-        models, data.X, data.y, cv=args.folds, random_state=args.seed, **options
+        models.compared(args, data),
+        data.X,
+        data.y,
+        cv=args.folds if data.times is None else forward_folds(data.times, args.folds),
+        groups=data.groups,
+        train_sizes=args.train_sizes,
+        n_jobs=args.jobs,
+        random_state=args.seed,
+        sample_weight=data.weights,
     )
     if args.json:
-        tables = {"table": study.table.reset_index(), "scores": study.scores}
-        records = {
-            k: json.loads(v.to_json(orient="records", double_precision=15))
-            for k, v in tables.items()
-        }
-        print(
-            json.dumps(
-                {"verdict": study.verdict, "best": study.best, "notes": data.notes, **records},
-                indent=2,
-            )
+        about = {"verdict": study.verdict, "best": study.best, "recommended": study.recommended}
+        write_json(
+            about | {"notes": data.notes}, table=study.table.reset_index(), scores=study.scores
         )
     else:
         print(study)
@@ -74,7 +64,8 @@ def compare(args: Namespace) -> int:
             curves = study.scores.pivot_table("log_loss", "candidate", "size", sort=False)
             print("\nLog-loss by training rows", curves.round(4).to_string(), sep="\n")
     if args.report:
-        title = f"{args.target or 'Classes'} in {args.example or Path(args.file).name}"
+        source = args.example or Path(args.file).name
+        title = f"{data.conventions.get('target') or 'Classes'} in {source}"
         study.to_html(args.report, title=title, notes=data.notes, positive=positive)
         _say([f"Wrote {args.report}."])
     return 1 if study.best is None else 0
@@ -82,33 +73,51 @@ def compare(args: Namespace) -> int:
 
 def fit(args: Namespace) -> int:
     _check_output(args.out, args.file)
-    data = _dataset(args, None)
-    model = MODELS[args.model](inference=args.inference, random_state=args.seed)
-    model = fit_describing(model, data.X, data.y, _positive(args, data))
+    data = _dataset(args, None, None)
+    positive = _positive(args, data)
+    if data.y is None and positive == 0:
+        raise ValueError(
+            "The formula describes its successes. For the others, change its left side."
+        )
+    model = models.fitted_one(args, data)
+    model = fit_describing(
+        model, data.X, data.y, None if data.y is None else positive, data.weights
+    )
     model._conventions = data.conventions  # so that predict reads numbers as fit did
     save(model, args.out)
     if hasattr(model, "kernel_") or (args.model == "svm" and model.inference_._is_point):
-        print(f"Classes: {', '.join(map(str, model.classes_))}", *model._notes(), sep="\n")
+        print(f"Classes: {', '.join(map(str, model.classes_))}", *model._subject(None), sep="\n")
         if hasattr(model, "coef_") and len(model.coef_) == 1:
-            print(
-                pd.Series(
-                    [*model.intercept_, *model.coef_[0]], ["intercept", *model.coef_names_]
-                ).to_string()
-            )
+            names = ["intercept", *model.coef_names_]
+            print(pd.Series([*model.intercept_, *model.coef_[0]], names).to_string())
     else:
-        with pd.option_context(
-            "display.max_rows",
-            200,
-            "display.min_rows",
-            200,
-            "display.width",
-            200,
-            "display.float_format",
-            "{:.4g}".format,
-        ):
+        with pd.option_context("display.max_rows", 200):
             print(model.summary())
     print(model.diagnostics_, model.check().message, sep="\n")
     _say([f"Wrote {args.out}."])
+    return 0
+
+
+def evaluate(args: Namespace) -> int:
+    for source in (args.file, args.model):
+        _check_output(args.report, source)
+    model = _classifier(args.model)
+    data = read_labelled_rows(args.file, _options(args), model, args.target, args.weight)
+    _say(data.notes)
+    labels = model.classes_.tolist()
+    positive = None if args.positive is None else find(args.positive, labels, "label")
+    costs = _costs(args, labels)
+    found = evaluation.evaluate(model, data.X, data.y, costs=costs, sample_weight=data.weights)
+    if args.json:
+        confusion = {"classes": labels, "confusion": found.confusion.to_numpy().tolist()}
+        tables = {"table": found.table.reset_index(), "by_class": found.by_class.reset_index()}
+        write_json(confusion | {"notes": data.notes}, **tables)
+    else:
+        print(found)
+    if args.report:
+        title = f"{Path(args.model).name} on {Path(args.file).name}"
+        found.to_html(args.report, title=title, notes=data.notes, positive=positive)
+        _say([f"Wrote {args.report}."])
     return 0
 
 
@@ -157,20 +166,20 @@ def _options(args: Namespace) -> Options:
     return Options(args.decimal, args.encoding, args.sheet, args.missing_values)
 
 
-def _dataset(args: Namespace, groups: str | None) -> Dataset:
+def _dataset(args: Namespace, groups: str | None, time: str | None) -> Dataset:
     source, target = args.file, args.target
     if args.example:
         bundle = EXAMPLES[args.example](as_frame=True)
         source = bundle.data.assign(target=bundle.target_names[bundle.target])
         target = target or "target"
-    data = read_training(
-        source, _options(args), target, groups, args.drop, args.keep, args.categorical
-    )
+    formula = None if args.formula is None else Formula.read(args.formula)
+    columns = args.drop, args.keep, args.categorical, args.weight, time
+    data = read_training(source, _options(args), target, groups, *columns, formula)
     _say(data.notes)
     return data
 
 
-def _positive(args: Namespace, data: Dataset) -> Any:
+def _positive(args: Namespace, data: Dataset) -> Label | None:
     labels = [0, 1] if data.y is None else sorted(data.y.unique().tolist())
     if args.positive is not None and len(labels) != 2:
         raise ValueError(f"--positive needs two classes, and the target has {len(labels)}.")
@@ -184,11 +193,7 @@ def _check_output(path: str | None, source: str | None) -> None:
     if os.path.isdir(path) or not Path(path).absolute().parent.is_dir():
         raise ValueError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
     if source and os.path.exists(path) and os.path.samefile(path, source):
-        raise ValueError(f"{path} is the data file, and writing there would destroy it.")
-
-
-def _split(names: list[str]) -> list[str]:
-    return [name.strip().lower().replace("_", "-") for text in names for name in text.split(",")]
+        raise ValueError(f"{path} is an input file, and writing there would destroy it.")
 
 
 def _say(notes: list[str]) -> None:

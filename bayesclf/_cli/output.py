@@ -1,12 +1,23 @@
-"""Results as CSV on standard output."""
+"""Results as CSV or JSON on standard output."""
 
+import json
 import re
 import sys
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from bayesclf._base import Array
+
+
+def write_json(values: Mapping[str, object], **tables: pd.DataFrame) -> None:
+    texts = {
+        name: own.to_json(orient="records", double_precision=15) for name, own in tables.items()
+    }
+    print(
+        json.dumps({**values, **{name: json.loads(text) for name, text in texts.items()}}, indent=2)
+    )
 
 
 def write_csv(columns: list[tuple[str, Array]], filled: Array) -> None:

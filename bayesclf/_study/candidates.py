@@ -1,9 +1,11 @@
 """The estimators that a study compares."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
@@ -12,9 +14,9 @@ from bayesclf._base import Array
 from bayesclf._linear.classifier import LossClassifier
 from bayesclf._linear.ordinal import OrdinalRegression
 from bayesclf._programs.estimator import NumPyroClassifier
-from bayesclf._tables.labels import find_classes, read_labels
-from bayesclf._types import Label, Target
-from bayesclf._workflow.classifier import Classifier
+from bayesclf._tables.labels import find_classes, name_of, read_labels
+from bayesclf._types import Label, TableLike, Target
+from bayesclf._workflow.estimator import Estimator
 from bayesclf.errors import _listing
 from bayesclf.losses import MarginLoss
 
@@ -64,7 +66,7 @@ def _copy(model: Any, seed: int) -> Any:
 
 def _by_engine(model: Any, inference: Any) -> dict[str, Any]:
     ours = final_step(model)
-    if not isinstance(ours, Classifier):
+    if not isinstance(ours, Estimator):
         return {}
     if inference is None:
         traits = ours._traits()
@@ -80,10 +82,23 @@ def _by_engine(model: Any, inference: Any) -> dict[str, Any]:
     return found
 
 
-def fit_describing(model: Any, X: Any, y: Any, positive: Any = None) -> Any:
+def fit_weighted(
+    model: BaseEstimator, X: TableLike, y: Target | None, weights: Array | None
+) -> BaseEstimator:
+    """In a pipeline the weights go to the last step."""
+    path, last = "", model
+    while isinstance(last, Pipeline):
+        path, last = f"{path}{last.steps[-1][0]}__", last[-1]
+    path *= not get_config()["enable_metadata_routing"]
+    return model.fit(X, y, **({} if weights is None else {f"{path}sample_weight": weights}))
+
+
+def fit_describing(
+    model: Any, X: Any, y: Any, positive: Any = None, weights: Array | None = None
+) -> Any:
     """A fitted copy. Given ``positive``, one of two labels, its coefficients describe that class."""
     if positive is None:
-        return clone(model).fit(X, y)
+        return fit_weighted(clone(model), X, y, weights)
     classes, codes = find_classes(read_labels(y, len(y)))
     if len(classes) != 2 or positive not in classes.tolist():
         raise ValueError(
@@ -91,7 +106,7 @@ def fit_describing(model: Any, X: Any, y: Any, positive: Any = None) -> Any:
             f"{_listing(classes)}."
         )
     if classes.tolist()[1] == positive:
-        return clone(model).fit(X, y)
+        return fit_weighted(clone(model), X, y, weights)
     flipped = clone(model)
     # Arguments that speak of the classes keep their meaning only if the classes keep their order.
     own = (last := final_step(flipped)).get_params()
@@ -106,6 +121,9 @@ def fit_describing(model: Any, X: Any, y: Any, positive: Any = None) -> Any:
             f"This model's arguments are written for class {classes.tolist()[1]!r}, "
             f"so it cannot describe {positive!r}."
         )
-    fitted = flipped.fit(X, 1 - codes)
-    final_step(fitted).classes_ = classes[::-1].copy()
+    fitted = fit_weighted(flipped, X, 1 - codes, weights)
+    last = final_step(fitted)
+    last.classes_ = classes[::-1].copy()
+    if isinstance(last, Estimator) and last._seen is not None:
+        last._seen = replace(last._seen, outcome=name_of(y))
     return fitted

@@ -4,7 +4,7 @@ import copy
 import time
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,11 +15,11 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from bayesclf._base import Array, check_option, generator
 from bayesclf._linear.classifier import LossClassifier
-from bayesclf._study.candidates import candidates, labels_for
+from bayesclf._study.candidates import candidates, fit_weighted, labels_for
 from bayesclf._study.gaps import without_gaps
+from bayesclf._study.inputs import Inputs
 from bayesclf._study.jobs import run_all
 from bayesclf._study.outcome import from_formulas
-from bayesclf._study.report import Inputs
 from bayesclf._study.scoring import measures, paired_se, row_losses
 from bayesclf._study.splits import Split, make_splits
 from bayesclf._study.study import COLUMNS, Study
@@ -30,11 +30,12 @@ from bayesclf._tables.labels import (
     find_classes,
     indexable,
     read_labels,
+    read_weights,
     warn_if_reordered,
 )
 from bayesclf._tables.partitions import is_dask, refuse
 from bayesclf._tables.table import codes_of
-from bayesclf._types import Auto, Folds, Keyed, Label, RandomState, TableLike, Target
+from bayesclf._types import Auto, Folds, Keyed, RandomState, TableLike, Target, Weights
 from bayesclf.inference import InferenceArgument
 
 
@@ -50,6 +51,7 @@ def compare(
     n_jobs: int | None = None,
     random_state: RandomState = 0,
     progress: bool | Auto = "auto",
+    sample_weight: Weights = None,
 ) -> Study:
     """Score classifiers on the same held-out rows.
 
@@ -70,6 +72,7 @@ def compare(
     n_jobs : parallel fits, as in joblib.
     random_state : fixes the folds, and seeds each estimator that has no seed of its own.
     progress : True, False, or "auto" for a bar on standard error after 5 seconds.
+    sample_weight : weights for each fit and each score. A row's repeats stay in one fold.
 
     Examples
     --------
@@ -85,33 +88,34 @@ def compare(
     drawn = int(generator(random_state).integers(2**31))
     seed = int(random_state) if isinstance(random_state, int | np.integer) else drawn
     X = indexable(X)
-    for name, values in {"y": y, "groups": groups}.items():
+    for name, values in {"y": y, "groups": groups, "sample_weight": sample_weight}.items():
         warn_if_reordered(X, values, name)
+    given = None if sample_weight is None else read_weights(sample_weight, count_rows(X))
     if y is None:
-        X, y, groups = from_formulas(models, X, groups)
+        X, y, rows = from_formulas(models, X)
+        groups, given = (None if own is None else np.asarray(own)[rows] for own in (groups, given))
     labels = read_labels(y, count_rows(X))
-    classes, codes = find_classes(labels)
-    named = candidates(models, inference, seed)
-    splits = make_splits(cv, X, codes, groups, train_sizes, seed)
-    splits = without_gaps(splits, named.values(), X)
+    (classes, codes), named = find_classes(labels), candidates(models, inference, seed)
+    weights = np.ones(len(labels)) if given is None else given
+    splits = without_gaps(make_splits(cv, X, codes, groups, train_sizes, seed), named.values(), X)
+    splits = [replace(split, test=split.test[weights[split.test] > 0]) for split in splits]
+    # A copy, so that a later change to X cannot put other data in the report.
+    inputs = Inputs(
+        named, copy.deepcopy(X), labels.copy(), declared_order(y), given, groups is not None
+    )
 
     jobs = [(name, split) for name in named for split in splits]
-    order = declared_order(y)
-    tasks = [
-        partial(_attempt, named[name], X, labels, order, classes, split) for name, split in jobs
-    ]
-    results = run_all(tasks, n_jobs, progress)
+    results = run_all([partial(_attempt, inputs, classes, *job) for job in jobs], n_jobs, progress)
     runs = [(*job, outcome) for job, outcome in zip(jobs, results, strict=True)]
     units = np.arange(len(codes)) if groups is None else pd.factorize(np.asarray(groups))[0]
     full = [run for run in runs if run[1].size == splits[-1].size]
     return Study(
-        table=_table(full, codes, units),
-        scores=_scores(runs, codes),
-        predictions=_predictions(runs, labels, classes),
+        table=_table(full, codes, units, weights),
+        scores=_scores(runs, codes, weights),
+        predictions=_predictions(runs, labels, classes, given),
         classes=classes,
         random_state=seed,
-        # A copy, so that a later change to X cannot put other data in the report.
-        _inputs=Inputs(named, copy.deepcopy(X), labels.copy(), grouped=groups is not None),
+        _inputs=inputs,
     )
 
 
@@ -126,9 +130,9 @@ class _Outcome:
 _Runs = list[tuple[str, Split, _Outcome]]
 
 
-def _attempt(
-    model: Any, X: Any, labels: Array, order: list[Label] | None, classes: Array, split: Split
-) -> _Outcome:
+def _attempt(inputs: Inputs, classes: Array, name: str, split: Split) -> _Outcome:
+    model, X = inputs.models[name], inputs.X
+    weights = None if inputs.weights is None else inputs.weights[split.train]
     proba, notes = np.full((len(split.test), len(classes)), np.nan), []
     predicted, seconds = None, np.nan
     with warnings.catch_warnings(record=True) as caught:
@@ -140,7 +144,8 @@ def _attempt(
                 if isinstance(model, LossClassifier):  # its posterior needs each row's k(x, x)
                     test = np.column_stack([as_dense(test), np.diag(as_dense(X))[split.test]])
             start = time.perf_counter()
-            model = clone(model).fit(train, labels_for(model, labels[split.train], order))
+            y = labels_for(model, inputs.y[split.train], inputs.order)
+            model = fit_weighted(clone(model), train, y, weights)
             seconds = time.perf_counter() - start
             if hasattr(model, "predict_proba"):
                 known = codes_of(pd.Series(model.classes_), classes.tolist())
@@ -164,7 +169,7 @@ def _attempt(
     return _Outcome(predicted, proba, seconds, tuple(notes))
 
 
-def _table(runs: _Runs, codes: Array, units: Array) -> pd.DataFrame:
+def _table(runs: _Runs, codes: Array, units: Array, weights: Array) -> pd.DataFrame:
     rows: dict[str, dict[str, Any]] = {}
     losses = {}
     for name in dict.fromkeys(name for name, _, _ in runs):
@@ -174,14 +179,14 @@ def _table(runs: _Runs, codes: Array, units: Array) -> pd.DataFrame:
         predicted = [o.predicted for o in outcomes if o.predicted is not None]
         if len(predicted) == len(outcomes):
             proba = np.vstack([o.proba for o in outcomes])
-            rows[name] |= measures(codes[tested], np.concatenate(predicted), proba)
+            rows[name] |= measures(codes[tested], np.concatenate(predicted), proba, weights[tested])
             rows[name]["fit_seconds"] = np.median([o.seconds for o in outcomes])
             if not np.isnan(proba).any():
                 losses[name] = row_losses(codes[tested], proba)
-    best = min(losses.values(), key=np.mean, default=0.0)
+    best = min(losses.values(), key=lambda loss: loss @ weights[tested], default=0.0)
     for name, loss in losses.items():
-        rows[name]["log_loss_diff"] = np.mean(loss - best)
-        rows[name]["diff_se"] = paired_se(loss - best, units[tested])
+        rows[name]["log_loss_diff"] = np.average(loss - best, weights=weights[tested])
+        rows[name]["diff_se"] = paired_se(loss - best, units[tested], weights[tested])
     table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="candidate"), COLUMNS)
     return table.astype(dict.fromkeys(COLUMNS[:-1], float))
 
@@ -195,23 +200,28 @@ def _note(outcomes: list[_Outcome]) -> str:
     return " ".join(f"{text} ({len(at)} of {len(outcomes)} folds)" for text, at in by_kind.values())
 
 
-def _scores(runs: _Runs, codes: Array) -> pd.DataFrame:
+def _scores(runs: _Runs, codes: Array, weights: Array) -> pd.DataFrame:
     rows = [
         {"candidate": name, "size": split.size, "fold": split.fold}
-        | ({} if o.predicted is None else measures(codes[split.test], o.predicted, o.proba))
+        | (
+            {}
+            if o.predicted is None
+            else measures(codes[split.test], o.predicted, o.proba, weights[split.test])
+        )
         | {"fit_seconds": o.seconds, "note": " ".join(dict.fromkeys(o.notes))}
         for name, split, o in runs
     ]
     return pd.DataFrame(rows, columns=["candidate", "size", "fold", COLUMNS[0], *COLUMNS[3:]])
 
 
-def _predictions(runs: _Runs, labels: Array, classes: Array) -> pd.DataFrame:
+def _predictions(runs: _Runs, labels: Array, classes: Array, weights: Array | None) -> pd.DataFrame:
     return pd.concat(
         [
             pd.DataFrame(
                 {"candidate": name, "size": split.size, "fold": split.fold, "row": split.test}
                 | {"label": labels[split.test]}
                 | {f"p[{label}]": outcome.proba[:, k] for k, label in enumerate(classes)}
+                | ({} if weights is None else {"weight": weights[split.test]})
             )
             for name, split, outcome in runs
         ],

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import _safe_indexing
 
+from bayesclf._base import Array
 from bayesclf._tables.blocks import as_dense, check_size
 from bayesclf._tables.formula.arithmetic import spelled
 from bayesclf._tables.formula.formula import Formula
@@ -16,10 +17,8 @@ from bayesclf._types import TableLike, Target
 from bayesclf.errors import _listing
 
 
-def from_formulas(
-    models: object, X: TableLike, groups: Target | None
-) -> tuple[TableLike, Target, Target | None]:
-    """``X``, ``y`` and ``groups``, with a row for each trial where the outcome is counts."""
+def from_formulas(models: object, X: TableLike) -> tuple[TableLike, Target, Array]:
+    """``X`` and ``y``, with a row for each trial where the outcome is counts; and those rows' places."""
     given = models.values() if isinstance(models, Mapping) else [models]
     texts = [getattr(model, "formula", None) for model in given]
     formulas = [Formula.read(text) for text in texts if text is not None]
@@ -36,8 +35,8 @@ def from_formulas(
         X = frame.set_axis(table.names, axis=1).drop(columns=list(outcome.table.names))
     if not outcome.left.calls("p"):
         order = declared_order(outcome.column)
-        return X, pd.Categorical(y, order, ordered=True) if order else y, groups
+        return X, pd.Categorical(y, order, ordered=True) if order else y, everything
     what = f"A row for each of {counts.sum():,.0f} trials"
     check_size(counts.sum() * table.shape[1], what, "Compare the fits by LOO instead.", most=1e8)
     rows, y = (np.repeat(values, counts.astype(int)) for values in (rows, y))
-    return _safe_indexing(X, rows), y, None if groups is None else np.asarray(groups)[rows]
+    return _safe_indexing(X, rows), y, rows

@@ -71,3 +71,17 @@ def _stratified_order(train: Array, y: Array, rng: np.random.Generator) -> Array
         members = y[train] == code
         place[members] = np.arange(members.sum()) / members.sum()
     return train[np.argsort(place, kind="stable")]
+
+
+def forward_folds(times: Array, count: int) -> list[tuple[Array, Array]]:
+    """Each of ``count`` periods is predicted from all earlier rows. Equal times stay together."""
+    check_number("The number of folds", count, at_least=1, whole=True)
+    ordered = np.sort(times)
+    starts = np.unique(ordered[np.arange(1, count + 1) * len(times) // (count + 1)])
+    if not len(starts := starts[starts > ordered[0]]) and len(starts := np.unique(times)[1:2]) == 0:
+        raise ValueError("Folds by time need at least two different times.")
+    periods = np.searchsorted(starts, times, side="right")
+    return [
+        (np.flatnonzero(periods < k), np.flatnonzero(periods == k))
+        for k in range(1, len(starts) + 1)
+    ]

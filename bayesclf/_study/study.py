@@ -4,13 +4,17 @@ import os
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
+from html import escape
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from bayesclf._base import Array
-from bayesclf._study.report import Inputs, render
+from bayesclf._study.inputs import Inputs
+from bayesclf._study.reports.page import write
+from bayesclf._study.reports.study import render
+from bayesclf._study.verdict import Verdict, plain_names
 from bayesclf._types import Label
 from bayesclf.plots._studies import differences
 
@@ -60,29 +64,33 @@ class Study:
         scored = self.table["log_loss"].dropna()
         return scored.idxmin() if len(scored) else None
 
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Each candidate's name in plain words, as the verdict and the pictures give it."""
+        return plain_names(self._inputs.models)
+
+    @cached_property
+    def _verdict(self) -> Verdict | None:
+        return Verdict.of(self.table, self._inputs.models)
+
+    @property
+    def recommended(self) -> str | None:
+        """Of those that tie for the best, the cheapest that gives intervals and has no warnings."""
+        return None if self._verdict is None else self._verdict.recommended
+
     @property
     def verdict(self) -> str:
-        """Whether the differences in log-loss exceed twice their paired standard errors."""
-        if self.best is None:
+        """What to use, and which differences in log-loss are both real and large enough to matter."""
+        if self._verdict is None:
             return "No candidate could be scored on log-loss. The notes say why."
-        others = self.table.dropna(subset="log_loss").drop(self.best)
-        clear = others["log_loss_diff"] > 2 * others["diff_se"]
-        text = f"{self.best} has the lowest log-loss, {self.table.log_loss[self.best]:.4f}."
-        if clear.any():
-            text += f" It beats {_joined(others.index[clear])} by over two paired standard errors."
-        if not clear.all():
-            text += (
-                f" Its lead over {_joined(others.index[~clear])} is within two paired standard "
-                "errors, so these data do not tell them apart."
-            )
-        return text
+        return " ".join(self._verdict.sentences(self.names))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each log-loss above the best, with two paired standard errors, and return the Axes.
 
         Where no candidate gives probabilities it draws their accuracy.
         """
-        return differences(self.table, ax)
+        return differences(self.table.rename(self.names), ax)
 
     def to_html(
         self,
@@ -92,27 +100,33 @@ class Study:
         notes: Iterable[str] = (),
         positive: Label | None = None,
     ) -> None:
-        """Write one self-contained page. For its coefficients, a candidate is refitted on all rows.
+        """Write one self-contained page. For its drivers, a candidate is refitted on all rows.
 
         Parameters
         ----------
         title : the page's heading.
         notes : sentences on what was done to the data. Without any, the page says what the
             candidates did themselves, such as filling gaps.
-        positive : of two labels, the one that the coefficients describe. The default is the second.
+        positive : of two labels, the one that the page describes. The default is the second.
         """
-        page = render(self, self._inputs, title, notes, positive)
-        Path(path).write_text(page, encoding="utf-8", errors="replace")
+        write(path, render(self, self._verdict, self._inputs, title, notes, positive))
+
+    def _shown(self) -> tuple[pd.DataFrame, list[str]]:
+        """The numbers, and the paragraphs under them."""
+        both = {key: key if own == key else f"{key}: {own}" for key, own in self.names.items()}
+        alike = self.table.rename(self.names).groupby("note", sort=False).groups
+        notes = [f"{', '.join(names)}: {note}" for note, names in alike.items() if note]
+        return self.table.drop(columns="note").rename(both).rename_axis(None), [
+            self.verdict,
+            *notes,
+        ]
 
     def __repr__(self) -> str:
-        numbers = self.table.drop(columns="note").rename_axis(None)
-        notes = [f"{name}: {note}" for name, note in self.table["note"].items() if note]
-        paragraphs = [textwrap.fill(text, 100) for text in (self.verdict, *notes)]
-        return "\n\n".join(
-            [numbers.to_string(float_format="{:.4f}".format, na_rep="-"), *paragraphs]
-        )
+        numbers, paragraphs = self._shown()
+        wrapped = (textwrap.fill(text, 100, break_on_hyphens=False) for text in paragraphs)
+        return "\n\n".join([numbers.to_string(float_format="{:.4f}".format, na_rep="-"), *wrapped])
 
-
-def _joined(names: pd.Index) -> str:
-    *most, last = names
-    return f"{', '.join(most)} and {last}" if most else last
+    def _repr_html_(self) -> str:
+        numbers, paragraphs = self._shown()
+        table = numbers.to_html(float_format="{:.4f}".format, na_rep="-")
+        return table + "".join(f"<p>{escape(text)}</p>" for text in paragraphs)

@@ -61,12 +61,18 @@ class Averages:
 
     @classmethod
     def of(
-        cls, predictor: ClassPredictor, matrices: Iterable[Matrix], n_values: int, groups: Groups
+        cls,
+        predictor: ClassPredictor,
+        matrices: Iterable[Matrix],
+        n_values: int,
+        groups: Groups,
+        most: int | None,
     ) -> Self:
         means, is_point = groups.means(), predictor.posterior.point
         drawn = predictor.around(_STEP) if is_point else predictor
         count = 0 if drawn is None else drawn.posterior.count(None)
         count = min(count, _FEWER_DRAWS) if len(groups.codes) * n_values > _MOST_ROWS else count
+        count = min(count, most or count)
         sampler, k = None if drawn is None else drawn.sampler(count), predictor.n_classes
         estimates, draws = [], np.zeros((n_values, means.shape[0], count * k))
         for total, X in zip(draws, matrices, strict=True):
@@ -118,6 +124,8 @@ class Question:
     classes: Sequence[object]
     prob: float
     notes: list[str]  # for every answer
+    moves_twins: bool = False  # whether its near-duplicates follow the column
+    draws: int | None = None  # the most to take
 
     def effect(self, values: object, scale: str) -> Summary:
         check_option("scale", scale, _SCALES)
@@ -131,15 +139,14 @@ class Question:
         def contrast(averages: Array) -> Array:
             return link(averages[..., 1:, :, :]) - link(averages[..., :1, :, :])
 
-        found = self._averages(chosen, {}).described(contrast, back, self.prob)
-        twins, notes = self._twins(), []
+        found = self._averages(chosen, self.moves_twins).described(contrast, back, self.prob)
+        twins, notes = {} if self.moves_twins else self._twins(), []
         if twins:
             notes.append(
                 f"{self.column!r} is a near-duplicate of {_listing(twins)}, which this holds fixed."
             )
-        lines = {name: line for name, line in twins.items() if line is not None}
-        if lines:
-            joint = self._averages(chosen, lines).described(contrast, back, self.prob)
+        if any(line is not None for line in twins.values()):
+            joint = self._averages(chosen, True).described(contrast, back, self.prob)
             cells = joint.swapaxes(0, 1)[:, :, int(len(self.classes) == 2) :].reshape(-1, 4)
             figures = ", ".join(
                 f"{row[0]:.3g} ({row[2]:.3g} to {row[3]:.3g})" for row in cells[:12]
@@ -152,7 +159,9 @@ class Question:
 
     def curve(self, values: object) -> Summary:
         chosen = self._values(values, _grid)
-        found = self._averages(chosen, {}).described(_log_odds, special.expit, self.prob)
+        found = self._averages(chosen, self.moves_twins).described(
+            _log_odds, special.expit, self.prob
+        )
         return self._frame(found, chosen, f"The average {self._subject}, at each {self.column}", [])
 
     @property
@@ -200,14 +209,18 @@ class Question:
             lines[name] = None if line is None else line.convert().coef[::-1]
         return lines
 
-    def _averages(self, values: list[object], twins: dict[str, Array]) -> Averages:
+    def _averages(self, values: list[object], moves_twins: bool) -> Averages:
         check_number("prob", self.prob, above=0, below=1)
+        lines = self._twins() if moves_twins else {}
+        twins = {name: line for name, line in lines.items() if line is not None}
 
         def matrix(value: object) -> Matrix:
             moved = {name: np.polyval(line, np.array(value, float)) for name, line in twins.items()}
             return self.inputs.encode(self.inputs.table.assigned({self.column: value, **moved}))
 
-        return Averages.of(self.predictor, map(matrix, values), len(values), self.groups)
+        return Averages.of(
+            self.predictor, map(matrix, values), len(values), self.groups, self.draws
+        )
 
     def _frame(self, found: Array, values: list[object], title: str, notes: list[str]) -> Summary:
         axes = [self.groups.labels, pd.Index(values, name=self.column, tupleize_cols=False)]

@@ -8,7 +8,7 @@ import pandas as pd
 from bayesclf._base import Array, check_number
 from bayesclf._workflow.frames import COLUMNS, Summary, interval_name
 from bayesclf._workflow.inputs import UserColumns
-from bayesclf._workflow.shares import Key, Sets, Shares, Spread
+from bayesclf._workflow.shares import Key, Shares, Spread
 from bayesclf.errors import InferenceWarning, _listing, _warn
 
 BASELINE = "(baseline)"
@@ -56,14 +56,19 @@ def importance(shares: Shares, inputs: UserColumns, is_point: bool, prob: float)
     return frame.sort_values("estimate", ascending=False, kind="stable").noted([title], notes)
 
 
-def by_input(shares: Shares, names: Sequence[str], weights: Array) -> Array:
-    """One importance for each column. An interaction's variance is split evenly among its own."""
-    sets: Sets = [[k] for k in range(len(shares.keys))]
-    totals = dict.fromkeys(names, 0.0)
-    for key, variance in zip(shares.keys, shares.spread(sets, weights, False).of_mean, strict=True):
-        for name in key:
-            totals[name] += max(variance, 0.0) / len(key)
-    return np.sqrt(list(totals.values()))
+def by_sets(shares: Shares, columns: Sequence[Key], weights: Array) -> Array:
+    """One importance for each set of columns. An interaction's variance is split evenly among them."""
+    place = {name: k for k, own in enumerate(columns) for name in own}
+    members: dict[frozenset[int], list[int]] = {}
+    for k, key in enumerate(shares.keys):
+        members.setdefault(frozenset(place[name] for name in key), []).append(k)
+    totals, variances = (
+        np.zeros(len(columns)),
+        shares.spread([*members.values()], weights, False).of_mean,
+    )
+    for owners, variance in zip(members, variances, strict=True):
+        totals[list(owners)] += max(variance, 0.0) / max(len(owners), 1)
+    return np.sqrt(totals)
 
 
 def _names(keys: list[Key]) -> list[str]:

@@ -202,7 +202,7 @@ class Answers(Estimator):
             if shares is not None:
                 names = getattr(self, "feature_names_in_", None)
                 names = [f"x{j}" for j in range(self.n_features_in_)] if names is None else names
-                return explanations.by_input(shares, names, kept.weights)
+                return explanations.by_sets(shares, [(name,) for name in names], kept.weights)
         except UnsupportedError as error:
             raise AttributeError(str(error)) from None
         raise AttributeError("This model's score is no sum of terms. Use importance(X).")

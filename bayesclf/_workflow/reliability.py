@@ -5,7 +5,9 @@ import numpy as np
 from bayesclf._base import Array
 
 
-def reliability(y: Array, proba: Array, bins: int = 10) -> tuple[Array, Array, Array]:
+def reliability(
+    y: Array, proba: Array, bins: int = 10, weights: Array | None = None
+) -> tuple[Array, Array, Array]:
     """The mean stated probability, the observed rate and the count, in bins of equal width.
 
     The probability is that of the second class of two, or of the likeliest class of more.
@@ -13,5 +15,6 @@ def reliability(y: Array, proba: Array, bins: int = 10) -> tuple[Array, Array, A
     about = np.ones(len(y), dtype=int) if proba.shape[1] == 2 else proba.argmax(axis=1)
     stated = proba[np.arange(len(y)), about]
     which = np.unique(np.minimum((stated * bins).astype(int), bins - 1), return_inverse=True)[1]
-    counts = np.bincount(which)
-    return np.bincount(which, stated) / counts, np.bincount(which, y == about) / counts, counts
+    weights = np.ones(len(y)) if weights is None else weights
+    counts, sums, hits = (np.bincount(which, weights * own) for own in (1, stated, y == about))
+    return sums / counts, hits / counts, counts

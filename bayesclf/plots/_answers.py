@@ -34,7 +34,10 @@ def effect(
 ) -> "Axes":
     """``model.effect_curve``: a curve with a band for a number, and intervals for a factor's levels."""
     _require(model, "effect_curve")
-    frame = model.effect_curve(X, column, values, by=by, prob=prob)
+    return draw_curve(model.effect_curve(X, column, values, by=by, prob=prob), model, prob, ax)
+
+
+def draw_curve(frame: pd.DataFrame, model: Classifier, prob: float, ax: "Axes | None") -> "Axes":
     is_binary = len(model.classes_) == 2
     place = frame.index.nlevels - 2 + is_binary
     name, others = frame.index.names[place], [k for k in range(frame.index.nlevels) if k != place]
@@ -52,10 +55,10 @@ def effect(
             "in by, or some levels with values=[...]."
         )
     about = f" of {literal(model.classes_[1])}" if is_binary else ""
-    measure = f"average probability{about}, with {100 * prob:g}% interval"
+    measure, band = f"average probability{about}", f", with {100 * prob:g}% interval"
     if is_factor:
         drawn = intervals(series, ax, null=None)
-        drawn.set(xlabel=measure, ylabel=literal(name))
+        drawn.set(xlabel=measure + band, ylabel=literal(name))
         return drawn
     drawn, entries = axes(ax), []
     for k, (text, own) in enumerate(series.items()):

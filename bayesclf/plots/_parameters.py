@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesclf._base import check_number
 from bayesclf._coin.estimator import BetaBinomial
 from bayesclf._linear.estimator import LinearEstimator
+from bayesclf._tables.encoding import level_text
 from bayesclf._types import Keyed
 from bayesclf._workflow.estimator import Estimator
 from bayesclf.errors import _listing
@@ -167,7 +168,7 @@ def intervals(
         ax.hlines(at, frame["lower"], frame["upper"], color=points(k)["color"])
         dots = ax.plot(frame["estimate"].to_numpy(), at, linestyle="", **points(k))[0]
         entries.append((dots, f"{name} (no interval)" if frame["lower"].isna().all() else name))
-    ax.set_yticks(range(len(index)), [literal(name, widest) for name in index])
+    ax.set_yticks(range(len(index)), [literal(level_text(name), widest) for name in index])
     ax.set_ylim(len(index) - 0.5, -0.5)
     if len(frames) > 1:
         legend(ax, entries, beside=True)

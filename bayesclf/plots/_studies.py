@@ -1,7 +1,7 @@
 """Pictures of a study's held-out predictions. All but the learning curve are at full size."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,18 @@ class StudyLike(Protocol):
     @property
     def classes(self) -> Array: ...
 
+    @property
+    def names(self) -> dict[str, str]: ...
+
+
+class HeldOut(NamedTuple):
+    """One candidate's class codes and probabilities, and its look in every picture."""
+
+    look: dict[str, Any]
+    y: Array
+    proba: Array
+    weights: Array
+
 
 def differences(table: pd.DataFrame, ax: Any) -> Any:
     """What ``Study.plot`` draws."""
@@ -75,7 +87,17 @@ def calibration(
     likeliest. A marker's area grows with its rows. ``candidates`` picks some by name.
     """
     check_number("bins", bins, at_least=1, whole=True)
-    held_out, classes = _held_out(study, candidates), study.classes.tolist()
+    rows = {study.names[name]: own for name, own in held_out(study, candidates).items()}
+    return draw_calibration(rows, study.classes.tolist(), bins, positive, ax)
+
+
+def draw_calibration(
+    rows: dict[str, HeldOut],
+    classes: list[Label],
+    bins: int,
+    positive: Label | None,
+    ax: "Axes | None",
+) -> "Axes":
     if positive is not None and (len(classes) != 2 or positive not in classes):
         raise ValueError(
             f"positive must be one of two classes; got {positive!r}, and the classes are "
@@ -84,11 +106,11 @@ def calibration(
     flip = positive is not None and positive == classes[0]
     ax = axes(ax)
     entries = [(ax.plot([0, 1], [0, 1], **GUIDE)[0], "perfect")]
-    for name, (look, y, proba) in held_out.items():
+    for name, (look, y, proba, weights) in rows.items():
         y, proba = (1 - y, proba[:, ::-1]) if flip else (y, proba)
-        stated, observed, counts = reliability(y, proba, bins)
+        stated, observed, counts = reliability(y, proba, bins, weights)
         curve = ax.plot(stated, observed, **look | {"markevery": [], "linewidth": 1})[0]
-        areas = 8 + 200 * counts / len(y)
+        areas = 8 + 200 * counts / counts.sum()
         ax.scatter(stated, observed, s=areas, color=look["color"], marker=look["marker"])
         entries.append((curve, name))
     about = literal(classes[0 if flip else 1]) if len(classes) == 2 else "the likeliest class"
@@ -104,16 +126,16 @@ def abstention(
 
     Rows of equal certainty leave together. ``candidates`` picks some by name.
     """
-    held_out = _held_out(study, candidates)
+    rows = held_out(study, candidates)
     ax, entries = axes(ax), []
-    for name, (look, y, proba) in held_out.items():
+    for name, (look, y, proba, weights) in rows.items():
         level = np.unique(-proba.max(axis=1), return_inverse=True)[1]
-        kept = np.cumsum(np.bincount(level))[::-1]
-        wrong = np.cumsum(np.bincount(level, proba.argmax(axis=1) != y))[::-1]
-        shown = kept >= 0.1 * len(y)  # a rate among the last few rows is noise
+        kept = np.cumsum(np.bincount(level, weights))[::-1]
+        wrong = np.cumsum(np.bincount(level, weights * (proba.argmax(axis=1) != y)))[::-1]
+        shown = kept >= 0.1 * kept[0]  # a rate among the last few rows is noise
         spacing = {"markevery": max(1, int(shown.sum()) // 8)}
-        curve = ax.plot(1 - kept[shown] / len(y), (wrong / kept)[shown], **look | spacing)[0]
-        entries.append((curve, name))
+        curve = ax.plot(1 - kept[shown] / kept[0], (wrong / kept)[shown], **look | spacing)[0]
+        entries.append((curve, study.names[name]))
     ax.set(xlabel="share of rows left undecided", ylabel="error rate among the rest")
     ax.set_ylim(bottom=-0.02 * ax.get_ylim()[1])
     legend(ax, entries)
@@ -155,7 +177,7 @@ def learning_curve(
         look = chosen[name]
         ends = values.min(axis=1), values.max(axis=1)
         ax.fill_between(sizes, *ends, color=look["color"], alpha=0.1, linewidth=0)
-        entries.append((ax.plot(sizes, values.mean(axis=1), **look)[0], name))
+        entries.append((ax.plot(sizes, values.mean(axis=1), **look)[0], study.names[name]))
     ax.set(xscale="log", xlabel="training rows", ylabel=_MEASURES[measure])
     every = np.concatenate(list(folds.values()))
     if measure == "log_loss" and np.nanmax(every) > 10 * np.nanmin(every) > 0:
@@ -182,15 +204,18 @@ def _chosen(study: Any, candidates: Any) -> dict[str, dict[str, Any]]:
     return {name: line(known.index(name)) for name in names}
 
 
-def _held_out(study: Any, candidates: Any) -> dict[str, tuple[dict[str, Any], Array, Array]]:
-    """The look, class codes and probabilities of each candidate that has them for every fold."""
+def held_out(study: StudyLike, candidates: str | Iterable[str] | None) -> dict[str, HeldOut]:
+    """Of each candidate that has probabilities for every fold."""
     chosen, rows, found = _chosen(study, candidates), study.predictions, {}
     rows = rows[rows["size"] == rows["size"].max()]
     for name, look in chosen.items():
         own = rows[rows["candidate"] == name]
         proba = own[[f"p[{label}]" for label in study.classes]].to_numpy(float)
         if not np.isnan(proba).any():
-            found[name] = look, codes_of(own["label"], study.classes.tolist()), proba
+            weights = own["weight"].to_numpy() if "weight" in own else np.ones(len(own))
+            found[name] = HeldOut(
+                look, codes_of(own["label"], study.classes.tolist()), proba, weights
+            )
     if not found:
         raise ValueError("No candidate has probabilities. The notes in study.table say why.")
     return found

@@ -38,7 +38,7 @@ def test_a_raw_table_to_a_report(run, tmp_path):
         "--positive bad --report r.html --json"
     )
     table = pd.DataFrame(json.loads(out)["table"])
-    assert (status, len(table), table.log_loss.max() < 1.5) == (0, 5, True)
+    assert (status, len(table), table.log_loss.max() < 1.5) == (0, 7, True)
     for text in (err, (tmp_path / "r.html").read_text()):
         assert "Left out" in text
         assert "imputed" in text
@@ -138,3 +138,71 @@ def test_predict_writes_a_row_for_each_row_and_exact_ids(run, tmp_path):
     pd.read_csv("loans.csv")[:2].assign(customer=ids).to_parquet("c")
     found = run("predict m c --id customer")[1].splitlines()
     assert [line.split(",")[0] for line in found] == ["customer", "1234567890123456789", ""]
+
+
+def test_evaluate_equals_the_library(run, tmp_path):
+    run("fit loans.csv --target Status --positive bad --out m")
+    status, out, _ = run("evaluate m loans.csv --cost bad good 5 --json --report r.html")
+    table, found = pd.read_csv("loans.csv"), json.loads(out)
+    expected = bc.evaluate(
+        bc.load("m"),
+        table.drop(columns=["Status", "customer"]),
+        table.Status,
+        costs={("bad", "good"): 5},
+    )
+    assert (status, found["confusion"]) == (0, expected.confusion.to_numpy().tolist())
+    np.testing.assert_allclose(pd.DataFrame(found["table"]).estimate, expected.table.estimate)
+    assert "the top tenth of the rows holds" in (tmp_path / "r.html").read_text()
+
+
+def test_a_formula_names_the_target_and_keeps_its_groups(run):
+    herds = rdataset("lme4", "cbpp").rename(columns={"herd": "herd_id"})
+    herds.to_csv("herds.csv", index=False)
+    formula = "p(incidence,size)~C(period)+(1|herd_id)"
+    assert run(f"fit herds.csv --formula {formula} --inference ml --out m")[0] == 0
+    assert bc.load("m").summary().estimate["sd(1|herd_id)"] == pytest.approx(0.64226, abs=1e-3)
+    found = pd.read_csv(io.StringIO(run("predict m herds.csv")[1]))["p[1]"]
+    np.testing.assert_allclose(
+        found,
+        bc.LogisticRegression(formula=formula, inference="ml")
+        .fit(herds)
+        .predict_proba(herds)[:, 1],
+        atol=1e-5,
+    )
+    assert "On 842 rows" in run("evaluate m herds.csv")[1]
+    assert (
+        run(f"compare herds.csv --formula {formula} --inference map --folds 2 --models additive")[0]
+        == 0
+    )
+
+
+def test_an_ordinal_model_with_weights(run):
+    rdataset("MASS", "housing").to_csv("homes.csv", index=False)
+    line = "homes.csv --target Sat --weight Freq"
+    assert run(f"fit {line} --model ordinal --order low medium high --inference ml --out m")[0] == 0
+    assert bc.load("m").summary().estimate["Cont[Low]"] == pytest.approx(-0.36028, abs=1e-4)
+    assert "--order" in run(f"fit {line} --model ordinal --out m")[2]
+    found = json.loads(
+        run(f"compare {line} --order Low Medium High --prior weak --inference auto --json")[1]
+    )
+    assert [(row["candidate"], row["note"]) for row in found["table"]] == [
+        ("auto", ""),
+        ("ordinal", ""),
+    ]
+
+
+def test_folds_by_time_never_look_ahead(run):
+    days = pd.date_range("2024-01-01", periods=100).strftime("%Y-%m-%d").repeat(3)
+    order = np.random.default_rng(0).permutation(300)
+    pd.DataFrame(
+        {"day": days, "x": np.arange(300) % 2, "y": np.arange(300) % 2 ^ (np.arange(300) >= 150)}
+    ).iloc[order].to_csv("t.csv", index=False)
+    scores = json.loads(
+        run("compare t.csv --target y --time day --folds 3 --inference auto --json")[1]
+    )["scores"]
+    assert [row["accuracy"] for row in scores] == [1, 0, 0]  # the rule flips halfway
+    assert "2024-03-31" in run("compare loans.csv --target Status --time Home")[2]
+
+
+def test_keeping_free_text_warns(run):
+    assert "becomes a level" in run("fit loans.csv --target Status --keep customer --out m")[2]

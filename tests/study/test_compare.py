@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn import metrics
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
 
 import bayesclf as bc
 from bayesclf.priors import Normal
@@ -42,3 +45,51 @@ def test_a_failure_or_a_warning_becomes_a_note():
 def test_an_unknown_engine_is_an_error():
     with pytest.raises(ValueError, match="Unknown inference"):
         bc.compare(bc.LogisticRegression(), *simulated(), inference=["gibbs"])
+
+
+def test_a_clear_but_tiny_lead_is_a_tie_and_the_cheapest_sound_one_is_recommended():
+    study = bc.compare(
+        bc.LogisticRegression(), *simulated(3000), inference=["ml", "map", "auto", "mcmc"]
+    )
+    table = study.table.assign(
+        log_loss=0.3 + np.array([0, 4e-6, 8e-6, 6e-6]),
+        log_loss_diff=[0, 4e-6, 8e-6, 6e-6],
+        diff_se=1e-7,
+        fit_seconds=[0.1, 0.1, 0.2, 5],
+    )
+    judged = replace(study, table=table)
+    assert (judged.best, judged.recommended, "beats" in judged.verdict) == ("ml", "auto", False)
+    for part in (
+        "Use default Bayes",
+        "tie in practice",
+        "swamp the prior",
+        "--models additive boosting",
+    ):
+        assert part in judged.verdict
+    assert (
+        replace(study, table=table.assign(note=["", "", "InferenceWarning: x", ""])).recommended
+        == "mcmc"
+    )
+    assert "Bayes by MCMC" in study._repr_html_()
+
+
+def test_weights_reach_each_fit_and_each_score():
+    (X, y), weights = simulated(120), np.arange(120) % 4
+    study = bc.compare(
+        {"piped": make_pipeline(bc.LogisticRegression("weak"))}, X, y, sample_weight=weights
+    )
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    p = cross_val_predict(
+        bc.LogisticRegression("weak"),
+        X,
+        y,
+        cv=folds,
+        method="predict_proba",
+        params={"sample_weight": weights},
+    )[:, 1]
+    for name, peer in {
+        "log_loss": metrics.log_loss,
+        "brier": metrics.brier_score_loss,
+        "auc": metrics.roc_auc_score,
+    }.items():
+        assert study.table[name].item() == pytest.approx(peer(y, p, sample_weight=weights))

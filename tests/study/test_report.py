@@ -68,10 +68,10 @@ def test_a_raw_table_with_markup_in_its_text(page):
     assert "<i>" not in html
     assert not re.search(r'(src|href)="(?!data:|#)|url\(|@import|<script', html)
     drawn = pictures(html)
-    assert len(drawn) == 5
+    assert len(drawn) == 8
     assert all(odd in text for text in drawn)
     headings = re.findall(r"<h2[^>]*>(\w+)", html)
-    assert headings == ["Verdict", "Scores", "Pictures", "What", "Warnings", "What", "Reproducing"]
+    assert headings == ["What", "What", "How", "Coefficients", "Warnings", "What", "Reproducing"]
     assert "fill the gaps in 'age' with the median" in unescape(html)
     assert cells(html, "scores")["_" + odd][0] == f"{study.table.log_loss.iloc[0]:.4f}"
     told = page(study, notes=["Dropped <3 rows."])
@@ -89,7 +89,7 @@ def test_every_candidate_failed(page):
         study.plot()
 
 
-@pytest.mark.parametrize(("model", "count"), [(SVC(), 1), (GaussianNB(), 3)])
+@pytest.mark.parametrize(("model", "count"), [(SVC(), 1), (GaussianNB(), 4)])
 def test_foreign_candidates_have_no_coefficients(page, model, count):
     html = page(bc.compare(model, X, y, cv=2))
     assert 'id="coefficients"' not in html
@@ -122,3 +122,24 @@ def test_the_plot_shows_two_standard_errors():
     assert [label.get_text() for label in ax.get_yticklabels()] == ["ours", "tight"]
     ends = ax.collections[0].get_segments()[1][:, 0]
     assert ends == pytest.approx(row.log_loss_diff + row.diff_se * np.array([-2, 2]))
+
+
+def test_the_page_opens_with_decisions_and_then_the_users_own_columns(page):
+    towns = X.assign(town=[f"t{k % 15:02}" for k in range(90)])
+    study = bc.compare(MODELS, towns, y, cv=2)
+    html, held_out = page(study, positive="ill"), study.predictions
+    found = (held_out.nlargest(9, "p[ill]").label == "ill").sum() / np.sum(y == "ill")
+    assert f"the top tenth of the rows holds {found:.0%} of the cases" in html
+    assert html.index("What to use") < html.index("What drives") < html.index("How the candidates")
+    drivers = cells(html, "driving")
+    assert (next(iter(drivers)), drivers["town"][2]) == ("dose", "t00 (reference)")
+    ends = [
+        bc.LogisticRegression(Normal(1.0))
+        .fit(towns, y)
+        .predict_proba(towns.assign(dose=float(v)))[:, 0]
+        .mean()
+        for v in drivers["dose"][2:4]
+    ]
+    assert float(drivers["dose"][0]) == pytest.approx(100 * (ends[1] - ends[0]), abs=0.3)
+    assert sum(name.startswith("town") for name in cells(html, "effects")) == 4
+    assert "ratio.It" not in html

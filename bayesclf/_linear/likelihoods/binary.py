@@ -65,8 +65,9 @@ class Binary(Likelihood):
         return value, slope[None], curvature[:, None, None]
 
     def log_proba(self, scores: Array) -> Array:
-        signs = np.array([[-1.0], [1.0]])
-        return -self.loss.value(signs, scores)
+        if not self.is_logit:
+            return -self.loss.value(_SIGNS[:, None], scores)
+        return np.minimum(_SIGNS[:, None] * scores, 0.0) - np.log1p(np.exp(-np.abs(scores)))
 
     def predictive(self, mean: Array, root: Array, single_precision: bool = False) -> Array:
         center, sd = mean[0], np.abs(root[:, 0, 0])

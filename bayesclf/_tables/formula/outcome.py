@@ -1,6 +1,6 @@
 """The values of a formula's left side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,16 @@ class Outcome:
         require_columns(formula.text, formula.outcome_names, table.names, remedy)
         names = list(dict.fromkeys(name.text for name in formula.outcome_names))
         return cls(formula.text, formula.left, table.select(names))
+
+    @classmethod
+    def trials(cls, formula: Formula, table: Table) -> Array:
+        """Those of ``p(successes, trials)``, from a table that need not hold the successes."""
+        assert formula.left is not None
+        node = formula.left.parts[1]
+        none = replace(formula.left, parts=(replace(node, kind="number", text="0", parts=()), node))
+        outcome = cls.of(replace(formula, left=none), table)
+        rows, _, counts = outcome.observations(np.arange(table.shape[0]), {})
+        return np.bincount(rows, counts, table.shape[0]).astype(int)
 
     @property
     def column(self) -> pd.Series | None:

@@ -1,0 +1,234 @@
+"""Scoring a fitted model on new labelled rows."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import _safe_indexing
+
+from bayesclf._base import Array
+from bayesclf._linear.estimator import LinearEstimator
+from bayesclf._study import scoring
+from bayesclf._study.gaps import dropped_rows
+from bayesclf._study.reports.evaluation import Scored, render
+from bayesclf._study.reports.page import write
+from bayesclf._tables.labels import (
+    count_rows,
+    indexable,
+    read_labels,
+    read_weights,
+    warn_if_not_counts,
+    warn_if_reordered,
+)
+from bayesclf._tables.table import codes_of, read_table
+from bayesclf._types import Costs, Label, TableLike, Target, Weights
+from bayesclf._workflow.decisions import expected_costs, read_costs
+from bayesclf._workflow.frames import Summary
+from bayesclf._workflow.reliability import reliability
+from bayesclf.errors import DataWarning, _listing, _warn
+
+_Z = float(special.ndtri(0.975))
+_TENTHS = np.arange(1, 11) / 10
+
+Interval = tuple[float, float, float]  # an estimate and its ends
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation:
+    """How a fitted model did on rows that it had not seen.
+
+    Attributes
+    ----------
+    table : a row per measure, with its ``estimate`` and the ``lower`` and ``upper`` ends of a 95%
+        interval. Precision, recall and lift are those of ``classes_[1]``, of two.
+    confusion : the rows by true class and decision.
+    by_class : each class's ``rows``, ``precision`` and ``recall``.
+    gains : for each top tenth of the rows by a class's probability, the share of that class in it.
+    """
+
+    table: pd.DataFrame
+    confusion: pd.DataFrame
+    by_class: pd.DataFrame
+    gains: pd.DataFrame
+    _scored: Scored
+
+    def to_html(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        title: str | None = None,
+        notes: Iterable[str] = (),
+        positive: Label | None = None,
+    ) -> None:
+        """Write one self-contained page. The arguments are those of ``Study.to_html``."""
+        tables = self.table, self.confusion, self.by_class
+        write(path, render(self._scored, *tables, title, notes, positive))
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, (self.table, self.confusion, self.by_class)))
+
+    def _repr_html_(self) -> str:
+        return "".join(own._repr_html_() for own in (self.table, self.confusion, self.by_class))
+
+
+def evaluate(
+    model: BaseEstimator,
+    X: TableLike,
+    y: Target | None = None,
+    *,
+    costs: Costs | None = None,
+    sample_weight: Weights = None,
+) -> Evaluation:
+    """Score a fitted classifier on new labelled rows, with a 95% interval on each measure.
+
+    Parameters
+    ----------
+    y : the labels. The default is the left side of the model's formula.
+    costs : as for ``decide``. The decisions are then the cheapest ones, and not the likeliest.
+    sample_weight : a weight of k counts as k repeats of its row.
+
+    Examples
+    --------
+    >>> import bayesclf as bc
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> found = evaluate(bc.LogisticRegression().fit(X[::2], y[::2]), X[1::2], y[1::2])
+    >>> bool(found.table.lower["auc"] > 0.95)
+    True
+    """
+    if not (
+        isinstance(model, BaseEstimator) and is_classifier(model) and hasattr(model, "classes_")
+    ):
+        raise ValueError(f"evaluate needs a fitted classifier; got {model!r}.")
+    for name, values in {"y": y, "sample_weight": sample_weight}.items():
+        warn_if_reordered(X, values, name)
+    X, classes, n = indexable(X), model.classes_.tolist(), count_rows(X)
+    table, weights = read_costs(costs, classes, n), read_weights(sample_weight, n)
+    warn_if_not_counts(weights)
+    if (blank := dropped_rows([model], X)).any():
+        _warn(f"Left out {blank.sum():,} rows with gaps, as the fit did.", DataWarning)
+    rows, weights = np.arange(n), weights * ~blank
+    if y is None and isinstance(model, LinearEstimator):
+        observed, y, counted = model._scored(X, None, weights)
+        rows, weights = (
+            (read_table(observed).rows, np.asarray(counted)) if y is not None else (rows, weights)
+        )
+    codes = codes_of(pd.Series(labels := read_labels(y, len(rows))), classes)
+    if (codes < 0).any():
+        raise ValueError(
+            f"y holds {_listing(pd.unique(labels[codes < 0]))}, but the model's classes are "
+            f"{_listing(classes, 20)}."
+        )
+    rows, codes, weights = (own[weights > 0] for own in (rows, codes, weights))
+    X = X if np.array_equal(rows, np.arange(n)) else _safe_indexing(X, rows)
+    table = {pair: own[rows] if own.ndim else own for pair, own in table.items()}
+    proba = model.predict_proba(X) if hasattr(model, "predict_proba") else None
+    if proba is not None and costs is not None:
+        decisions = expected_costs(proba, table).argmin(axis=1)
+    else:
+        decisions = codes_of(pd.Series(model.predict(X)), classes)
+    spent = None if costs is None else expected_costs(np.eye(len(classes))[codes], table)
+    return _evaluation(Scored(model, X, codes, weights, proba, decisions, spent))
+
+
+def _evaluation(scored: Scored) -> Evaluation:
+    y, weights, proba, labels = (
+        scored.y,
+        scored.weights,
+        scored.proba,
+        scored.model.classes_.tolist(),
+    )
+    k, total, found = len(labels), weights.sum(), dict[str, Interval]()
+    cells = np.bincount(y * k + scored.decisions, weights, k * k).reshape(k, k)
+    hits, gains = cells.diagonal(), pd.DataFrame(index=pd.Index(_TENTHS, name="top"))
+    if proba is not None:
+        found["log_loss"] = _positive_mean(scoring.row_losses(y, proba), weights)
+        found["brier"] = _positive_mean(scoring.row_briers(y, proba), weights)
+        found["auc"] = _auc(y, proba, weights)
+        found["calibration_error"] = _calibration_error(y, proba, weights)
+        shares = [scoring.gains(y == j, proba[:, j], weights, _TENTHS) for j in range(k)]
+        gains = pd.DataFrame(np.transpose(shares), gains.index, labels)
+    found["accuracy"] = _share(hits.sum(), total)
+    precision, recall = ([*map(_share, hits, cells.sum(axis=axis))] for axis in (0, 1))
+    if k == 2:
+        found |= {"precision": precision[1], "recall": recall[1]}
+    if k == 2 and proba is not None:
+        cases = cells[1].sum()
+        estimate, lower, upper = _share(gains.iloc[0, 1] * cases, cases)
+        found["lift"] = 10 * estimate, 10 * lower, 10 * upper
+    if scored.spent is not None:
+        spent = scored.spent[np.arange(len(y)), scored.decisions]
+        found["cost"] = (_positive_mean if spent.min() >= 0 else _mean)(spent, weights)
+    about = f" Precision, recall and the top tenth's lift are of class {labels[1]!r}." * (k == 2)
+    table = Summary(found.values(), pd.Index(found, name="measure"), ["estimate", "lower", "upper"])
+    by_class = {"rows": cells.sum(axis=1)} | {
+        name: np.array(own)[:, 0] for name, own in (("precision", precision), ("recall", recall))
+    }
+    counts = cells if np.any(cells % 1) else cells.astype(int)
+    return Evaluation(
+        table.noted([f"On {total:,.0f} rows, with 95% intervals.{about}"]),
+        pd.DataFrame(counts, pd.Index(labels, name="true"), pd.Index(labels, name="decision")),
+        Summary(by_class | {"rows": counts.sum(axis=1)}, pd.Index(labels, name="class")),
+        gains,
+        scored,
+    )
+
+
+def _error(influences: Array, weights: Array) -> float:
+    return float(np.sqrt(weights @ influences**2) / weights.sum())
+
+
+def _mean(values: Array, weights: Array) -> Interval:
+    mean = float(np.average(values, weights=weights))
+    return (
+        mean,
+        mean - _Z * _error(values - mean, weights),
+        mean + _Z * _error(values - mean, weights),
+    )
+
+
+def _positive_mean(values: Array, weights: Array) -> Interval:
+    """Symmetric in its log, since a few rows may hold much of the sum."""
+    mean, _, upper = _mean(values, weights)
+    factor = float(np.exp(upper / mean - 1)) if mean else 1.0
+    return mean, mean / factor, mean * factor
+
+
+def _share(count: float, total: float) -> Interval:
+    """Wilson's interval."""
+    if not total:
+        return np.nan, np.nan, np.nan
+    reach = _Z * np.sqrt(max(count * (1 - count / total), 0.0) + _Z**2 / 4)
+    ends = (count + _Z**2 / 2 + np.array([-reach, reach])) / (total + _Z**2)
+    return count / total, min(ends[0], count / total), max(ends[1], count / total)
+
+
+def _auc(y: Array, proba: Array, weights: Array) -> Interval:
+    """DeLong's standard error, on the logit scale. With no error it is a share of the rarest class."""
+    area, influences = scoring.auc(y, proba, weights)
+    if area in (0, 1):
+        return _share(area * (least := np.bincount(y, weights)[np.unique(y)].min()), least)
+    reach = _Z * _error(influences, weights) / (area * (1 - area))
+    return (
+        area,
+        special.expit(special.logit(area) - reach),
+        special.expit(special.logit(area) + reach),
+    )
+
+
+def _calibration_error(y: Array, proba: Array, weights: Array) -> Interval:
+    """Chance alone makes it positive. It is within the size of that noise of the true one."""
+    stated, observed, counts = reliability(y, proba, weights=weights)
+    error, shares = (
+        float(np.average(np.abs(stated - observed), weights=counts)),
+        counts / counts.sum(),
+    )
+    rates = (observed * counts + 0.5) / (counts + 1)
+    noise = np.random.default_rng(0).standard_normal((4000, len(counts)))
+    noise *= np.sqrt(rates * (1 - rates) / counts)
+    above, below = np.quantile([np.abs(noise) @ shares, noise @ shares], 0.975, axis=1)
+    return error, max(error - above, 0.0), min(error + below, 1.0)

@@ -1,0 +1,209 @@
+"""Whether estimates are biased and intervals cover, by refitting to outcomes of known truth."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from bayesclf._base import Array, check_number, check_option, generator
+from bayesclf._linear.estimator import LinearEstimator
+from bayesclf._linear.ordinal import OrdinalRegression
+from bayesclf._study.candidates import candidates
+from bayesclf._study.jobs import run_all
+from bayesclf._study.truth import Truth
+from bayesclf._study.verdict import plain_names
+from bayesclf._types import Auto, Keyed, RandomState, TableLike
+from bayesclf._workflow.frames import Summary
+from bayesclf.errors import SeparationWarning, UnsupportedError
+from bayesclf.inference import InferenceArgument
+from bayesclf.plots._parameters import intervals
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LEVEL = 0.95
+_MEASURES = {
+    "bias": ("bias", 0.0),
+    "rmse": ("root mean squared error", 0.0),
+    "coverage": ("coverage of the 95% interval", _LEVEL),
+    "width": ("width of the 95% interval", 0.0),
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Simulation:
+    """How each engine's estimates fell around the truth.
+
+    Attributes
+    ----------
+    table : a row per engine and parameter. It has the ``truth``; the ``bias``, ``rmse``, and the 95%
+        interval's ``coverage`` and mean ``width``, each with its Monte Carlo error (``bias_se`` and
+        so on); and how many fits ``failed``, of which so many were ``separated``. Failed fits are
+        left out of the other columns.
+    estimates : a row per engine, repeat and parameter, with ``estimate``, ``lower`` and ``upper``.
+    """
+
+    table: pd.DataFrame
+    estimates: pd.DataFrame
+    _names: dict[str, str]
+
+    def plot(
+        self,
+        measure: Literal["bias", "rmse", "coverage", "width"] = "bias",
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw one measure by parameter and engine, with two Monte Carlo errors."""
+        check_option("measure", measure, _MEASURES)
+        value, reach = self.table[measure], 2 * self.table[f"{measure}_se"]
+        frame = pd.DataFrame({"estimate": value, "lower": value - reach, "upper": value + reach})
+        text, null = _MEASURES[measure]
+        drawn = intervals({own: frame.loc[name] for name, own in self._names.items()}, ax, null)
+        drawn.set_xlabel(f"{text}, ± 2 Monte Carlo errors")
+        return drawn
+
+    def _shown(self) -> pd.DataFrame:
+        return self.table[[name for name in self.table if not name.endswith("_se")]]
+
+    def __repr__(self) -> str:
+        return repr(self._shown())
+
+    def _repr_html_(self) -> str:
+        return self._shown()._repr_html_() + "<p>The Monte Carlo errors are in table.</p>"
+
+
+def simulate(
+    model: LinearEstimator,
+    X: TableLike,
+    truth: Keyed[str, float],
+    *,
+    inference: InferenceArgument | Sequence[InferenceArgument] | None = None,
+    repeats: int = 200,
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    progress: bool | Auto = "auto",
+) -> Simulation:
+    """Draw outcomes from true values on the rows ``X``, refit, and measure bias and coverage.
+
+    Every engine gets the same data sets. Groups get new effects in each.
+
+    Parameters
+    ----------
+    model : a ``LogisticRegression`` for two classes, an ``OrdinalRegression`` or a
+        ``LinearRegression``, with or without a formula.
+    truth : a value for each row of the model's ``summary``, by its name.
+    inference : the engines to run. The default is all that the model supports.
+    n_jobs, progress : as for ``compare``.
+
+    Examples
+    --------
+    >>> import bayesclf as bc
+    >>> X, truth = np.linspace(-2, 2, 100)[:, None], {"intercept": 0, "x0": 1}
+    >>> simulate(bc.LogisticRegression(), X, truth, inference="ml", repeats=20).table.index.tolist()
+    [('ml', 'intercept'), ('ml', 'x0')]
+    """
+    check_number("repeats", repeats, at_least=2, whole=True)
+    if not isinstance(model, LinearEstimator) or model.kernel is not None or model._no_likelihood():
+        raise UnsupportedError(
+            "simulate needs a LogisticRegression, OrdinalRegression or LinearRegression with no "
+            f"kernel, whose coefficients can be stated; got {model!r}."
+        )
+    if not isinstance(truth, Mapping | pd.Series):
+        raise ValueError(f"truth must be a dict by the names of summary's rows; got {truth!r}.")
+    stated = dict(truth.items())
+    if isinstance(model, OrdinalRegression) and model.order is None:
+        model = clone(model).set_params(order=_order(stated))
+    source, named = Truth.of(model, X, stated), candidates(model, inference, 0)
+    seeds = generator(random_state).integers(2**31, size=repeats).tolist()
+    jobs = [(name, seed) for name in named for seed in seeds]
+    tasks = [partial(_attempt, named[name], source, list(stated), seed) for name, seed in jobs]
+    results, true = run_all(tasks, n_jobs, progress), np.array(list(stated.values()), dtype=float)
+    runs = {name: results[k * repeats : (k + 1) * repeats] for k, name in enumerate(named)}
+    tables = {name: _measures(own, true).set_axis(list(stated)) for name, own in runs.items()}
+    notes = [
+        f"{name}: {count} of {repeats} fits. {note}"
+        for name, own in runs.items()
+        for note, count in _counted(own).items()
+    ]
+    index = pd.MultiIndex.from_product(
+        [list(named), range(repeats), list(stated)], names=["engine", "repeat", "parameter"]
+    )
+    table = Summary(pd.concat(tables, names=["engine", "parameter"]))
+    return Simulation(
+        table.noted([f"{repeats:,} data sets of {source.table.shape[0]:,} rows."], notes),
+        pd.DataFrame(
+            np.vstack([run.values for run in results]), index, ["estimate", "lower", "upper"]
+        ),
+        plain_names(named),
+    )
+
+
+def _order(truth: Mapping[str, float]) -> list[str]:
+    """The classes that the cutpoints' names, such as "Low|Medium", lie between."""
+    names = [name for name in truth if "|" in name and not name.startswith(("sd(", "cor("))]
+    if not names:
+        raise ValueError(
+            "truth has no cutpoints, such as 'Low|Medium', so the classes are unknown."
+        )
+    return list(
+        dict.fromkeys(
+            part for name in sorted(names, key=truth.__getitem__) for part in name.split("|")
+        )
+    )
+
+
+@dataclass(frozen=True)
+class _Run:
+    values: Array  # (parameters, 3); NaN where the fit failed
+    is_separated: bool
+    notes: list[str]
+
+
+def _attempt(model: LinearEstimator, source: Truth, names: list[str], seed: int) -> _Run:
+    values, notes = np.full((len(names), 3), np.nan), []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            fitted = clone(model).set_params(random_state=seed, keep_data=False)
+            table = fitted.fit(*source.sample(np.random.default_rng(seed))).summary(_LEVEL)
+            found = table.reindex(names)[["estimate", "lower", "upper"]].to_numpy()
+            # A sampler that falls short of its checks still gives an estimate, and its warning counts.
+            if fitted.diagnostics_.converged or fitted.diagnostics_.engine == "mcmc":
+                values = found
+        except ValueError as error:  # as when a data set has only one class
+            notes.append(f"Failed: {error}")
+    said = [own for own in caught if issubclass(own.category, UserWarning)]
+    is_separated = any(own.category is SeparationWarning for own in said)
+    return _Run(values, is_separated, notes + [str(own.message) for own in said])
+
+
+def _counted(runs: list[_Run]) -> dict[str, int]:
+    """One message of each kind, with the number of fits that gave that kind."""
+    first = {note[:25]: note for run in reversed(runs) for note in run.notes}
+    counts = Counter(
+        kind for run in runs for kind in dict.fromkeys(note[:25] for note in run.notes)
+    )
+    return {first[kind]: count for kind, count in counts.most_common(3)}
+
+
+def _measures(runs: list[_Run], truth: Array) -> pd.DataFrame:
+    estimate, lower, upper = np.transpose([run.values for run in runs], (2, 0, 1))
+    failed = np.isnan(estimate) | np.isnan(lower)
+    by_run = {
+        "bias": estimate - truth,
+        "rmse": (estimate - truth) ** 2,
+        "coverage": 1.0 * ((lower <= truth) & (truth <= upper)),
+        "width": upper - lower,
+    }
+    table = pd.DataFrame({"truth": truth})
+    for name, values in by_run.items():
+        kept = pd.DataFrame(values).mask(failed)
+        table[name], table[f"{name}_se"] = kept.mean(), kept.sem()
+    table["rmse"] **= 0.5
+    table["rmse_se"] /= 2 * table["rmse"]
+    return table.assign(failed=failed.sum(axis=0), separated=sum(run.is_separated for run in runs))
