@@ -5,12 +5,11 @@ import numbers
 import sys
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
-from tqdm import tqdm
 
 from bayesclf.errors import _listing
 
@@ -97,19 +96,4 @@ def is_instance(value: object, module: str, *names: str) -> bool:
     loaded = sys.modules.get(module)
     return isinstance(
         value, tuple(getattr(loaded, name) for name in names if hasattr(loaded, name))
-    )
-
-
-def progress_bar(
-    progress: bool | Literal["auto"], title: str, total: int | None = None, unit: str = "it"
-) -> tqdm:
-    """On standard error. Under "auto" it appears once the work has taken 5 seconds."""
-    return tqdm(
-        total=total,
-        desc=title,
-        unit=unit,
-        disable=not progress,
-        delay=5 if progress == "auto" else 0,
-        mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 5,
-        leave=False,
     )

@@ -17,15 +17,10 @@ samples = samples[samples["y"].isin(["cerebellum", "hippocampus"])]
 y, X = samples.pop("y"), scale(samples)
 genes = samples.columns.str.removeprefix("x.")
 
-# The tissues are separable, so only the slab bounds the large effects. A light tail helps the sampler.
-horseshoe = Horseshoe(slab_df=25)
-sampler = bc.inference.MCMC(draws=2000, warmup=500)
 models = {
     "ridge, posterior mean": bc.LogisticRegression(Normal(0.3)),
     "lasso, mode": bc.LogisticRegression(DoubleExponential(1.0)),
-    "horseshoe, posterior mean": bc.LogisticRegression(
-        horseshoe, inference=sampler, random_state=0
-    ),
+    "horseshoe, posterior mean": bc.LogisticRegression(Horseshoe(), random_state=0),
 }
 figure, axes = plt.subplots(3, sharex=True, figsize=(8, 6), layout="constrained")
 needed = {}

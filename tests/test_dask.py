@@ -2,6 +2,7 @@
 
 import os
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import distributed
@@ -147,3 +148,16 @@ def test_compare_on_joblibs_dask_backend(client):
     with joblib.parallel_config("dask"):
         spread = scores()
     np.testing.assert_allclose(spread, scores())
+
+
+def test_many_rows_take_few_passes_to_the_in_memory_answer(monkeypatch):
+    X, y = simulated(200_000, 3)
+    monkeypatch.setattr("bayesclf._linear.data._SAMPLED_CELLS", 60_000)
+    fold, passes = Partitions.fold, []
+    monkeypatch.setattr(Partitions, "fold", lambda *args: passes.append(1) or fold(*args))
+    with dask.config.set(scheduler="synchronous"):
+        found = bc.LogisticRegression().fit(da.from_array(X, (50_000, 3)), y).summary()
+    expected = bc.LogisticRegression().fit(X, y).summary()
+    assert len(passes) <= 10
+    assert np.all(np.abs(found.estimate - expected.estimate) < 1e-3 * expected.sd)
+    np.testing.assert_allclose(found.sd, expected.sd, rtol=1e-4)

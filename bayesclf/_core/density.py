@@ -51,6 +51,7 @@ class Density(ABC):
     """A subclass gives the energy. The other methods suit any energy, and may be overridden."""
 
     linear_sites = False  # if so, a Gaussian over the vector describes them fully
+    sampler_name = "hmc"  # of ``fast_sampler``
     most_full = 500  # parameters up to which ``variational`` fits a full covariance
 
     @property
@@ -238,5 +239,5 @@ class Density(ABC):
         return bridge_sampling(self.values, positions, rng)
 
     def fast_sampler(self) -> Sampler | None:
-        """One that needs no compiling."""
+        """One that needs no JAX."""
         return None

@@ -137,6 +137,14 @@ class ClassPredictor(Predictor, ABC):
         both = self.over_draws(moments, X)
         return both[..., 0], both[..., 1]
 
+    def information(self, X: Matrix) -> Array:
+        """The mutual information between each row's label and the parameters, in nats."""
+
+        def disagreement(logs: Array) -> Array:
+            return entropy(log_mean_exp(logs)) - entropy(logs).mean(axis=0)
+
+        return self.over_draws(disagreement, X)
+
     def score(self, X: Matrix) -> Array:
         """The mean of ``latent``."""
         return self.latent(X)[0]
@@ -155,6 +163,11 @@ def _log_odds(logs: Array) -> Array:
     if logs.shape[-1] == 2:
         return logs[..., 1] - logs[..., 0]
     return logs - logs.mean(-1, keepdims=True)
+
+
+def entropy(logs: Array) -> Array:
+    """Over the last axis."""
+    return special.entr(np.exp(logs)).sum(axis=-1)
 
 
 def log_mean_exp(logs: Array) -> Array:

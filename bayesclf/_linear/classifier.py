@@ -26,6 +26,7 @@ from bayesclf._linear.model import traits_of
 from bayesclf._linear.partitioned import learn_encoder, require_sums
 from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec, ScalePriorArgument
 from bayesclf._linear.svm.conditions import dual_attributes
+from bayesclf._progress import shows_progress
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.labels import declared_order, find_classes, warn_if_redeclared
@@ -212,6 +213,7 @@ class LossClassifier(LinearClassifier):
 
     # Fitting
 
+    @shows_progress
     def fit(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> Self:
         """Fit to rows ``X`` and labels ``y``, which default to a formula's left side.
 

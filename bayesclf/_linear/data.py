@@ -17,6 +17,8 @@ from bayesclf._tables.design import Design
 from bayesclf._tables.moments import Moments
 from bayesclf._tables.partitions import Partitions, refuse
 
+_SAMPLED_CELLS, _LEAST_THINNING = 5_000_000, 4
+
 
 @dataclass(frozen=True)
 class InMemory:
@@ -43,6 +45,15 @@ class InMemory:
     def restated(self, model: LinearModel, most_span: int) -> LinearModel:
         """The model in the coordinates that suit these rows."""
         return model.in_row_space(self.columns, self.weights, self.moments, most_span)
+
+    def thinned(self, cells: int) -> "InMemory | None":
+        """About so many cells, weighted to stand for all. None for sparse rows, or too few to thin."""
+        every = len(self.y) // max(1, cells // max(1, self.columns.shape[1]))
+        if every < _LEAST_THINNING or sparse.issparse(self.columns):
+            return None
+        at = np.random.default_rng(0).choice(len(self.y), len(self.y) // every, replace=False)
+        columns = self.columns[at]
+        return InMemory(columns, self.y[at], every * self.weights[at], columns)
 
 
 @dataclass(frozen=True)
@@ -79,14 +90,31 @@ class InPartitions:
     X, y, weights = np.empty((0, 0)), np.empty(0, dtype=int), np.empty(0)  # none are kept
 
     @cached_property
+    def _surveyed(self) -> tuple[Moments, list[InMemory | None]]:
+        cells = _SAMPLED_CELLS // len(self.parts.parts)
+        return self.parts.map(lambda part: (part.moments, [part.thinned(cells)])).fold(
+            lambda a, b: (a[0].merged(b[0]), a[1] + b[1])
+        )
+
+    @property
     def moments(self) -> Moments:
-        return self.parts.map(lambda part: part.moments).fold(Moments.merged)
+        return self._surveyed[0]
+
+    def _sample(self, model: LinearModel) -> Rows | None:
+        some = [(part.columns, part.y, part.weights) for part in self._surveyed[1] if part]
+        if 2 * len(some) <= len(self._surveyed[1]):
+            return None
+        return model.column_rows(*map(np.concatenate, zip(*some, strict=True)))
 
     def rows(self, model: LinearModel) -> Rows:
         if (len(self.moments.mean) + 1) * model.likelihood.n_scores > MOST_DENSE:
             raise refuse(f"A model of over {MOST_DENSE:,} parameters")
-        rows = PartitionedRows(self.parts.map(lambda part: part.rows(model)), self.moments.total)
-        return cast(Rows, rows)
+        basis, moments = model.basis, self.moments
+        far = np.maximum(moments.high - basis.center, basis.center - moments.low)
+        used = basis.multiplier != 0
+        reach = float(np.linalg.norm(np.append(far[used] * basis.multiplier[used], 1.0)))
+        parts = self.parts.map(lambda part: part.rows(model))
+        return cast(Rows, PartitionedRows(parts, moments.total, reach, self._sample(model)))
 
     def restated(self, model: LinearModel, most_span: int) -> LinearModel:
         return model

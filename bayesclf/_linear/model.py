@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayesclf._base import Array, Matrix
-from bayesclf._core.density import Solution
+from bayesclf._core.density import Density, Solution
 from bayesclf._core.posterior import Posterior
 from bayesclf._core.predictor import Predictor
 from bayesclf._core.problem import Problem, Traits
 from bayesclf._core.program import Program, pad_rows, pad_weights
 from bayesclf._linear.basis import Basis
 from bayesclf._linear.coordinates import row_space, suits_row_space, well_scaled
+from bayesclf._linear.horseshoe.density import HorseshoeDensity
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._linear.likelihoods.joint import JOINT_FORMS
@@ -261,7 +262,10 @@ class LinearModel:
         if isinstance(self.spec.default, Jeffreys) and (reason := find_dependence(linear)[0]):
             raise UnsupportedError(f"Jeffreys' prior needs independent columns. {reason}")
         program = partial(self._working_program, rows, linear.anchor)
-        density = replace(linear, near=near) if self.is_gaussian else None
+        density: Density | None = replace(linear, near=near)
+        if not self.is_gaussian:
+            is_plain = self.spec.intercept is None or self.spec.intercept._gaussian
+            density = HorseshoeDensity.of(linear, self.working, self.log_peak) if is_plain else None
         return Problem(
             self.traits, program, density, None, self.log_peak, self._kinked_mode(linear)
         )
@@ -297,9 +301,9 @@ class LinearModel:
             precision = np.append(precision, own._proper / own.scale**2)
             loc = np.append(loc, own.loc)
             anchor = self.basis.design(self.anchor[None])[0].dense()[0]
-        return LinearDensity(
-            rows, self.likelihood, precision, loc, anchor, self._working_names, len(self.prior.loc)
-        )
+        is_default = self.scales.multipliers is not None and self.basis.lift is None
+        about = self._working_names, len(self.prior.loc), is_default
+        return LinearDensity(rows, self.likelihood, precision, loc, anchor, *about)
 
     def predictor(self, posterior: Posterior) -> Predictor:
         return LinearPredictor.of(

@@ -23,6 +23,7 @@ from bayesclf._linear.model import LinearModel, traits_of
 from bayesclf._linear.presets import LINKS
 from bayesclf._linear.prior import PriorArgument, ScalePriorArgument
 from bayesclf._linear.scales.path import ScalePath
+from bayesclf._progress import shows_progress
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.labels import class_ranks, declared_order, find_classes
 from bayesclf._tables.training_rows import TrainingRows
@@ -124,6 +125,7 @@ class OrdinalRegression(LinearClassifier):
             )
         return mixed_traits(traits_of(self._loss(), spec), bool(formula and formula.has_effects))
 
+    @shows_progress
     def fit(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> Self:
         """Fit to rows ``X`` and labels ``y``, which default to a formula's left side.
 

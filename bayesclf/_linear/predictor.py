@@ -9,9 +9,12 @@ from scipy import special
 from bayesclf._base import Array, Matrix
 from bayesclf._core.posterior import GaussianPosterior, Point
 from bayesclf._core.predictor import ClassPredictor, Sampler
+from bayesclf._linear.factors.by_class import ClassBlocks
 from bayesclf._linear.likelihoods.base import score_roots
+from bayesclf._linear.likelihoods.independent import mean_softmax
+from bayesclf._linear.likelihoods.quantiles import softmax_quantiles
 from bayesclf._linear.scores import LinearScores, drawn_scores
-from bayesclf._numerics.quadrature import normal_nodes
+from bayesclf._numerics.quadrature import normal_nodes, normal_rules
 
 
 @dataclass(frozen=True)
@@ -72,19 +75,50 @@ class LinearPredictor(LinearScores, ClassPredictor):
         if not isinstance(self.posterior, GaussianPosterior):
             return super().log_proba(X)
         center, temperature = self.posterior.tempered or (self.theta, 1.0)
+        blocks = self.posterior.gaussian.covariance
 
         def integrate(X: Matrix) -> Array:
             design, residual = self._design(X)
             mean = design.scores(center.reshape(self.theta.shape).T)
+            if isinstance(blocks, ClassBlocks):
+                sds = np.sqrt(temperature * blocks.by_class(design))
+                return np.log(
+                    mean_softmax(self.likelihood.basis.T @ mean, sds, 256, np.float64)[0].T
+                )
             covariance = temperature * self._covariance(design, residual)
             return self.likelihood.predictive(mean, score_roots(covariance, mean)).T
 
         return self._by_block(integrate, X)
 
     def interval(self, X: Matrix, prob: float) -> tuple[Array, Array]:
-        if not isinstance(self.posterior, GaussianPosterior) or self.n_classes > 2:
+        if not isinstance(self.posterior, GaussianPosterior):
             return super().interval(X, prob)
+        if self.n_classes > 2:
+            both = self._by_block(lambda X: self._softmax_interval(X, prob), X)
+            return both[..., 0], both[..., 1]
         mean, sd = self.latent(X)
         ends = mean + special.ndtri((1 + prob) / 2) * np.array([[-1], [1]]) * sd
         proba = np.exp(self.likelihood.log_proba(ends[:, None]))
         return proba.min(axis=0).T, proba.max(axis=0).T
+
+    def _softmax_interval(self, X: Matrix, prob: float) -> Array:
+        """(rows, classes, 2): by an expansion where the scores' sds are small, and else by draws."""
+        (design, residual), basis = self._design(X), self.likelihood.basis
+        covariance = basis.T @ self._covariance(design, residual) @ basis
+        ends = softmax_quantiles(design.scores(self.theta.T).T @ basis, covariance, prob)
+        if len(wide := np.flatnonzero(np.isnan(ends[:, 0, 0]))):
+            ends[wide] = np.stack(super().interval(X[wide], prob), axis=-1)
+        return ends
+
+    def information(self, X: Matrix) -> Array:
+        if not isinstance(self.posterior, GaussianPosterior) or self.n_classes > 2:
+            return super().information(X)
+        mean, sd = self.latent(X)
+        found = np.empty(len(mean))
+        for rows, z, weights in normal_rules(mean, sd):
+            proba = np.exp(self.likelihood.log_proba((mean[rows] + sd[rows] * z)[:, None]))
+            within = np.sum(weights * special.entr(proba).sum(axis=1), axis=0)
+            found[rows] = (
+                special.entr(np.sum(weights[:, None] * proba, axis=0)).sum(axis=0) - within
+            )
+        return found

@@ -265,17 +265,14 @@ class Multinomial(_Proportions):
         X = _without_gaps(X)
         if sites is not None:
             logs = floored_log(sites[self.site])
-            return (X @ logs.reshape(-1, X.shape[1]).T).reshape(-1, *logs.shape[:-1])
+            return _times(X, logs.reshape(-1, X.shape[1]).T).reshape(-1, *logs.shape[:-1])
         return self._integrated(X, self.law().counts)
 
     @staticmethod
     def _integrated(X: Matrix, counts: Array) -> Array:
         """The Dirichlet-multinomial."""
         total, length = counts.sum(axis=1), X.sum(axis=1)[:, None]
-        rising = row_totals(
-            X, lambda x, a, log: special.gammaln(a + x) - log, counts, special.gammaln(counts)
-        )
-        return rising - special.gammaln(total + length) + special.gammaln(total)
+        return _log_rising(X, counts) - special.gammaln(total + length) + special.gammaln(total)
 
     def averaged_scores(self, X: Matrix, draws: Sites) -> Array:
         """Over the Dirichlet with the draws' moments: a few draws would dominate a long row's mean."""
@@ -317,6 +314,38 @@ def _without_gaps(X: Matrix) -> Matrix:
     if not sparse.issparse(X):
         return np.nan_to_num(X)
     return with_data(X, np.nan_to_num(X.data))
+
+
+def _times(X: Matrix, factors: Array) -> Array:
+    if not sparse.issparse(X):
+        return X @ factors
+    factors = np.ascontiguousarray(factors)
+    blocks = row_blocks(X.shape[0], width_of(X))
+    return np.concatenate(threaded(lambda rows: row_view(X, rows) @ factors, blocks))
+
+
+def _log_rising(X: Matrix, counts: Array) -> Array:
+    """Σ_j log Γ(a_j + x_j) / Γ(a_j) for each class's a. Many small counts look their terms up."""
+    logs, d = special.gammaln(counts), X.shape[1]
+    if sparse.issparse(X) and X.nnz and X.data.min() >= 0:
+        levels = int(X.data.max()) + 1
+        if d * levels * len(counts) <= X.nnz < 2**31 and np.array_equal(
+            whole := X.data.astype(np.int32), X.data
+        ):
+            table = (
+                special.gammaln(counts.T[:, None] + np.arange(levels)[:, None]) - logs.T[:, None]
+            )
+
+            def total(rows: slice) -> Array:
+                block = row_view(X, rows)
+                places = levels * block.indices + whole[X.indptr[rows.start] : X.indptr[rows.stop]]
+                cells = np.ones(block.nnz), places, block.indptr
+                marks = sparse.csr_array(cells, (block.shape[0], d * levels))
+                return marks @ table.reshape(d * levels, -1)
+
+            blocks = row_blocks(X.shape[0], width_of(X), cells=BLOCK_CELLS // 4)
+            return np.concatenate(threaded(total, blocks))
+    return row_totals(X, lambda x, a, log: special.gammaln(a + x) - log, counts, logs)
 
 
 def _log_ways(X: Matrix) -> Array:

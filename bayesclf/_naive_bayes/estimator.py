@@ -18,6 +18,7 @@ from bayesclf._naive_bayes.columns import FAMILIES, Columns, select
 from bayesclf._naive_bayes.model import TRAITS, NaiveBayesModel
 from bayesclf._naive_bayes.partitioned import fit_naive_bayes
 from bayesclf._naive_bayes.shares import CellShares
+from bayesclf._progress import shows_progress
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.labels import (
     find_classes,
@@ -91,6 +92,7 @@ class NaiveBayes(Classifier):
     def _traits(self) -> Traits:
         return TRAITS
 
+    @shows_progress
     def fit(self, X: TableLike, y: Target, sample_weight: Weights = None) -> Self:
         """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
         if not is_dask(X):

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesclf._base import Array, Matrix
 from bayesclf._numerics.jit import compiled
+from bayesclf._progress import count_step
 from bayesclf._tables.blocks import row_view, sparse_blocks, with_data
 
 _AHEAD = 32
@@ -44,6 +45,7 @@ def passes(
             offset += stiffness * flow
             if visits >= 2 * n or not kept:
                 break
+        count_step()
         yield weights, offset, alpha
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._numerics.linalg import cholesky_solve
+from bayesclf._progress import count_step
 
 
 class Margins(Protocol):
@@ -41,6 +42,7 @@ def iterates(problem: Margins, x: Array, cost: Array) -> Iterator[tuple[Array, A
     shares = np.minimum(cost, 20 * cost.min())
     shares /= len(slack) * shares.sum()
     while True:
+        count_step()
         yield x, alpha, slack
         if np.vdot(alpha, slack) < 1e-100 * cost.sum():  # its ratios would overflow
             return

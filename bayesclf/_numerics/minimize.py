@@ -12,6 +12,7 @@ import numpy as np
 from scipy import optimize
 
 from bayesclf._base import Array
+from bayesclf._progress import count_step
 
 Objective = Callable[[Array], tuple[float, Array]]
 
@@ -57,6 +58,7 @@ def gradient_descent(
     value, gradient = objective(x)
     history, step = [value], 1.0 / unit**2
     while len(history) <= max_iter and np.abs(gradient).max() > tol * unit:
+        count_step()
         found = armijo(objective, x, value, gradient, -gradient, 2 * step)
         if found is None:
             return Minimum(x, np.array(history), _at_rounding(value, gradient, unit), "gd")
@@ -77,6 +79,7 @@ def lbfgs(objective: Objective, x: Array, tol: float, max_iter: int, unit: float
         return history[-1] + 1e3 * (1 + abs(history[-1])), np.zeros_like(u)
 
     def record(intermediate_result: Any) -> None:
+        count_step()
         history.append(float(intermediate_result.fun))
 
     options = {"maxiter": max_iter, "maxfun": 20 * max_iter, "gtol": tol, "ftol": 0, "maxls": 50}

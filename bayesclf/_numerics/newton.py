@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._numerics.minimize import ROUNDING, Minimum, Objective, Solver, armijo
+from bayesclf._progress import count_step
 
 Factorise = Callable[[Array], Solver]  # the Hessian at a point
 
@@ -34,6 +35,7 @@ def newton(
     history, converged = [value], False
     metric = _Metric(factor) if factor is not None and reuse > 1 else None
     while len(history) <= max_iter and not converged:
+        count_step()
         found, resolution = None, ROUNDING * abs(value)
         if metric is not None and metric.steps < reuse:
             direction = metric.direction(x, gradient)

@@ -8,6 +8,7 @@ from scipy import optimize
 
 from bayesclf._base import Array
 from bayesclf._numerics.minimize import Minimum, Objective
+from bayesclf._progress import count_step
 
 
 def bfgs(objective: Objective, x: Array, max_iter: int, unit: float = 1.0) -> Minimum:
@@ -24,6 +25,7 @@ def bfgs(objective: Objective, x: Array, max_iter: int, unit: float = 1.0) -> Mi
             if found is None:
                 break
             step, turn = found[0] - x, found[2] - gradient
+            count_step()
             x, value, gradient = found
             history.append(value)
             bent, pulled = step @ turn, inverse @ turn
@@ -77,6 +79,7 @@ def with_l1(
         return value + np.tile(l1, 2) @ parts / unit, both
 
     def record(intermediate_result: Any) -> None:
+        count_step()
         history.append(float(intermediate_result.fun))
 
     x = np.zeros(size)

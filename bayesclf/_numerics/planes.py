@@ -13,6 +13,7 @@ from scipy import sparse
 
 from bayesclf._base import Array
 from bayesclf._numerics.jit import compiled
+from bayesclf._progress import count_step
 
 Oracle = Callable[[Array, int], tuple[float, Array]]  # w and an example, to its worst Δ and ψ
 _PATIENCE = 5  # rounds for which an unused plane is kept
@@ -41,6 +42,7 @@ def rounds(oracle: Oracle, cost: Array, size: int) -> Iterator[tuple[Array, floa
         if np.any(worst < np.maximum(known, 0) - 1e-6 * (1 + np.abs(known))):
             raise ValueError("The structure's argmax missed a better output, so it is not exact.")
         primal, dual = w @ w / 2 + cost @ worst, alpha @ losses - w @ w / 2
+        count_step()
         yield w.copy(), float(primal), float(dual)
 
         kept = np.flatnonzero(idle < _PATIENCE)

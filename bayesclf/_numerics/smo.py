@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._numerics.jit import compiled
+from bayesclf._progress import count_step
 from bayesclf._tables.blocks import row_blocks
 
 CACHE_BYTES = 256_000_000
@@ -68,8 +69,9 @@ def rounds(
             up = np.argpartition(np.where(beta < upper, -residual, np.inf), share)[:share]
             down = np.argpartition(np.where(beta > lower, residual, np.inf), share)[:share]
             rows = np.unique(np.concatenate([free, up, down]))
-        gram = np.ascontiguousarray(among(rows), dtype=float)
-        gram.flat[:: len(rows) + 1] += ridge[rows]
+        gram = np.ascontiguousarray(among(rows))
+        if ridge.any():
+            gram = gram + np.diag(ridge[rows])
         new = beta[rows]
         _solve(
             gram,
@@ -86,16 +88,20 @@ def rounds(
         change = (new - beta[rows])[changed]
         scores += cache.combine(rows[changed], change)
         beta[rows], moved = new, rows[changed[np.argsort(-np.abs(change))]]
+        count_step()
         yield beta, scores
 
 
 @compiled
 def _combine(rows: Array, slots: Array, factors: Array) -> Array:
     total = np.zeros(rows.shape[1])
-    for k in range(len(slots)):
-        row, factor = rows[slots[k]], factors[k]
+    for k in range(len(slots) % 4):
+        total += factors[k] * rows[slots[k]]
+    for k in range(len(slots) % 4, len(slots), 4):  # four streams keep the memory busy
+        a, b, c, d = rows[slots[k]], rows[slots[k + 1]], rows[slots[k + 2]], rows[slots[k + 3]]
+        p, q, r, s = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
         for j in range(len(total)):
-            total[j] += factor * row[j]
+            total[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
     return total
 
 
@@ -110,13 +116,14 @@ def _solve(
     share: float,
 ) -> None:
     """Until the worst violation has fallen to ``share`` of what it was, or for a bounded time."""
-    n, goal, diagonal = len(beta), 0.0, np.diag(gram).copy()
+    n, goal, diagonal = len(beta), 0.0, np.diag(gram).astype(np.float64)
+    gains = np.empty(n)
     for _ in range(max(20 * n, 20_000)):
         i, j, top, bottom = -1, -1, -np.inf, np.inf
         for k in range(n):
-            if beta[k] < upper[k] and residual[k] > top:
+            if residual[k] > top and beta[k] < upper[k]:
                 i, top = k, residual[k]
-            if beta[k] > lower[k] and residual[k] < bottom:
+            if residual[k] < bottom and beta[k] > lower[k]:
                 j, bottom = k, residual[k]
         violation = top - bottom if paired else max(top, -bottom)
         goal = goal or max(share * violation, 1e-13)
@@ -128,18 +135,18 @@ def _solve(
             residual -= (value - beta[i]) * gram[i]
             beta[i] = value
             continue
-        best = -1.0
+        best, row, own = 0.0, gram[i], diagonal[i]
+        for k in range(n):  # without branches, so that it is vectorised
+            drop = (top - residual[k]) * ((beta[k] > lower[k]) & (residual[k] < top))
+            gains[k] = drop * drop / max(own + diagonal[k] - 2 * row[k], 1e-12)
         for k in range(n):
-            if beta[k] > lower[k] and residual[k] < top:
-                gain = (top - residual[k]) ** 2 / max(
-                    diagonal[i] + diagonal[k] - 2 * gram[i, k], 1e-12
-                )
-                if gain > best:
-                    j, best = k, gain
+            if gains[k] > best:
+                j, best = k, gains[k]
         step = (top - residual[j]) / max(diagonal[i] + diagonal[j] - 2 * gram[i, j], 1e-12)
         room_up, room_down = upper[i] - beta[i], beta[j] - lower[j]
         step = min(step, room_up, room_down)
         beta[i] = upper[i] if step == room_up else beta[i] + step
         beta[j] = lower[j] if step == room_down else beta[j] - step
+        other = gram[j]
         for k in range(n):
-            residual[k] -= step * (gram[i, k] - gram[j, k])
+            residual[k] -= step * row[k] - step * other[k]

@@ -14,6 +14,7 @@ from bayesclf._core.results import Check, Diagnostics
 from bayesclf._programs.hierarchy import group_scales
 from bayesclf._programs.model import TRAITS, UserModel
 from bayesclf._programs.predictor import CODES, UserPredictor
+from bayesclf._progress import shows_progress
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.labels import (
@@ -79,6 +80,7 @@ class NumPyroClassifier(Classifier):
     def _traits(self) -> Traits:
         return TRAITS
 
+    @shows_progress
     def fit(self, X: TableLike, y: Target, sample_weight: Weights = None) -> Self:
         """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
         if not callable(self.model):

@@ -12,7 +12,7 @@ from bayesclf._linear.additive.estimator import AdditiveClassifier
 from bayesclf._linear.additive.predictor import AdditivePredictor, Contrasts
 from bayesclf._linear.classifier import LossClassifier
 from bayesclf._linear.combined import predictors as combined
-from bayesclf._linear.factors import block_sparse
+from bayesclf._linear.factors import block_sparse, by_class
 from bayesclf._linear.likelihoods import binary, joint, normal, ordinal
 from bayesclf._linear.mixed.model import MixedModel
 from bayesclf._linear.mixed.predictor import MixedClasses, MixedNumbers
@@ -142,6 +142,7 @@ RECORDS = {
     "covariance.blocks": Kind(gaussian.Blocks, "roots"),
     "covariance.arrow": Kind(gaussian.Arrow, "columns"),
     "covariance.bordered": Kind(block_sparse.Bordered, "levels border whole_log_volume"),
+    "covariance.by class": Kind(by_class.ClassBlocks, "roots"),
     "covariance.levels": Kind(block_sparse.Levels, "start shift blocks directions narrowing"),
     "law.beta": Kind(laws.Beta, "site a b"),
     "law.dirichlet": Kind(laws.Dirichlet, "site counts"),

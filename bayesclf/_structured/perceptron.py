@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from bayesclf._base import Array, check_number, check_option, generator
 from bayesclf._core.results import Diagnostics
 from bayesclf._numerics.perceptron import perceptron
+from bayesclf._progress import shows_progress
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.labels import warn_if_redeclared
 from bayesclf._types import RandomState, TableLike, Target, Weights
@@ -62,6 +63,7 @@ class Perceptron(ClassifierMixin, Fitted):
         self.random_state = random_state
         self.keep_data = keep_data
 
+    @shows_progress
     def fit(self, X: TableLike, y: Target, sample_weight: Weights = None) -> Self:
         """Fit to rows ``X`` and labels ``y``."""
         check_number("learning_rate", self.learning_rate, above=0)

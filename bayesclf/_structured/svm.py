@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bayesclf._base import Array, check_number
 from bayesclf._core.results import Diagnostics
+from bayesclf._progress import shows_progress
 from bayesclf._tables.labels import read_weights, warn_if_not_counts, warn_if_reordered
 from bayesclf._types import RandomState, TableLike, Weights
 from bayesclf._workflow.estimator import Fitted
@@ -60,6 +61,7 @@ class StructuredSVM(Fitted):
         self.random_state = random_state
         self.keep_data = keep_data
 
+    @shows_progress
     def fit(self, X: TableLike, y: Iterable[object], sample_weight: Weights = None) -> Self:
         """Fit to inputs ``X`` and outputs ``y``, in the forms that the structure takes."""
         from bayesclf._numerics.planes import rounds

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesclf._base import is_instance
+from bayesclf._progress import count_step
 from bayesclf.errors import UnsupportedError
 
 
@@ -54,6 +55,7 @@ class Partitions:
         """Combine the values in a tree, in a fixed order so that the result is reproducible."""
         import dask
 
+        count_step()
         parts = self.parts
         while len(parts) > 1:
             parts = [

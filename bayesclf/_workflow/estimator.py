@@ -15,6 +15,7 @@ from bayesclf._base import Array, Matrix, check_option, generator
 from bayesclf._core.predictor import ClassPredictor, Predictor
 from bayesclf._core.problem import Traits
 from bayesclf._core.results import Check, Evidence
+from bayesclf._progress import shows_progress
 from bayesclf._tables.seen import Seen
 from bayesclf._tables.table import Table, read_table
 from bayesclf._types import ArvizData, Label, RandomState, TableLike
@@ -231,6 +232,7 @@ class Estimator(Fitted):
         return data if terms is None else by_term(data, "posterior", terms)
 
     @absent_if("_no_likelihood")
+    @shows_progress
     def log_evidence(self) -> Evidence:
         """log p(data), with its ``value``, Monte Carlo ``se`` and ``method``.
 
@@ -247,6 +249,7 @@ class Estimator(Fitted):
         """Whether the columns agree, for a model whose evidence is of them too."""
         return True
 
+    @shows_progress
     def check(self) -> Check:
         """Whether this fit can be relied on: ``ok``, a plain ``message``, and ``pareto_k``.
 

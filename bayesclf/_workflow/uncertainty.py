@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayesclf._base import Array, Matrix, check_number
-from bayesclf._core.predictor import ClassPredictor, Predictor, log_mean_exp
+from bayesclf._core.predictor import ClassPredictor, Predictor, entropy
 from bayesclf.errors import InferenceWarning, _warn
 
 
@@ -38,17 +37,10 @@ def latent(predictor: Any, X: Matrix) -> tuple[Array, Array]:
 
 def entropies(predictor: ClassPredictor, X: Matrix) -> pd.DataFrame:
     """The prediction's entropy, of which the draws' mutual information with the label is epistemic."""
-
-    def entropy(logs: Array) -> Array:
-        return special.entr(np.exp(logs)).sum(axis=-1)
-
-    def disagreement(logs: Array) -> Array:
-        return entropy(log_mean_exp(logs)) - entropy(logs).mean(axis=0)
-
     aleatoric = total = entropy(predictor.log_proba(X))
     if lacks_spread(predictor, "the epistemic uncertainty"):
         epistemic = np.full(len(total), np.nan)
     else:
-        epistemic = np.clip(predictor.over_draws(disagreement, X), 0, total)
+        epistemic = np.clip(predictor.information(X), 0, total)
         aleatoric = total - epistemic
     return pd.DataFrame({"total": total, "aleatoric": aleatoric, "epistemic": epistemic})

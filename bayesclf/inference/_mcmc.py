@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from bayesclf._base import check_number, check_option, progress_bar
+from bayesclf._base import check_number, check_option
 from bayesclf._core.density import Density, Sampler
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import Draws, Posterior
@@ -14,6 +14,7 @@ from bayesclf._core.problem import Problem
 from bayesclf._core.results import Check, Diagnostics, Evidence
 from bayesclf._numerics.hmc import Chains
 from bayesclf._numerics.mixing import r_hat_and_ess
+from bayesclf._progress import progress_bar
 from bayesclf._tables.blocks import check_size
 from bayesclf.errors import InferenceWarning
 from bayesclf.inference._engine import Backend, Engine, Notes, require_proper, warn_if_slow
@@ -45,7 +46,8 @@ class MCMC(Engine):
     """Draws from the posterior.
 
     A smooth linear model with a Normal prior gets Hamiltonian Monte Carlo in NumPy, which needs no
-    compiling. Any other model gets NumPyro's NUTS, as does that one if its chains mix badly.
+    compiling. A binary logistic horseshoe with more columns than rows gets Metropolis moves. Any
+    other model gets NumPyro's NUTS, as do those two if their chains mix badly.
 
     Parameters
     ----------
@@ -97,7 +99,7 @@ class MCMC(Engine):
         what = f"{self.chains * self.draws:,} draws of {density.size:,} parameters"
         check_size(2 * self.chains * self.draws * density.size, what, "Use fewer, or 'laplace'.")
         if sampler := density.fast_sampler():
-            run = self._sample("hmc", sampler, 150, self.target_accept or 0.9, rng)
+            run = self._sample(density.sampler_name, sampler, 150, self.target_accept or 0.9, rng)
             # Short chains fail the checks under any sampler, so only poor mixing is its fault.
             total = self.chains * self.draws
             if run.faults and (run.divergences or total >= 4000 or not run.ess > 0.1 * total):

@@ -1,21 +1,27 @@
 """NumPyro's NUTS, compiled once per model shape, with chains on threads."""
 
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from joblib import cpu_count
 from numpyro.infer import NUTS
+from numpyro.infer.hmc import HMCState
 
 from bayesclf._base import Array
 from bayesclf._core.compiled import Compiled
 from bayesclf._numerics.hmc import Chains
 
-_CHUNK = 50  # iterations between returns to Python, for progress and Ctrl-C
+_MOST_CHUNK = 50  # iterations between returns to Python, for progress and Ctrl-C
+_CHUNK_SECONDS = 0.4
 _MOST_DENSE_MASS = 100
+
+_Carried = tuple[HMCState, dict[str, jax.Array]]
 
 
 def nuts(
@@ -37,12 +43,11 @@ def nuts(
     def first(seed: Any, x: Any, arguments: Any) -> Any:
         return begin(seed, x, arguments)[1]
 
-    def chunk(state: Any, arguments: Any) -> Any:
+    def chunk(state: Any, count: int, arguments: Any) -> Any:
         kernel, _ = begin(0, state.z, arguments)  # a kernel learns its schedule in init
 
-        def step(state: Any, _: None) -> tuple[Any, Any]:
-            state = kernel.sample(state, (), {})
-            return state, {
+        def record(state: HMCState) -> dict[str, jax.Array]:
+            return {
                 "position": state.z,
                 "lp": -state.potential_energy,
                 "energy": state.energy,
@@ -52,7 +57,12 @@ def nuts(
                 "n_steps": state.num_steps,
             }
 
-        return jax.lax.scan(step, state, length=_CHUNK)
+        def step(at: int, carried: _Carried) -> _Carried:
+            state = kernel.sample(carried[0], (), {})
+            return state, {k: carried[1][k].at[at].set(v) for k, v in record(state).items()}
+
+        room = {k: jnp.stack([v] * _MOST_CHUNK) for k, v in record(state).items()}
+        return jax.lax.fori_loop(0, count, step, (state, room))
 
     def call(function: Callable[..., Any], *args: Any) -> Any:
         name = function.__name__, warmup, dense, target_accept
@@ -60,13 +70,20 @@ def nuts(
 
     states = [call(first, rng.integers(2**31), _dispersed(density, rng)) for _ in range(n_chains)]
     records: list[list[dict[str, Array]]] = [[] for _ in states]
-    with ThreadPoolExecutor(min(n_chains, cpu_count())) as pool:
-        for done in range(0, warmup + draws, _CHUNK):
-            results = list(pool.map(partial(call, chunk), states))
+    pool, left, count = ThreadPoolExecutor(min(n_chains, cpu_count())), warmup + draws, 1
+    try:
+        while count := min(count, left):
+            start = time.monotonic()
+            results = list(pool.map(partial(call, chunk), states, [np.int64(count)] * n_chains))
             states = [state for state, _ in results]
             for chain, (_, record) in zip(records, results, strict=True):
-                chain.append(record)
-            advance(n_chains * min(_CHUNK, warmup + draws - done))
+                chain.append({name: values[:count] for name, values in record.items()})
+            advance(n_chains * count)
+            # Where the chunks end does not change the draws.
+            in_time = int(count * _CHUNK_SECONDS / max(time.monotonic() - start, 1e-3))
+            left, count = left - count, max(1, min(in_time, 2 * count, _MOST_CHUNK))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
     kept = slice(warmup, warmup + draws)
     stats = {

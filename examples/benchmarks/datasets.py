@@ -52,10 +52,20 @@ TEXT = ["tweets_1000", "tweets_5000", "artists"]
 
 @cache
 def load(name: str) -> tuple[Any, Any]:
+    if name.startswith("generated_"):
+        return generated(6250, 20, int(name.split("_")[1]))
     if name in TEXT:
         return _text(name)
     table, y = load_frame(name)
     return pd.get_dummies(table, drop_first=True).to_numpy(dtype=float), y
+
+
+def generated(
+    rows: int, columns: int, classes: int
+) -> tuple[NDArray[np.floating], NDArray[np.integer]]:
+    rng = np.random.default_rng(0)
+    X, truth = rng.normal(size=(rows, columns)), rng.normal(size=(columns, classes))
+    return X, np.argmax(X @ truth * np.sqrt(5 / columns) + rng.gumbel(size=(rows, classes)), axis=1)
 
 
 def load_frame(name: str) -> tuple[pd.DataFrame, NDArray[np.integer]]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from datasets import BINARY, MULTICLASS, load
+from datasets import BINARY, MULTICLASS, generated, load
 from default_prior import peer
 from measure import peak_bytes, timed
 from scipy import sparse
@@ -44,6 +44,28 @@ def _default(names: list[str], repeats: int) -> Rows:
 
 
 binary, multiclass = partial(_default, BINARY), partial(_default, MULTICLASS)
+
+
+def many_classes(repeats: int) -> Rows:
+    for found in _default(["generated_40", "generated_100"], repeats):
+        fit = partial(bc.LogisticRegression().fit, *load(found["data"]))
+        yield found | {"our MB": peak_bytes(fit) / 1e6}
+
+
+def questions(repeats: int) -> Rows:
+    """What the command line asks of every fit, on 100,000 rows by 50 columns."""
+    for classes in (2, 3):
+        X, y = generated(100_000, 50, classes)
+        seconds, model = timed(partial(bc.LogisticRegression().fit, X, y), repeats)
+        checking, verdict = timed(model.check, repeats)
+        assert verdict.ok
+        yield {
+            "data": f"{classes} classes",
+            "fit": seconds,
+            "check": checking,
+            "uncertainty": timed(partial(model.uncertainty, X), repeats)[0],
+            "intervals": timed(partial(model.predict_proba_interval, X), repeats)[0],
+        }
 
 
 def _objective(model: Any, X: Any, y: Any, loss: Any) -> float:
@@ -146,7 +168,13 @@ def rbf_svm(repeats: int) -> Rows:
         timed(lambda m=m: m.fit(X, y).decision_function(X), repeats) for m in models
     )
     assert np.abs(a - b).max() < 0.01
-    yield row("15,000 by 128", mine, theirs, support=len(models[0].support_) / len(y))
+    yield row("15,000 by 128, with predictions", mine, theirs)
+
+    X, y = scale(load("lending_club")[0]), load("lending_club")[1]
+    models = bc.SVM(10, kernel=RBF(1 / X.shape[1])), svm.SVC(C=10, gamma=1 / X.shape[1])
+    (mine, a), (theirs, b) = (timed(partial(m.fit, X, y), repeats) for m in models)
+    assert np.abs(a.decision_function(X[:500]) - b.decision_function(X[:500])).max() < 0.01
+    yield row("lending_club", mine, theirs)
 
 
 def process(repeats: int) -> Rows:
@@ -176,7 +204,9 @@ def bayes(repeats: int) -> Rows:
             for m in (mine, clone(mine).set_params(keep_data=False), rival)
         )
         assert np.abs(p - q).max() < 1e-3
-        yield row(name, a, b, **{"keep_data=True ratio": b / kept})
+        default = bc.NaiveBayes(name.split()[0])
+        whole = timed(lambda m=default, X=X, y=y: m.fit(X, y).predict_proba(X), repeats)[0]
+        yield row(name, a, b, **{"keep_data=True ratio": b / kept, "posterior ratio": b / whole})
 
 
 def new_process(repeats: int) -> Rows:

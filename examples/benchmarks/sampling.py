@@ -119,3 +119,23 @@ def rows(repeats: int) -> Iterator[dict[str, Any]]:
                     found[f"{sampler.__name__} ratio"] = speeds[0] / speeds[1]
                 rounds.append(found)
             yield {"data": data, **pd.DataFrame(rounds).median()}
+
+
+def horseshoe(repeats: int) -> Iterator[dict[str, Any]]:
+    """500 genes in 69 samples of two tissues, beside NUTS on the same program."""
+    import bayesclf as bc
+
+    X, y = load("tissue_gene_expression")
+    X, y = X[np.isin(y, (0, 3))], y[np.isin(y, (0, 3))]
+    mine, peer = (
+        bc.LogisticRegression(
+            bc.priors.Horseshoe(), inference=bc.inference.MCMC(backend=backend), random_state=0
+        )
+        for backend in ("auto", "numpyro")
+    )
+    seconds, theirs = timed(lambda: mine.fit(X, y), repeats)[0], timed(lambda: peer.fit(X, y), 1)[0]
+    ess = mine.diagnostics_.ess, peer.diagnostics_.ess
+    error = mine.summary().sd * np.sqrt(1 / ess[0] + 1 / ess[1])
+    assert mine.diagnostics_.converged
+    assert np.all(np.abs(mine.summary().estimate - peer.summary().estimate) < 5 * error)
+    yield {"data": "genes", "ours": seconds, "NUTS": theirs, "our ESS": ess[0], "its ESS": ess[1]}

@@ -20,7 +20,7 @@ def test_laplace_on_sep_by_quadrature():
     total = stats.bernoulli.entropy(grid.expect(special.expit))
     within = grid.expect(lambda f: stats.bernoulli.entropy(special.expit(f)))
     np.testing.assert_allclose(
-        model.uncertainty([[2]]), [[total, within, total - within]], atol=2e-4
+        model.uncertainty([[2]]), [[total, within, total - within]], atol=2e-5
     )
 
 

@@ -63,6 +63,9 @@ def test_a_file_offers_all_that_it_did(path):
     assert_same(found, rough, 1e-3, 1e-3)
     # Folded about their median, the two middle draws tie, and rounding decides their ranks.
     assert_same(found, {k: expected.pop(k) for k in list(expected) if k == "summary.r_hat"}, 0.05)
+    # The release split the entropy by 2,048 draws, where quadrature is now exact.
+    split = [k for k in expected if k in ("uncertainty.aleatoric", "uncertainty.epistemic")]
+    assert_same(found, {k: expected.pop(k) for k in split}, atol=1e-3)
     assert_same(found, expected)
 
 

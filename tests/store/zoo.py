@@ -9,6 +9,7 @@ import functools
 import json
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from sklearn.base import clone
 import bayesclf as bc
 from bayesclf import kernels as k
 from bayesclf._cli import main
+from bayesclf._linear.factors import by_class
 from bayesclf._store.archive import FORMAT
 from bayesclf.inference import MCMC, VI, Laplace
 from bayesclf.priors import DoubleExponential, HalfNormal, Horseshoe, Jeffreys, Normal, StudentT
@@ -149,6 +151,7 @@ ZOO = {
     "additive": (bc.AdditiveClassifier(interactions=[("age", "town")]), TABLE, y3),
     "additive_rules": (bc.AdditiveClassifier(), STEPS, STEPS[:, 0] ^ STEPS[:, 1]),
     "adjusted": (bc.LogisticRegression(link="probit"), X, y2),
+    "by_class": (bc.LogisticRegression(), X, y3),
     "program_map": (bc.NumPyroClassifier(program, inference="map"), X, y2, program),
 }
 # Their fits need JAX, and so take seconds.
@@ -165,7 +168,8 @@ def marked(names, mark=pytest.mark.medium):
 @functools.cache
 def fitted(name):
     model, X, y, *_ = ZOO[name]
-    with warnings.catch_warnings():
+    few = {"_LEAST_CLASSES": 3, "_MOST_EXACT": 0} if name == "by_class" else {}
+    with warnings.catch_warnings(), mock.patch.dict(vars(by_class), few):
         warnings.simplefilter("ignore")
         model = clone(model).set_params(random_state=0).fit(X, y)
     return model.with_prevalence(0.1) if name == "adjusted" else model

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from bayesclf._base import Array, Matrix, check_option, generator, progress_bar
+from bayesclf._base import Array, Matrix, check_option, generator
 from bayesclf._core.problem import Traits
 from bayesclf._core.results import Evidence
 from bayesclf._linear.additive.predictor import AdditivePredictor, Contrasts
@@ -24,6 +24,7 @@ from bayesclf._linear.terms.additive import Chosen, Curve
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.table import table_terms
 from bayesclf._numerics.minimize import Minimum
+from bayesclf._progress import progress_bar
 from bayesclf._tables.encoding import Encoder, imputation_remarks
 from bayesclf._tables.labels import find_classes, warn_if_redeclared
 from bayesclf._tables.partitions import is_dask, refuse

@@ -1,17 +1,21 @@
 """The one place that chooses how a linear problem's Hessian is factorised, and how often."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._core.factor import MOST_DENSE, Factor, factorise
 from bayesclf._linear.factors.block_sparse import BlockSparse
+from bayesclf._linear.factors.by_class import ByClass, suits_by_class
 from bayesclf._linear.factors.by_column import by_column
 from bayesclf._linear.factors.row_span import InRowSpan, SpannedPrior
 from bayesclf._linear.problem.energy import Linear
+from bayesclf._linear.problem.quadratic import Quadratic
+from bayesclf._linear.problem.rows import PartitionedRows
 from bayesclf._numerics.minimize import Minimum, lbfgs
 from bayesclf._numerics.newton import in_one_pass, newton
 from bayesclf._tables.indicators import Indicators
@@ -34,8 +38,8 @@ class Plan:
         reuse = steps_per_factor(
             linear, (linear.width or linear.shape[0] - linear.has_intercept) * m
         )
-        if not linear.is_local:  # a pass over partitions costs far more than the algebra in it
-            return cls(linear, None, True, reuse)
+        if not linear.is_local:
+            return PartitionedPlan(linear, None, True, reuse=1)
         n, is_sparse = len(linear.rows.y), linear.rows.design.shift is not None
         spanned = None if with_covariance else _spanned(linear)
         indicators = _indicators(linear) if size > _QUICK else None
@@ -51,6 +55,14 @@ class Plan:
         if size <= MOST_DENSE:
             return cls(linear, None, _suits_newton(size, is_sparse, reuse), reuse)
         return cls(linear, partial(by_column, linear), False, reuse, exact=False)
+
+    @classmethod
+    def for_laplace(cls, linear: Linear, with_covariance: bool = True) -> "Plan":
+        """Unlike other engines, Laplace can do without a curvature for each pair of classes."""
+        if suits_by_class(linear):
+            return ByClassPlan(linear, None, suits_newton=True, reuse=40, exact=False)
+        linear.require_room_for_pairs()
+        return cls.of(linear, with_covariance)
 
     def factor(self, curvature: Array) -> Factor:
         """From each row's curvature, (rows, scores, scores)."""
@@ -86,6 +98,44 @@ class Plan:
             reuse=self.reuse,
             factor=factor,
         )
+
+
+class ByClassPlan(Plan):
+    def factor_at(self, x: Array) -> Factor:
+        return ByClass.at(self.linear, x)
+
+
+class PartitionedPlan(Plan):
+    """A pass over partitions costs far more than the algebra in it. So every pass gives a Hessian, the
+    first starts from a sample's mode, and none is made where the last one's expansion holds."""
+
+    def minimum(
+        self, near: Minimum | None = None, tol: float = 1e-6, max_iter: int = 5000
+    ) -> Minimum:
+        linear = self.linear
+        energy, hessian = in_one_pass(lambda x: self._expansion(x, tol))
+        start, budget = self._start() if near is None else near.x, min(max_iter, 200)
+        return newton(energy, lambda x: factorise(hessian(x)), start, tol, budget, linear.unit)
+
+    @property
+    def _rows(self) -> PartitionedRows:
+        return cast(PartitionedRows, self.linear.rows)
+
+    def _start(self) -> Array:
+        if self._rows.sample is None:
+            return self.linear.at_base_rates()
+        # A sample may be separated where the whole is not, so it gets a little more prior.
+        precision = self.linear.precision + self._rows.sample.weights.mean()
+        thinned = replace(self.linear, rows=self._rows.sample, precision=precision)
+        return Plan.of(thinned).minimum(tol=0.1).x
+
+    def _expansion(self, x: Array, tol: float) -> tuple[float, Array, Array]:
+        linear, rows = self.linear, self._rows
+        if rows.last is None or not rows.last.holds(x, tol):
+            loss = replace(linear, precision=0 * linear.precision).expansion(x)
+            rows.last = Quadratic(x, *loss, rows.reach)
+        (value, gradient, hessian), (penalty, slope) = rows.last.at(x), linear.penalty(x)
+        return float(value + penalty), gradient + slope, linear.add_prior(hessian.copy())
 
 
 def steps_per_factor(linear: Linear, size: int) -> int:

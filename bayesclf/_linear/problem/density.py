@@ -1,7 +1,7 @@
 """The operations that engines ask of a linear problem, each by the method that suits it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,10 @@ from bayesclf._core.density import Defects, Density, Sampler, Solution
 from bayesclf._core.drift import Drifts
 from bayesclf._core.factor import MOST_DENSE, Factor
 from bayesclf._core.gaussian import Gaussian
+from bayesclf._linear.factors.by_class import suits_by_class
 from bayesclf._linear.factors.plan import Plan
 from bayesclf._linear.problem import expected
+from bayesclf._linear.problem.by_class import Averaged
 from bayesclf._linear.problem.energy import Linear
 from bayesclf._linear.problem.identification import find_defects
 from bayesclf._linear.problem.sharpness import choose_sharpness
@@ -45,6 +47,11 @@ class LinearDensity(Linear, Density):
 
     def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
         return self.plan.minimum(self.near, tol, max_iter)
+
+    def for_laplace(self) -> "LinearDensity":
+        if not suits_by_class(self):
+            return self
+        return ByClassDensity(**{own.name: getattr(self, own.name) for own in fields(self)})
 
     def solution(self, found: Minimum, with_prior: bool) -> Solution:
         if with_prior and self.is_local:
@@ -108,3 +115,28 @@ class LinearDensity(Linear, Density):
         remainder = whitened(self, gaussian.mean, root)
         white = split_hmc(remainder, self.size, shape, target_accept, rng, advance)
         return replace(white, positions=gaussian.mean + white.positions @ root.T)
+
+
+class ByClassDensity(LinearDensity):
+    """For Laplace on many classes."""
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.for_laplace(self)
+
+    def require_factor(self) -> None:
+        """It needs no room for pairs of classes."""
+
+    def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum:
+        return Averaged(self, factor, temperature).minimum(mode)
+
+    def is_far_too_wide(self, mode: Minimum, factor: Factor) -> bool:
+        drawn = Averaged(self, factor).energy(mode.x)[0] - self.penalty(mode.x)[0]
+        blind = self.rows.total_weight * np.log(self.likelihood.n_classes)
+        return bool(drawn > max(blind, mode.value + 2 * self.size))
+
+    def sharpened(
+        self, mean: Array, mode: Minimum, factor: Factor, by: float | None
+    ) -> tuple[Array, float]:
+        by = by or Averaged(self, factor).sharpness(mean, mode.x)
+        return super().sharpened(mean, mode, factor, by)

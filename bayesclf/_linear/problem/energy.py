@@ -29,6 +29,7 @@ class Linear:
     anchor: Array | None  # None without an intercept
     names: Callable[[], list[str]]
     width: int | None = None  # the user's columns, where the design only spans them
+    may_approximate: bool = False  # whether many classes may have a covariance class by class
 
     @property
     def shape(self) -> tuple[int, int]:

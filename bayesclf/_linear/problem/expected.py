@@ -106,7 +106,8 @@ def _newton(
 def corrected_mean(plan: Plan, mode: Minimum, factor: Factor, temperature: float) -> Minimum | None:
     """None where a loss that grows exponentially makes the Gaussian's far tail all that counts."""
     linear = plan.linear
-    ceiling, tol = 1e4 * (abs(mode.value) + linear.rows.total_weight), 1e-2
+    ceiling = 1e4 * (abs(mode.value) + linear.rows.total_weight)
+    tol = 1e-2 if _allows_single(linear) else 5e-2  # on so many rows the last step is nearly exact
     if linear.is_local:
         roots = score_roots(
             temperature * factor.row_covariance(linear.rows.design), linear.scores(mode.x)

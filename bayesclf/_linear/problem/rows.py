@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from bayesclf._base import Array
+from bayesclf._linear.problem.quadratic import Quadratic
 from bayesclf._tables.blocks import row_blocks
 from bayesclf._tables.design import Design
 from bayesclf._tables.indicators import Indicators
@@ -58,15 +59,22 @@ class Rows:
         return Indicators.find(self.design)
 
 
-@dataclass(frozen=True)
+@dataclass
 class PartitionedRows:
     """Stands in for ``Rows`` wherever only sums over them are needed."""
 
     parts: Partitions
     total_weight: float
+    reach: float  # a bound on the length of a row of the design
+    sample: Rows | None  # of very many rows, weighted to stand for them all
+    last: Quadratic | None = None
 
     def total(self, function: Callable[[Rows], Array], width: int = 1) -> Array:
         return self.parts.map(lambda rows: rows.total(function, width)).fold(np.add)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A task that closes over its problem must not carry the sample along."""
+        return vars(self) | {"sample": None, "last": None}
 
     def prepared(self, prepare: Callable[[Rows], T]) -> Summer[T]:
         return lambda function: self.parts.map(prepare).map(function).fold(np.add)

@@ -5,8 +5,9 @@ posterior predictive is too timid at every scale. The factor c ≥ 1 maximises t
 score, less a penalty on log c. So it is exactly 1 on ordinary data, and leaves 1 continuously.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -59,13 +60,21 @@ class _LeftOut:
 def choose_sharpness(linear: Linear, mean: Array, mode: Array, factor: Factor) -> float:
     total = linear.rows.prepared(partial(_LeftOut.of, linear, mean, mode, factor))
 
-    @cache
-    def loss(log_sharpness: float) -> float:
-        return -float(total(lambda left: left.log_scores(log_sharpness) @ left.rows.weights))
+    def losses(logs: list[float]) -> Array:
+        return -total(lambda left: np.array([*map(left.log_scores, logs)]) @ left.rows.weights)
+
+    return best_sharpness(losses)
+
+
+def best_sharpness(left_out: Callable[[list[float]], Array]) -> float:
+    """From the leave-one-out losses at several logs of the sharpness, which take one pass."""
+    at_one, nearby = left_out([0.0, 0.01])
+    penalty = _PENALTY + _SHARE * at_one
 
     def height(log_sharpness: float) -> float:
-        return -loss(log_sharpness) - (_PENALTY + _SHARE * loss(0.0)) * log_sharpness
+        loss = left_out([log_sharpness])[0] if log_sharpness else at_one
+        return float(-loss - penalty * log_sharpness)
 
-    if not height(0.01) > height(0.0):  # the usual case, which needs no search
+    if not nearby + 0.01 * penalty < at_one:  # the usual case, which needs no search
         return 1.0
     return float(np.exp(max(find_peak(height, 0.0, _STEP), 0.0)))

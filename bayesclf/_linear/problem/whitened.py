@@ -7,6 +7,7 @@ import numpy as np
 from bayesclf._base import Array
 from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._linear.problem.energy import Linear
+from bayesclf._linear.problem.softmax import SoftmaxSums
 
 _SINGLE = np.float32
 
@@ -75,6 +76,18 @@ class WhitenedLogistic(Whitened):
         return value, spring + self._pull - np.reciprocal(terms, out=terms) @ self._back
 
 
+@dataclass
+class WhitenedSoftmax(Whitened):
+    sums: SoftmaxSums
+
+    def force(self, us: Array) -> Array:
+        return self.rough(us)[1]
+
+    def rough(self, us: Array) -> tuple[Array, Array]:
+        values, gradients = self.sums(self.center + us @ self.root.T)
+        return values - np.vecdot(us, us) / 2, gradients @ self.root - us
+
+
 def whitened(linear: Linear, center: Array, root: Array) -> Whitened:
     is_logit = isinstance(linear.likelihood, Binary) and linear.likelihood.is_logit
     if is_logit and linear.rows.design.shift is None:
@@ -82,4 +95,6 @@ def whitened(linear: Linear, center: Array, root: Array) -> Whitened:
             fused = WhitenedLogistic(linear, center, root)
         if fused.force_error < 0.01:  # heavy weights make it a difference of large sums
             return fused
+    if sums := SoftmaxSums.of(linear):
+        return WhitenedSoftmax(linear, center, root, sums)
     return Whitened(linear, center, root)

@@ -20,6 +20,7 @@ from bayesclf._linear.mixed.fit import fit_mixed
 from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec, ScalePriorArgument, mentions_weak
 from bayesclf._linear.regression.model import RegressionModel, check_priors, traits_of
 from bayesclf._linear.terms.scaled import column
+from bayesclf._progress import shows_progress
 from bayesclf._tables.labels import warn_if_reordered
 from bayesclf._tables.moments import Moments
 from bayesclf._tables.table import Table
@@ -94,6 +95,7 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         check_priors(self._spec())
         return self._with_terms(traits_of(self._spec()))
 
+    @shows_progress
     def fit(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> Self:
         """Fit to rows ``X`` and numbers ``y``, which default to a formula's left side.
 

@@ -117,8 +117,7 @@ class ScalePath:
     def _laplace(self, log_score_sd: float, with_cavity: bool) -> Solved:
         model = self._at(log_score_sd)
         linear, m = model.as_gaussian(self.rows), model.likelihood.n_scores
-        linear.require_room_for_pairs()
-        plan = Plan.of(linear, with_covariance=False)
+        plan = Plan.for_laplace(linear, with_covariance=False)
         # The Hessian is taken before the last step, which must therefore move no score far.
         # A score's standard error is at most about its prior sd.
         tol = min(self.tol, _MOST_MOVE / np.exp(log_score_sd)) if plan.suits_newton else 1e-5

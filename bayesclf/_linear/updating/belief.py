@@ -83,7 +83,9 @@ class Continued(LinearDensity):
     @classmethod
     def of(cls, model: LinearModel, rows: Rows, belief: Belief) -> Self:
         near = Minimum(belief.center, np.zeros(1), True, "")
-        return replace(cls(**vars(model.as_gaussian(rows)), belief=belief), near=near)
+        return replace(
+            cls(**vars(model.as_gaussian(rows)), belief=belief), near=near, may_approximate=False
+        )
 
     @cached_property
     def plan(self) -> Plan:

@@ -1,0 +1,1 @@
+"""The horseshoe on wide data, which has a sampler of its own."""

@@ -1,0 +1,38 @@
+"""The quantiles of a softmax's probabilities under Gaussian scores of small sd."""
+
+import numpy as np
+from scipy import special
+
+from bayesclf._base import Array
+
+_MOST_SD = 0.3  # of a class's centred score. Up to it, the error is below that of 2,048 draws
+
+
+def softmax_quantiles(mean: Array, covariance: Array, prob: float) -> Array:
+    """Equal-tailed ends (rows, classes, 2), from scores (rows, classes). NaN where the sds are large.
+
+    A class's log odds is its score less the log-sum-exp of the others. That is expanded to second
+    order, and its quantiles follow by Cornish and Fisher.
+    """
+    result, own = np.full((*mean.shape, 2), np.nan), np.einsum("nkk->nk", covariance)
+    narrow = own.max(axis=1) <= _MOST_SD**2
+    mean, covariance, own, eye = (
+        mean[narrow],
+        covariance[narrow],
+        own[narrow],
+        np.eye(mean.shape[1]),
+    )
+    rivals = np.where(eye, -np.inf, mean[:, None])  # (rows, class, rival)
+    top = rivals.max(axis=2, keepdims=True)
+    shares = np.exp(rivals - top)
+    total = shares.sum(axis=2, keepdims=True)
+    shares /= total
+    center, pulled = mean - (top + np.log(total))[..., 0], shares @ covariance
+    along = covariance - pulled  # each score's covariance with the log odds
+    variance = np.maximum(np.vecdot(eye - shares, along), 1e-300)
+    shift = (np.vecdot(shares, pulled) - np.vecdot(shares, own[:, None])) / 2
+    bend = (np.vecdot(shares, along) ** 2 - np.vecdot(shares, along**2)) / variance
+    z = special.ndtri((1 + prob) / 2)
+    middle, reach = center + shift + bend * (z * z - 1) / 2, z * np.sqrt(variance)
+    result[narrow] = special.expit(np.stack([middle - reach, middle + reach], axis=-1))
+    return result

@@ -1,0 +1,85 @@
+"""Progress on standard error, for work that turns out to be long."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from typing import Literal, ParamSpec, TypeVar
+
+from tqdm import tqdm
+
+_DELAY = 5.0  # seconds
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Progress = bool | Literal["auto"]
+
+
+def progress_bar(
+    progress: Progress, title: str, total: int | None = None, unit: str = "it"
+) -> tqdm:
+    """Under "auto" it appears once the work has taken a few seconds."""
+    return tqdm(
+        total=total,
+        desc=title,
+        unit=unit,
+        disable=not progress or None in _solving.get(),
+        delay=_DELAY if progress == "auto" else 0,
+        mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 5,
+        leave=False,
+    )
+
+
+class _Steps:
+    """A count of the solvers' steps. Most fits are short, so the bar is made only when it is due."""
+
+    def __init__(self, title: str) -> None:
+        self._title, self._due = title, time.monotonic() + _DELAY
+        self._bar: tqdm | None = None
+
+    def advance(self) -> None:
+        if self._bar is None and time.monotonic() >= self._due:
+            self._bar = progress_bar(True, self._title, unit=" steps")
+        if self._bar is not None:
+            self._bar.update()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+_solving: ContextVar[tuple[_Steps | None, ...]] = ContextVar("solving", default=())
+
+
+@contextmanager
+def counting_steps(title: str | None) -> Iterator[None]:
+    """Show each ``count_step`` within, once that has taken long. None silences all progress within."""
+    steps = None if title is None else _Steps(title)
+    token = _solving.set((*_solving.get(), steps))
+    try:
+        yield
+    finally:
+        _solving.reset(token)
+        if steps is not None:
+            steps.close()
+
+
+def count_step() -> None:
+    """A solver calls this once an iteration. The outermost count gets it."""
+    counts = _solving.get()
+    if counts and None not in counts and counts[0] is not None:
+        counts[0].advance()
+
+
+def shows_progress(method: Callable[P, T]) -> Callable[P, T]:
+    """For an estimator's method. It is silent if the estimator's engine was told to be."""
+
+    @wraps(method)
+    def counted(*args: P.args, **kwargs: P.kwargs) -> T:
+        is_wanted = getattr(getattr(args[0], "inference", None), "progress", True)
+        with counting_steps(f"{type(args[0]).__name__}.{method.__name__}" if is_wanted else None):
+            return method(*args, **kwargs)
+
+    return counted

@@ -1,0 +1,133 @@
+"""Each shortcut for speed, against the exact computation that it stands for."""
+
+import numpy as np
+import pytest
+from scipy import sparse, special, stats
+
+import bayesclf as bc
+from bayesclf import _progress
+from bayesclf._core.compiled import Compiled
+from bayesclf._linear.factors import by_class
+from bayesclf._linear.likelihoods.quantiles import softmax_quantiles
+from bayesclf._linear.problem.softmax import SoftmaxSums
+from bayesclf.inference import MCMC
+from bayesclf.priors import Horseshoe, Normal
+from tests.cases import monte_carlo_error, simulated
+
+
+def test_the_class_blocks_are_one_gaussian():
+    rng = np.random.default_rng(0)
+    blocks = by_class.ClassBlocks(np.triu(rng.normal(size=(5, 3, 3))) + 3 * np.eye(3))
+    root = blocks.color(np.eye(blocks.rank))
+    wider = blocks.spread(np.eye(15).reshape(15, 5, 3))
+    np.testing.assert_allclose(root.T @ root, wider.T @ wider, atol=1e-10)
+    np.testing.assert_allclose(blocks.pull(np.eye(blocks.rank)), root.T, atol=1e-10)
+    np.testing.assert_allclose(blocks.variances(), np.sum(root**2, axis=0))
+    assert blocks.log_volume() == pytest.approx(np.linalg.slogdet(root)[1])
+
+
+def test_many_classes_by_class_are_near_the_exact_fit(monkeypatch):
+    X, y = simulated(1500, 4, 16)
+    exact = bc.LogisticRegression().fit(X, y)
+    monkeypatch.setattr(by_class, "_MOST_EXACT", 0)
+    model = bc.LogisticRegression().fit(X, y)
+    assert any("class by class" in note for note in model.diagnostics_.notes)
+    found, expected = model.summary(), exact.summary()
+    np.testing.assert_allclose(found.sd, expected.sd, rtol=0.05)
+    assert np.all(np.abs(found.estimate - expected.estimate) < 0.2 * expected.sd)
+    np.testing.assert_allclose(model.predict_proba(X[:50]), exact.predict_proba(X[:50]), atol=0.01)
+
+
+def test_softmax_quantiles_against_draws():
+    rng = np.random.default_rng(0)
+    mean, root = rng.normal(size=4), rng.normal(size=(4, 4))
+    root *= 0.29 / np.linalg.norm(root, axis=0).max()
+    drawn = special.softmax(mean + rng.normal(size=(400_000, 4)) @ root, axis=1)
+    ends = softmax_quantiles(mean[None], (root.T @ root)[None], 0.95)[0]
+    below = np.mean(drawn[..., None] < ends, axis=0)
+    np.testing.assert_allclose(below, [[0.025, 0.975]] * 4, atol=0.002)  # 2,048 draws err by 0.003
+
+
+def test_softmax_sums_in_single_precision():
+    X, y = simulated(200, 3, 5)
+    model = bc.LogisticRegression(Normal(1.0), intercept_prior=Normal(2.0), inference="map")
+    linear = model.fit(X + 1, y, np.arange(200) % 3 + 1)._training.problem().density
+    xs = np.random.default_rng(0).normal(size=(3, linear.size))
+    for found, expected in zip(SoftmaxSums.of(linear)(xs), linear.energies(xs), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_word_counts_by_table_are_dirichlet_multinomial():
+    rng = np.random.default_rng(0)
+    X, y = rng.poisson(0.8, (600, 5)), np.arange(600) % 2
+    model = bc.NaiveBayes("multinomial").fit(sparse.csr_array(X), y)
+    laws = [stats.dirichlet_multinomial(1 + X[y == k].sum(axis=0), X.sum(axis=1)) for k in (0, 1)]
+    expected = special.softmax([law.logpmf(X) for law in laws], axis=0).T
+    np.testing.assert_allclose(model.predict_proba(sparse.csr_array(X)), expected)
+
+
+@pytest.mark.medium
+@pytest.mark.parametrize("has_intercept", [False, True])
+def test_the_horseshoe_on_wide_data_by_importance_sampling(has_intercept):
+    rng, n = np.random.default_rng(0), 10**6
+    X, y, weights = 2 * rng.normal(size=(4, 7)), np.array([0, 1, 1, 1]), np.array([2, 1, 1, 2])
+    X -= np.average(X, axis=0, weights=weights)
+    tau, slab = np.abs(rng.standard_cauchy(n)), 2 / rng.gamma(2, size=n)
+    local = 0.1 * tau[:, None] * np.abs(rng.standard_cauchy((n, 7)))
+    w = rng.normal(size=(n, 7)) / np.sqrt(local**-2 + 1 / (4 * slab[:, None]))
+    b = has_intercept * rng.normal(0, 1.5, n)
+    fits = np.exp(special.log_expit((w @ X.T + b[:, None]) * (2 * y - 1)) @ weights)
+
+    options = {"intercept_prior": Normal(1.5, standardize=True)} if has_intercept else {}
+    model = bc.LogisticRegression(
+        Horseshoe(0.1, standardize=False),
+        inference=MCMC(4000),
+        fit_intercept=has_intercept,
+        random_state=0,
+        **options,
+    ).fit(X, y, weights)
+    assert model.diagnostics_.solver == "metropolis"
+    posterior, problem = model._training.posterior, model._training.problem()
+    drawn = model.to_arviz(log_likelihood=False).posterior
+    pairs = [
+        (drawn["coef"].to_numpy(), w),
+        (np.abs(drawn["coef"].to_numpy()), np.abs(w)),
+        (np.log(posterior.draws["global_shrinkage"]), np.log(tau)),
+        (np.log(posterior.draws["slab_variance"]), np.log(slab)),
+    ] + ([(drawn["intercept"].to_numpy(), b)] if has_intercept else [])
+    for found, prior in pairs:
+        error = np.abs(found.mean(axis=(0, 1)) - np.average(prior, axis=0, weights=fits))
+        assert np.all(error < monte_carlo_error(model, found.std(axis=(0, 1))))
+    evidence = model.log_evidence()
+    assert evidence.value == pytest.approx(np.log(fits.mean()), abs=4 * evidence.se + 0.02)
+
+    program = Compiled(problem.program(), True, True, problem.log_normaliser)
+    xs = rng.normal(size=(3, program.size))
+    for found, expected in zip(problem.density.energies(xs), program.energies(xs), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-9)
+    for name, values in program.sites(xs).items():
+        np.testing.assert_allclose(problem.density.sites(xs)[name], values)
+
+
+@pytest.mark.medium
+def test_where_the_chunks_of_nuts_end_changes_no_draw(monkeypatch):
+    model = bc.LogisticRegression(
+        Normal(1.0), inference=MCMC(60, 60, 2, backend="numpyro"), random_state=0
+    )
+    found = []
+    for seconds in (0.0, 100.0):
+        monkeypatch.setattr("bayesclf.inference._nuts._CHUNK_SECONDS", seconds)
+        with pytest.warns(bc.errors.InferenceWarning, match="effective sample size"):
+            found.append(model.fit(*simulated()).coef_)
+    np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("model", [bc.LogisticRegression(), bc.SVM()], ids=repr)
+def test_only_a_long_fit_shows_progress(model, capsys, monkeypatch):
+    model.fit(*simulated())
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(_progress, "_DELAY", 0)
+    model.fit(*simulated())
+    assert f"{type(model).__name__}.fit" in capsys.readouterr().err
+    bc.compare({"one": model}, *simulated(), cv=2, progress=False)
+    assert capsys.readouterr().err == ""
