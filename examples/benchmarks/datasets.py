@@ -43,10 +43,17 @@ TABLES: dict[str, tuple[str, ...]] = {
     "wa_churn": ("modeldata", "churn"),
     "taxi": ("modeldata", "tip"),
     "Wage": ("ISLR", "health_ins"),
+    "penguins": ("modeldata", "species"),
+    "Chile": ("carData", "vote"),
+    "BEPS": ("carData", "vote"),
+    "Auto": ("ISLR", "origin", "name"),
+    "olive": ("dslabs", "area", "region"),
 }
 SAMPLING = ["breast_cancer", *list(TABLES)[:4]]
 BINARY = ["breast_cancer", *list(TABLES)[:19]]
 MULTICLASS = ["iris", "wine", "digits", "fgl", "hpc_data", "tissue_gene_expression"]
+# These played no part in choosing the default prior.
+OTHER_BINARY, OTHER_MULTICLASS = list(TABLES)[23:31], list(TABLES)[31:]
 TEXT = ["tweets_1000", "tweets_5000", "artists"]
 
 

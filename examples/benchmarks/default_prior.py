@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from datasets import BINARY, MULTICLASS, TEXT, load
+from datasets import BINARY, MULTICLASS, OTHER_BINARY, OTHER_MULTICLASS, TEXT, load
 from joblib import Parallel, delayed
 from scipy import sparse, stats
 from sklearn.linear_model import LogisticRegressionCV
@@ -21,6 +21,7 @@ from sklearn.preprocessing import StandardScaler
 import bayesclf as bc
 
 GROUPS = {"binary": BINARY, "small": BINARY, "multiclass": MULTICLASS, "text": TEXT}
+GROUPS |= {"other": OTHER_BINARY, "other-small": OTHER_BINARY, "other-multiclass": OTHER_MULTICLASS}
 
 
 def peer(X: Any) -> Any:
@@ -30,7 +31,7 @@ def peer(X: Any) -> Any:
 
 
 def splits(group: str, X: Any, y: Any) -> Any:
-    if group != "small":
+    if not group.endswith("small"):
         return StratifiedKFold(5, shuffle=True, random_state=0).split(X, y)
     rows = 150 if np.bincount(y).min() < 0.1 * len(y) else 60
     return StratifiedShuffleSplit(

@@ -73,3 +73,17 @@ def cluster(repeats: int) -> Iterator[dict[str, Any]]:
             in_memory = clone(model).fit(*data(200_000, 50, 2, seed=101)).predict_proba(sample[0])
             assert np.abs(proba - in_memory).mean() < 0.02  # the smaller fit's sampling error
             yield {"data": name, "seconds": seconds}
+
+
+def more_groups(repeats: int) -> Iterator[dict[str, Any]]:
+    """A varying intercept, with 20 rows in each group."""
+    for engine in ("ml", "vi", "mcmc"):
+        model = bc.LogisticRegression(formula="y ~ x + (1 | g)", inference=engine, random_state=0)
+        row: dict[str, Any] = {"data": engine}
+        for count in (100, 1000):
+            rng, g = np.random.default_rng(0), np.arange(20 * count) % count
+            x = rng.normal(size=len(g))
+            y = x + rng.normal(size=count)[g] + rng.logistic(size=len(g)) > 0
+            fit = partial(model.fit, pd.DataFrame({"y": y, "x": x, "g": g}))
+            row[f"{count} s"], row[f"{count} MB"] = timed(fit, repeats)[0], peak_bytes(fit) / 1e6
+        yield row

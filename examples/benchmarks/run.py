@@ -25,6 +25,7 @@ BENCHMARKS = {
     "naive-bayes": fits.bayes,
     "start": fits.new_process,
     "growth": growth.tenfold,
+    "growth-groups": growth.more_groups,
     "dask": growth.cluster,
 }
 
