@@ -21,14 +21,16 @@ def progress_bar(
     progress: Progress, title: str, total: int | None = None, unit: str = "it"
 ) -> tqdm:
     """Under "auto" it appears once the work has taken a few seconds."""
+    # Left unstated, tqdm takes ``disable`` from the environment's TQDM_DISABLE.
+    silence = {} if progress and None not in _solving.get() else {"disable": True}
     return tqdm(
         total=total,
         desc=title,
         unit=unit,
-        disable=not progress or None in _solving.get(),
         delay=_DELAY if progress == "auto" else 0,
         mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 5,
         leave=False,
+        **silence,
     )
 
 

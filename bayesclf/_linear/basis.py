@@ -39,9 +39,9 @@ class RowSpace:
         white = self._white(X, differences)
         inside = white.cross(self.span) @ self.mix
         length = white.squared().scores(np.ones((1, X.shape[1])))[0]
-        rest = np.maximum(length - np.einsum("nr,nr->n", inside, inside), 0.0)
+        residual = np.maximum(length - np.einsum("nr,nr->n", inside, inside), 0.0)
         kept = X[:, self.kept]
-        return np.hstack([inside, kept.toarray() if sparse.issparse(kept) else kept]), rest
+        return np.hstack([inside, kept.toarray() if sparse.issparse(kept) else kept]), residual
 
     def coefficients(self, weights: Array) -> Array:
         """Weights on the features (k, features) as weights on the columns (k, columns)."""
@@ -81,12 +81,12 @@ class Basis:
 
     def design(self, X: Matrix, differences: bool = False) -> tuple[Design, Array]:
         """The design, and the unit-prior variance of the part of the score that it leaves out."""
-        rest = np.zeros(X.shape[0])
+        residual = np.zeros(X.shape[0])
         if self.lift is not None:
-            X, rest = self.lift.features(X, differences)
+            X, residual = self.lift.features(X, differences)
         point = float(not differences)
         constant = point if self.intercept else None
-        return Design.of(X, self.center * point, self.multiplier, constant), rest
+        return Design.of(X, self.center * point, self.multiplier, constant), residual
 
     def coefficients(self, theta: Array) -> Array:
         """Fitted weights (k, design columns) as coefficients in the user's units (k, columns)."""

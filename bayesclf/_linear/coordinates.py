@@ -17,10 +17,10 @@ def suits_row_space(
     X: Matrix, weights: Array, prior: ColumnPriors, moments: Moments, m: int, most: int
 ) -> bool:
     """Whether to fit in the span of the rows: it is the smaller, and has at most ``most`` parameters."""
-    rest: Prior = prior.families[0]
+    default_prior: Prior = prior.families[0]
     spanned = prior.family == 0
     wide = is_wide(X.shape[0], spanned.sum(), np.sum(~spanned), m, most)
-    if not (wide and isinstance(rest, Normal) and rest.loc == 0):
+    if not (wide and isinstance(default_prior, Normal) and default_prior.loc == 0):
         return False
     # The rows' Gram matrix loses the directions that are 1e-15 of its largest.
     with np.errstate(over="ignore"):

@@ -205,9 +205,13 @@ class LinearModel:
     @property
     def dual_scale(self) -> float | None:
         """The scale of the prior, if that is one Normal of mean zero."""
-        rest = self.spec.default or Normal(self.scales.common)
-        plain = type(rest) in (Normal, TermScales) and not rest.loc and not self.spec.named
-        return rest.scale if plain else None
+        default_prior = self.spec.default or Normal(self.scales.common)
+        plain = (
+            type(default_prior) in (Normal, TermScales)
+            and not default_prior.loc
+            and not self.spec.named
+        )
+        return default_prior.scale if plain else None
 
     @property
     def learns_scale(self) -> bool:

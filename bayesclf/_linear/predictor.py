@@ -12,6 +12,7 @@ from bayesclf._core.predictor import ClassPredictor, Sampler
 from bayesclf._linear.factors.by_class import ClassBlocks
 from bayesclf._linear.likelihoods.base import score_roots
 from bayesclf._linear.likelihoods.independent import mean_softmax
+from bayesclf._linear.likelihoods.joint import NARROW
 from bayesclf._linear.likelihoods.quantiles import softmax_quantiles
 from bayesclf._linear.scores import LinearScores, drawn_scores
 from bayesclf._numerics.quadrature import normal_nodes, normal_rules
@@ -111,8 +112,10 @@ class LinearPredictor(LinearScores, ClassPredictor):
         return ends
 
     def information(self, X: Matrix) -> Array:
-        if not isinstance(self.posterior, GaussianPosterior) or self.n_classes > 2:
+        if not isinstance(self.posterior, GaussianPosterior):
             return super().information(X)
+        if self.n_classes > 2:
+            return self._by_block(self._softmax_information, X)
         mean, sd = self.latent(X)
         found = np.empty(len(mean))
         for rows, z, weights in normal_rules(mean, sd):
@@ -121,4 +124,14 @@ class LinearPredictor(LinearScores, ClassPredictor):
             found[rows] = (
                 special.entr(np.sum(weights[:, None] * proba, axis=0)).sum(axis=0) - within
             )
+        return found
+
+    def _softmax_information(self, X: Matrix) -> Array:
+        """Half the curvature times the covariance where that is small, and else by draws."""
+        (design, residual), y = self._design(X), np.zeros(X.shape[0], dtype=int)
+        covariance = self._covariance(design, residual)
+        curvature = self.likelihood.curvature(y, design.scores(self.theta.T))
+        found = np.sum(curvature * covariance, axis=(1, 2)) / 2
+        if len(wide := np.flatnonzero(np.einsum("naa->n", covariance) > NARROW)):
+            found[wide] = super().information(X[wide])
         return found

@@ -40,8 +40,12 @@ class PriorSpec:
             key: Normal(weak, standardize=True) if mentions_weak(value) else value
             for key, value in (prior if isinstance(prior, Mapping) else {REST: prior}).items()
         }
-        rest = given.pop(REST, "auto")
-        rest = None if isinstance(rest, str) and rest == "auto" else _checked("prior", rest, True)
+        default_prior = given.pop(REST, "auto")
+        default_prior = (
+            None
+            if isinstance(default_prior, str) and default_prior == "auto"
+            else _checked("prior", default_prior, True)
+        )
         named = {key: _checked(f"prior[{key!r}]", value) for key, value in given.items()}
         if intercept_prior is not None and not fit_intercept:
             raise ValueError("intercept_prior is given, but fit_intercept is False.")
@@ -53,13 +57,13 @@ class PriorSpec:
                 "TermScales covers whole tables. Give it as prior, or under '*'."
             )
         if any(p._joint for p in others) or (
-            isinstance(rest, Jeffreys) and (named or intercept._proper)
+            isinstance(default_prior, Jeffreys) and (named or intercept._proper)
         ):
             raise UnsupportedError(
                 "Jeffreys covers all coefficients and the intercept at once, and no prior that ties "
                 "coefficients together can be given by name or to the intercept."
             )
-        return cls(named, rest, intercept if fit_intercept else None, is_mapping)
+        return cls(named, default_prior, intercept if fit_intercept else None, is_mapping)
 
     @property
     def families(self) -> list[Prior]:
@@ -91,8 +95,8 @@ class PriorSpec:
 
     def reported(self, learned: Prior) -> Prior | dict[str, Prior]:
         """The argument that gives the same fit without learning anything."""
-        rest = self.default or learned
-        return {**self.named, REST: rest} if self.is_mapping else rest
+        default_prior = self.default or learned
+        return {**self.named, REST: default_prior} if self.is_mapping else default_prior
 
 
 @dataclass(frozen=True)

@@ -41,11 +41,12 @@ def linear_model(
     and may set the unit of the priors' scales.
     """
     likelihood, unit = likelihood.with_parameters()
-    law, rest = _law(prior, prior.loc, unit, likelihood, blocks(unit)), prior.families[0]
-    if rest._hierarchical:  # non-centred, or the sampler would stick in its funnel
+    law, default_prior = _law(prior, prior.loc, unit, likelihood, blocks(unit)), prior.families[0]
+    if default_prior._hierarchical:  # non-centred, or the sampler would stick in its funnel
         raw = numpyro.sample("coef_raw", law)
         coef = numpyro.deterministic(
-            "coef", jnp.where(prior.family == 0, (rest._multipliers(raw.shape) * raw).T, raw.T).T
+            "coef",
+            jnp.where(prior.family == 0, (default_prior._multipliers(raw.shape) * raw).T, raw.T).T,
         )
     else:
         coef = numpyro.sample("coef", law)

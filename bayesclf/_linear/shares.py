@@ -21,7 +21,7 @@ from bayesclf._tables.blocks import as_dense, check_size, row_blocks
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.moments import Moments
-from bayesclf._workflow.shares import Key, Sets, Shares, Spread
+from bayesclf._workflow.shares import Key, Sets, Shares, Variances
 
 _DRAWS = 1000
 _MOST_DRAWN = 50_000_000  # cells
@@ -90,7 +90,7 @@ class TermShares(Shares):
         count = int(np.clip(_MOST_DRAWN // self._mean.size, 100, _DRAWS))
         return self.weights_of(drawn, min(count, drawn.posterior.count(None)))
 
-    def spread(self, sets: Sets, weights: Array, with_draws: bool) -> Spread:
+    def spread(self, sets: Sets, weights: Array, with_draws: bool) -> Variances:
         """From the columns' covariance, so that the rows are passed over once."""
         thetas = self._mean[None]
         thetas = np.concatenate([thetas, self._drawn_weights()]) if with_draws else thetas
@@ -112,7 +112,7 @@ class TermShares(Shares):
                 with_mean[:, k] = np.sum(pulled * theta[0], axis=(1, 2))
                 variances[:, k] = np.sum(pulled * theta, axis=(1, 2))
         m = thetas.shape[2]
-        return Spread(variances[0] / m, with_mean[1:] / m, variances[1:] / m)
+        return Variances(variances[0] / m, with_mean[1:] / m, variances[1:] / m)
 
 
 def _covariance_times(columns: Matrix, weights: Array, mean: Array, thetas: Array) -> Array:

@@ -30,7 +30,7 @@ class Remainder(Protocol):
     def force(self, us: Array) -> Array:
         """The gradient, which may be rough."""
 
-    def rough(self, us: Array) -> tuple[Array, Array]:
+    def value_and_force(self, us: Array) -> tuple[Array, Array]:
         """The value, perhaps with rounding errors of single precision, and ``force``."""
 
 
@@ -110,7 +110,7 @@ def _path(remainder: Remainder, state: Array, step: float, n_steps: int) -> tupl
         state = (linear_map @ state.reshape(3, -1)).reshape(state.shape)
         if turn < n_steps - 1:
             state[2] = remainder.force(state[0])
-    potential, state[2] = remainder.rough(state[0])
+    potential, state[2] = remainder.value_and_force(state[0])
     state[1] -= step / 2 * state[2]
     return state, potential
 
@@ -123,7 +123,7 @@ def _orbital(state: Array) -> Array:
 
 def _slack(remainder: Remainder, us: Array) -> float:
     """Many times the error that rough energies show at some typical points."""
-    errors = np.abs(remainder.rough(us)[0] - remainder.exact(us))
+    errors = np.abs(remainder.value_and_force(us)[0] - remainder.exact(us))
     return 30 * float(errors.max()) if np.isfinite(errors).all() else math.inf
 
 

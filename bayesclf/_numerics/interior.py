@@ -1,6 +1,6 @@
 """A primal-dual interior-point method for a hinge loss under a quadratic penalty.
 
-It minimises penalty(x) + Σ_i cost_i ξ_i, where ξ_i ≥ 0 and ξ_i ≥ 1 - lead_ir(x) for each rival r.
+It minimises penalty(x) + Σ_i cost_i ξ_i, where ξ_i ≥ 0 and ξ_i ≥ 1 - margin_ir(x) for each rival r.
 Each row's multipliers are eliminated in closed form, which leaves one Newton system in x. So the
 iterations do not depend on how the columns are scaled.
 """
@@ -16,17 +16,17 @@ from bayesclf._progress import count_step
 
 
 class Margins(Protocol):
-    """Linear leads (rivals, rows), and a quadratic penalty."""
+    """Linear margins (rivals, rows), and a quadratic penalty."""
 
-    def leads(self, x: Array) -> Array: ...
+    def margins(self, x: Array) -> Array: ...
 
     def pull(self, multipliers: Array) -> Array:
-        """The transpose of ``leads``."""
+        """The transpose of ``margins``."""
 
     def penalty_gradient(self, x: Array) -> Array: ...
 
     def hessian(self, blocks: Array) -> Array:
-        """The penalty's, plus Σ_i leads_iᵀ blocks_i leads_i for blocks (rivals, rivals, rows)."""
+        """The penalty's, plus Σ_i margins_iᵀ blocks_i margins_i for blocks (rivals, rivals, rows)."""
 
 
 def iterates(problem: Margins, x: Array, cost: Array) -> Iterator[tuple[Array, Array, Array]]:
@@ -34,7 +34,7 @@ def iterates(problem: Margins, x: Array, cost: Array) -> Iterator[tuple[Array, A
 
     The first constraint of a row is ξ ≥ 0. It ends when rounding error stops its progress.
     """
-    shortfall = np.vstack([np.zeros(len(cost)), 1 - problem.leads(x)])
+    shortfall = np.vstack([np.zeros(len(cost)), 1 - problem.margins(x)])
     slack = shortfall.max(axis=0) + 1 - shortfall
     alpha = np.tile(cost / len(slack), (len(slack), 1))
     # Products in proportion to the costs make a weight act as repeats of its row, even where the
@@ -93,7 +93,7 @@ class _Step:
         excess = push.sum(axis=0) - self.unspent
         pulled = self.problem.pull(self.alpha[1:] + push[1:] - self.share * excess)
         d_x = cholesky_solve(self.lower, self.residual + pulled)
-        moved, d_slack = self.problem.leads(d_x), np.empty_like(push)
+        moved, d_slack = self.problem.margins(d_x), np.empty_like(push)
         d_slack[0] = excess * self.inverse_total - (self.share * moved).sum(axis=0)
         np.add(moved, d_slack[0], out=d_slack[1:])
         d_alpha = push - self.ratio * d_slack

@@ -76,14 +76,14 @@ class Truth:
             )
         labels = np.array(model.order if isinstance(model, OrdinalRegression) else [0, 1])
         trials = _trials(model, table)
-        rough = clone(model).set_params(prior="weak", inference=MAP(tol=0.5, max_iter=3))
+        trial = clone(model).set_params(prior="weak", inference=MAP(tol=0.5, max_iter=3))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            rough.fit(
+            trial.fit(
                 table, np.random.default_rng(0).permutation(np.resize(labels, table.shape[0]))
             )
-            names = rough.summary().index
-        matrix, whole = rough._matrix(table), rough._model
+            names = trial.summary().index
+        matrix, whole = trial._matrix(table), trial._model
         terms = whole.terms if isinstance(whole, MixedModel) else ()
         groups = [term for term in terms if isinstance(term, Group)]
         if len(groups) < len(terms):
@@ -99,19 +99,19 @@ class Truth:
                 raise ValueError(
                     f"truth {fault} {_listing(odd)}. The parameters are {_listing(names, 40)}."
                 )
-        scores = rough._features(table) @ np.array([truth[name] for name in rough.coef_names_])
+        scores = trial._features(table) @ np.array([truth[name] for name in trial.coef_names_])
         scores = scores + truth.get("intercept", 0.0)
         if isinstance(whole, MixedModel) and whole.offset is not None:
             scores += column(matrix, whole.offset)
-        cutpoints = np.array([truth[name] for name in rough._coords().get("cutpoint", ())])
+        cutpoints = np.array([truth[name] for name in trial._coords().get("cutpoint", ())])
         if np.any(np.diff(cutpoints) <= 0):
             raise ValueError(f"The true cutpoints must rise, and they are {cutpoints.tolist()}.")
         noise = truth.get(NOISE, getattr(model, NOISE, 1.0))
         check_number("The true noise_scale", noise, above=0)
-        likelihood = rough._fixed().likelihood
+        likelihood = trial._fixed().likelihood
         likelihood = likelihood.at(cutpoints) if len(cutpoints) else likelihood
         effects = [_Effects.of(group, matrix, truth) for group in groups]
-        classes = rough.classes_ if is_classifier(model) else None
+        classes = trial.classes_ if is_classifier(model) else None
         return cls(table, scores, effects, likelihood, classes, noise, trials)
 
     def sample(self, rng: np.random.Generator) -> Sample:

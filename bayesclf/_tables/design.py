@@ -52,6 +52,10 @@ class Design:
     def shape(self) -> tuple[int, int]:
         return self.matrix.shape
 
+    @property
+    def is_sparse(self) -> bool:
+        return self.shift is not None
+
     def __getitem__(self, rows: Any) -> "Design":
         return Design(self.matrix[rows], self.shift)
 

@@ -8,7 +8,7 @@ import pandas as pd
 from bayesclf._base import Array, check_number
 from bayesclf._workflow.frames import COLUMNS, Summary, interval_name
 from bayesclf._workflow.inputs import UserColumns
-from bayesclf._workflow.shares import Key, Shares, Spread
+from bayesclf._workflow.shares import Key, Shares, Variances
 from bayesclf.errors import InferenceWarning, _listing, _warn
 
 BASELINE = "(baseline)"
@@ -80,7 +80,7 @@ def _names(keys: list[Key]) -> list[str]:
     ]
 
 
-def _described(spread: Spread, prob: float) -> Array:
+def _described(spread: Variances, prob: float) -> Array:
     """(shares, 4). The sd of a drawn share is never zero, even for a column of noise. So the lower
     end is that of the draws' part along the mean share, which is a bound on it, and can be."""
     size = np.sqrt(np.maximum(spread.of_mean, 0.0))

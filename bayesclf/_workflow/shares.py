@@ -20,7 +20,7 @@ FEW_DRAWS = 200
 
 
 @dataclass(frozen=True)
-class Spread:
+class Variances:
     """Moments over the rows, averaged over the classes, of each of some shares.
 
     ``of_mean`` is the variance of the mean share. For each draw, ``with_mean`` is its covariance
@@ -45,7 +45,7 @@ class Shares(ABC):
         """The same under each of some draws, or none where a point estimate has no covariance."""
         return ()
 
-    def spread(self, sets: Sets, weights: Array, with_draws: bool) -> Spread:
+    def spread(self, sets: Sets, weights: Array, with_draws: bool) -> Variances:
         def centred(shares: Array) -> Array:
             sums = np.array([shares[:, list(own)].sum(axis=1) for own in sets])
             sums -= np.average(sums, axis=1, weights=weights, keepdims=True)
@@ -57,7 +57,7 @@ class Shares(ABC):
         pairs = np.reshape(
             [[np.vecdot(d, mean), np.vecdot(d, d)] for d in draws], (-1, 2, len(sets))
         )
-        return Spread(np.vecdot(mean, mean), pairs[:, 0], pairs[:, 1])
+        return Variances(np.vecdot(mean, mean), pairs[:, 0], pairs[:, 1])
 
 
 class Shapley(Shares):

@@ -66,7 +66,7 @@ def test_the_samplers_force_is_its_energys_gradient(name):
     u = np.random.default_rng(0).normal(size=len(skewed.loc))
     steps = 1e-5 * np.eye(len(u))
     numeric = (skewed.exact(u + steps) - skewed.exact(u - steps)) / 2e-5
-    value, force = skewed.rough(u[None])
+    value, force = skewed.value_and_force(u[None])
     assert_allclose(force[0], numeric, atol=2e-4)
     assert_allclose(value, skewed.exact(u[None]), atol=1e-3)
     assert_allclose(skewed.coordinates(skewed.vectors(u[None]))[0], u, atol=1e-8)

@@ -104,25 +104,25 @@ def test_the_samplers_fused_density_is_the_problems(weights):
     remainder, xs = whitened(linear, center, root), center + us @ root.T
     energy, force = linear.values(xs) - np.sum(us**2, axis=1) / 2, linear.gradients(xs) @ root - us
     np.testing.assert_allclose(remainder.exact(us), energy, rtol=1e-12)
-    np.testing.assert_allclose(remainder.rough(us)[0], energy, rtol=1e-6)
+    np.testing.assert_allclose(remainder.value_and_force(us)[0], energy, rtol=1e-6)
     np.testing.assert_allclose(
-        [remainder.force(us), remainder.rough(us)[1]], [force] * 2, rtol=1e-4
+        [remainder.force(us), remainder.value_and_force(us)[1]], [force] * 2, rtol=1e-4
     )
 
 
 @pytest.mark.parametrize("error", [0.0, 0.05])
 def test_rough_energies_accept_the_paths_that_exact_ones_would(error, monkeypatch):
     def draws(energy):
-        def rough(self, us):
+        def value_and_force(self, us):
             value, force = fused(self, us)
             return energy(self, us, value), force
 
-        monkeypatch.setattr(WhitenedLogistic, "rough", rough)
+        monkeypatch.setattr(WhitenedLogistic, "value_and_force", value_and_force)
         engine = MCMC(warmup=0)  # tuning would read the rough energies
         model = bc.LogisticRegression(Normal(1.0), inference=engine, random_state=0)
         return model.fit(*simulated(300, 6)).coef_
 
-    fused = WhitenedLogistic.rough
+    fused = WhitenedLogistic.value_and_force
     np.testing.assert_array_equal(
         draws(lambda self, us, value: value + error * np.sin(1e3 * us[:, 0])),
         draws(lambda self, us, value: self.exact(us)),
@@ -140,7 +140,7 @@ def test_a_stuck_fast_sampler_falls_back_to_nuts(monkeypatch):
     def astray(self, us):
         return self.exact(us), np.full_like(us, 1e4)
 
-    monkeypatch.setattr(WhitenedLogistic, "rough", astray)
+    monkeypatch.setattr(WhitenedLogistic, "value_and_force", astray)
     with pytest.warns(InferenceWarning, match="NUTS was run instead"):
         model = bc.LogisticRegression(Normal(1.0), inference="mcmc", random_state=0).fit(*TAB)
     assert (model.diagnostics_.solver, model.diagnostics_.converged) == ("nuts", True)

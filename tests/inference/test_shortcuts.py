@@ -8,6 +8,7 @@ import bayesclf as bc
 from bayesclf import _progress
 from bayesclf._core.compiled import Compiled
 from bayesclf._linear.factors import by_class
+from bayesclf._linear.likelihoods.joint import NARROW
 from bayesclf._linear.likelihoods.quantiles import softmax_quantiles
 from bayesclf._linear.problem.softmax import SoftmaxSums
 from bayesclf.inference import MCMC
@@ -131,3 +132,18 @@ def test_only_a_long_fit_shows_progress(model, capsys, monkeypatch):
     assert f"{type(model).__name__}.fit" in capsys.readouterr().err
     bc.compare({"one": model}, *simulated(), cv=2, progress=False)
     assert capsys.readouterr().err == ""
+
+
+def test_narrow_scores_of_three_classes_against_quadrature():
+    X, y = simulated(20_000, 2, 3)
+    model = bc.LogisticRegression().fit(X, y)
+    predictor, (z, weights) = model._predictor, np.polynomial.hermite_e.hermegauss(12)
+    design, residual = predictor._design(rows := np.array([[3.5, -3.0]]))
+    covariance = predictor._covariance(design, residual)[0]
+    assert 0.2 * NARROW < np.trace(covariance) < NARROW
+    noise = np.linalg.cholesky(covariance) @ np.reshape(np.meshgrid(z, z), (2, -1))
+    proba = np.exp(predictor.likelihood.log_proba(design.scores(predictor.theta.T) + noise))
+    weights = np.outer(weights, weights).ravel() / (2 * np.pi)
+    np.testing.assert_allclose(model.predict_proba(rows)[0], proba @ weights, atol=1e-6)
+    expected = stats.entropy(proba @ weights) - stats.entropy(proba) @ weights
+    assert model.uncertainty(rows).epistemic.item() == pytest.approx(expected, rel=0.01)

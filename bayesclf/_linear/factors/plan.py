@@ -40,13 +40,13 @@ class Plan:
         )
         if not linear.is_local:
             return PartitionedPlan(linear, None, True, reuse=1)
-        n, is_sparse = len(linear.rows.y), linear.rows.design.shift is not None
+        n, is_sparse = len(linear.rows.y), linear.rows.design.is_sparse
         spanned = None if with_covariance else _spanned(linear)
         indicators = _indicators(linear) if size > _QUICK else None
         left = size if indicators is None else len(indicators.other_columns) * m
         if indicators is not None and (spanned is None or left < n * m):
             reuse = steps_per_factor(linear, left)
-            quick = _suits_newton(left, indicators.others.shift is not None, reuse)
+            quick = _suits_newton(left, indicators.others.is_sparse, reuse)
             return cls(linear, partial(BlockSparse, linear, indicators), quick, reuse)
         if spanned is not None:
             return cls(

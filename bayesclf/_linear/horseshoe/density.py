@@ -46,7 +46,7 @@ class HorseshoeDensity(Density):
         is_wide = max(rows.total_weight, len(rows.y)) < len(priors.scale)
         return (
             cls(linear, prior, log_normaliser)
-            if is_logit and is_wide and rows.design.shift is None
+            if is_logit and is_wide and not rows.design.is_sparse
             else None
         )
 

@@ -33,8 +33,13 @@ MOST_JOINT_DUAL = 1500  # multipliers: a joint SVM needs dense features, and pai
 
 
 def check_prior(spec: PriorSpec) -> None:
-    rest = spec.default or Normal()
-    if spec.is_mapping or type(rest) is not Normal or rest.loc or rest.standardize:
+    default_prior = spec.default or Normal()
+    if (
+        spec.is_mapping
+        or type(default_prior) is not Normal
+        or default_prior.loc
+        or default_prior.standardize
+    ):
         raise UnsupportedError(
             "A kernel model takes prior='auto' or Normal(s), for the covariance s²·k, with no loc "
             "and no standardising. RBF() scales the columns itself; for others, use a Pipeline."

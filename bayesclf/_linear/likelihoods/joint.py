@@ -14,6 +14,8 @@ from bayesclf._numerics.quadrature import node_count, normal_nodes
 from bayesclf._tables.blocks import row_blocks
 from bayesclf.losses import Hinge, Logistic, Loss, _HardMargin
 
+NARROW = 0.02  # a row's total variance of the scores, up to which two moments all but settle a mean
+
 
 @dataclass(frozen=True)
 class Joint(Likelihood):
@@ -102,10 +104,14 @@ class Softmax(Joint):
         return special.log_softmax(self.basis.T @ scores, axis=-2)
 
     def predictive(self, mean: Array, root: Array, single_precision: bool = False) -> Array:
+        result, narrow = np.empty((self.n_classes, len(root))), np.sum(root**2, (1, 2)) <= NARROW
+        for rows, count in ((narrow, 32), (~narrow, 256 if single_precision else 1024)):
+            result[:, rows] = self._log_mean(mean[:, rows], root[rows], count, single_precision)
+        return result
+
+    def _log_mean(self, mean: Array, root: Array, count: int, single_precision: bool) -> Array:
         result = np.empty((len(root), self.n_classes))
-        for rows, outputs in self._at_nodes(
-            self.basis.T @ mean, root, 256 if single_precision else 1024, single_precision
-        ):
+        for rows, outputs in self._at_nodes(self.basis.T @ mean, root, count, single_precision):
             p, log_sum = _softmax(outputs)
             average = p.mean(axis=2).astype(float)
             if average.min() > 1e-280:

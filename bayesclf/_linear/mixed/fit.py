@@ -121,6 +121,12 @@ def fit_mixed(
     rng: np.random.Generator,
 ) -> tuple[Predictor, Training]:
     """``is_default`` says that the user left the engine to it."""
+    for term in model.terms if model.fixed.likelihood.n_classes > 1 else ():
+        if isinstance(term, Group) and term.count >= max(len(y), weights.sum()):
+            raise UnsupportedError(
+                f"Each level of {term.name!r} has one row, and one label cannot tell a level's "
+                "effect from chance. Leave the group out, or give counts: p(successes, trials)."
+            )
     notes: tuple[str, ...] = ()
     can_choose = is_default and engine == MCMC() and model.fixed.is_gaussian
     if can_choose and _work(model, len(y)) > _MOST_SAMPLED:

@@ -57,8 +57,9 @@ class PointMarginal(Marginal):
     def deviations(self, x: Array, factor: Factor) -> Sites:
         """Along the parameters' root, which the effects follow, and then along the effects' own."""
         mode, count = self.at(x), self.bound.n_effects
-        noise = np.eye(count)
-        if count > _MOST_DIRECTIONS:
+        if count <= _MOST_DIRECTIONS:
+            noise = np.eye(count)
+        else:
             shape = _MOST_DIRECTIONS, count
             noise = np.random.default_rng(0).standard_normal(shape) / np.sqrt(_MOST_DIRECTIONS)
         axes = _STEP * factor.covariance.color(np.eye(self.size)) * ~self._held

@@ -79,7 +79,9 @@ class Skewed:
 
     def _batch(self, us: Array) -> tuple[float, Array]:
         with np.errstate(all="ignore"):
-            values, forces = zip(*map(self.rough, np.split(us, len(us) // 8)), strict=True)
+            values, forces = zip(
+                *map(self.value_and_force, np.split(us, len(us) // 8)), strict=True
+            )
         return float(np.mean(values)), np.vstack(forces)
 
     @cached_property
@@ -130,5 +132,5 @@ class Skewed:
     def force(self, us: Array) -> Array:
         return self._evaluate(us, valued=False)[1]
 
-    def rough(self, us: Array) -> tuple[Array, Array]:
+    def value_and_force(self, us: Array) -> tuple[Array, Array]:
         return self._evaluate(us, valued=True)

@@ -80,7 +80,7 @@ class Linear:
         rows, (q, m) = rows or self.rows, self.shape
         if m == 1:
             return rows.design.gram(rows.weights * curvature[:, 0, 0])
-        if m > 2 * q and rows.design.shift is None:  # then the loop over columns is the shorter
+        if m > 2 * q and not rows.design.is_sparse:  # then the loop over columns is the shorter
             by_score, Z = curvature.reshape(-1, m * m), rows.design.matrix
             bands = [(Z.T * (rows.weights * column)) @ by_score for column in Z.T]
             return np.reshape(bands, (q, q, m, m)).swapaxes(1, 2).reshape(self.size, self.size)

@@ -38,7 +38,7 @@ class Rows:
     def _blocks(self) -> list["Rows"]:
         """Small enough to stay in cache."""
         n, q = self.design.shape
-        if self.design.shift is not None or n <= 4096:  # slices of a sparse matrix are copies
+        if self.design.is_sparse or n <= 4096:  # slices of a sparse matrix are copies
             return [self]
         return [self[rows] for rows in row_blocks(n, 1, cells=max(4096, 200_000 // q))]
 

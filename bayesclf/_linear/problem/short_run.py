@@ -30,12 +30,12 @@ class _Around:
         return self.gaussian.mean + self.gaussian.covariance.color(us)
 
     def exact(self, us: Array) -> Array:
-        return self.rough(us)[0]  # a check can bear the errors of single precision
+        return self.value_and_force(us)[0]  # a check can bear the errors of single precision
 
     def force(self, us: Array) -> Array:
-        return self.rough(us)[1]
+        return self.value_and_force(us)[1]
 
-    def rough(self, us: Array) -> tuple[Array, Array]:
+    def value_and_force(self, us: Array) -> tuple[Array, Array]:
         values, gradients = self.energies(self.points(us))
         return values - np.vecdot(us, us) / 2, self.gaussian.covariance.pull(gradients) - us
 

@@ -24,7 +24,7 @@ class SoftmaxSums:
     @classmethod
     def of(cls, linear: Linear) -> "SoftmaxSums | None":
         """None for another likelihood, sparse rows, or weights so heavy that rounding would show."""
-        if not isinstance(linear.likelihood, Softmax) or linear.rows.design.shift is not None:
+        if not isinstance(linear.likelihood, Softmax) or linear.rows.design.is_sparse:
             return None
         with np.errstate(over="ignore", invalid="ignore"):
             sums = cls(linear)

@@ -26,7 +26,7 @@ class Whitened:
     def force(self, us: Array) -> Array:
         return self.linear.gradients(self.center + us @ self.root.T) @ self.root - us
 
-    def rough(self, us: Array) -> tuple[Array, Array]:
+    def value_and_force(self, us: Array) -> tuple[Array, Array]:
         return self.exact(us), self.force(us)
 
 
@@ -68,7 +68,7 @@ class WhitenedLogistic(Whitened):
         terms = self._odds_plus_one(us)
         return us @ self._stiffness + self._pull - np.reciprocal(terms, out=terms) @ self._back
 
-    def rough(self, us: Array) -> tuple[Array, Array]:
+    def value_and_force(self, us: Array) -> tuple[Array, Array]:
         terms, spring = self._odds_plus_one(us), us @ self._stiffness
         losses = np.log(terms)
         losses -= self._losses
@@ -81,16 +81,16 @@ class WhitenedSoftmax(Whitened):
     sums: SoftmaxSums
 
     def force(self, us: Array) -> Array:
-        return self.rough(us)[1]
+        return self.value_and_force(us)[1]
 
-    def rough(self, us: Array) -> tuple[Array, Array]:
+    def value_and_force(self, us: Array) -> tuple[Array, Array]:
         values, gradients = self.sums(self.center + us @ self.root.T)
         return values - np.vecdot(us, us) / 2, gradients @ self.root - us
 
 
 def whitened(linear: Linear, center: Array, root: Array) -> Whitened:
     is_logit = isinstance(linear.likelihood, Binary) and linear.likelihood.is_logit
-    if is_logit and linear.rows.design.shift is None:
+    if is_logit and not linear.rows.design.is_sparse:
         with np.errstate(over="ignore", invalid="ignore"):
             fused = WhitenedLogistic(linear, center, root)
         if fused.force_error < 0.01:  # heavy weights make it a difference of large sums

@@ -84,17 +84,20 @@ def _integrated(
         logs = cavity.log_evidence(grid)
         top = logs.max(axis=0)
         fits = np.exp(logs - top)
-        totals = mixing @ fits + 1e-300
-        logs, means = top + np.log(totals), (mixing * grid.T) @ fits / totals
+        totals, means = mixing @ fits, (mixing * grid.T) @ fits
+        totals += 1e-300  # in place, since a factor may have very many levels
+        means /= totals
+        logs = np.log(totals, out=totals)
+        logs += top
     if of_term is None:
         return means[0], float(logs.sum())
     joint = log_prior[:, None] + np.add.reduceat(logs, np.cumsum(sizes) - sizes, axis=1)
     top = joint.max(axis=0)
     shares = np.exp(joint - top)
     totals = shares.sum(axis=0)
-    return np.sum((shares / totals).repeat(sizes, axis=1) * means, axis=0), float(
-        np.sum(top + np.log(totals))
-    )
+    by_weight = (shares / totals).repeat(sizes, axis=1)
+    by_weight *= means
+    return by_weight.sum(axis=0), float(np.sum(top + np.log(totals)))
 
 
 @lru_cache(maxsize=64)

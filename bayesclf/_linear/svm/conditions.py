@@ -57,12 +57,12 @@ def dual_attributes(training: Training, tasks: list[Any], source: Array) -> dict
     gap = max(
         part.posterior.diagnostics.duality_gap or 0.0 for part in training.parts or (training,)
     )
-    rows, classifier, alpha, leads = map(_joined, zip(*conditions, strict=True))
+    rows, classifier, alpha, row_margins = map(_joined, zip(*conditions, strict=True))
     return {
         "support_": source[support],
         "dual_coef_": coef.take(support, axis=1),
         "margin_": np.array(margins) if tasks else margins[0],
-        "_conditions": Conditions(rows, classifier, alpha, leads, max(1e-6, gap**0.5)),
+        "_conditions": Conditions(rows, classifier, alpha, row_margins, max(1e-6, gap**0.5)),
     }
 
 

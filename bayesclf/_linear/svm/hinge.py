@@ -21,7 +21,7 @@ INSEPARABLE = (
 
 
 def hinge_mode(linear: Linear, tol: float | None, max_iter: int | None) -> Solution:
-    is_sparse = linear.rows.design.shift is not None
+    is_sparse = linear.rows.design.is_sparse
     if linear.size > (1000 if is_sparse else MOST_DENSE):
         goal = tol if tol is not None else 1e-3 if is_sparse else 1e-6
         has_fallback = linear.size <= MOST_DENSE and max_iter is None
@@ -34,13 +34,13 @@ def hinge_mode(linear: Linear, tol: float | None, max_iter: int | None) -> Solut
 
 def smooth_dual(linear: Linear, found: Minimum) -> Solution:
     """At a smooth mode, each row's multiplier is minus the slope of its loss."""
-    margins, rows, likelihood = LinearMargins(linear), linear.rows, linear.likelihood
+    problem, rows, likelihood = LinearMargins(linear), linear.rows, linear.likelihood
     alpha = rows.weights * likelihood.multipliers(rows.y, linear.scores(found.x))
-    bound = margins.dual_value(alpha, rows.weights) if likelihood.loss._most_dual else None
+    bound = problem.dual_value(alpha, rows.weights) if likelihood.loss._most_dual else None
     return Solution(
         found,
         linear.sites_at(found.x),
-        margins.dual(found.x, alpha),
+        problem.dual(found.x, alpha),
         relative_gap(found.value, bound),
     )
 
@@ -51,22 +51,22 @@ def relative_gap(primal: float, dual: float | None) -> float | None:
 
 def _by_interior_point(linear: Linear, cost: Array, tol: float | None, max_iter: int) -> Solution:
     linear.require_room_for_pairs()
-    margins, history = LinearMargins(linear), []
+    problem, history = LinearMargins(linear), []
     # Going well past the promised gap costs a few steps, and tells support vectors from the rest.
     goal, promise = (1e-11, 1e-6) if tol is None else (tol, tol)
     best: tuple[float, float, Array, Array, Array] | None = None
     bound: float | None = -np.inf
-    for x, alpha, slack in islice(iterates(margins, linear.start(), cost), max_iter + 1):
-        leads = margins.leads(x).min(axis=0)
-        if linear.likelihood.loss._hard and leads.min() > 0:
-            x, leads = x / leads.min(), np.ones(len(cost))
-        value = float(linear.penalty(x)[0] + cost @ np.maximum(1 - leads, 0))
+    for x, alpha, slack in islice(iterates(problem, linear.start(), cost), max_iter + 1):
+        least_margins = problem.margins(x).min(axis=0)
+        if linear.likelihood.loss._hard and least_margins.min() > 0:
+            x, least_margins = x / least_margins.min(), np.ones(len(cost))
+        value = float(linear.penalty(x)[0] + cost @ np.maximum(1 - least_margins, 0))
         history.append(value)
         estimate = float((alpha * slack).sum()) / max(value, 1e-3 if bound is None else 1e-300)
         proved = (relative_gap(value, bound) or 0) <= promise
         due = estimate <= (goal if proved else 10 * promise) or len(history) in (1, max_iter + 1)
         if bound is not None and due:
-            found = margins.dual_value(alpha[1:], cost)
+            found = problem.dual_value(alpha[1:], cost)
             bound = None if found is None else max(bound, found)
         if best is None or value <= best[0] * (1 + 1e-10):
             best = value, estimate, x, alpha, slack
@@ -80,7 +80,7 @@ def _by_interior_point(linear: Linear, cost: Array, tol: float | None, max_iter:
         alpha[1:] > slack[1:] * min(alpha[1:].max(), 1e6 * cost.min()), alpha[1:], 0.0
     )
     minimum = Minimum(x, np.array([*history[:-1], value]), converged, "interior point")
-    return Solution(minimum, linear.sites_at(minimum.x), margins.dual(x, support), gap)
+    return Solution(minimum, linear.sites_at(minimum.x), problem.dual(x, support), gap)
 
 
 def _exact_penalty(linear: Linear) -> Array:
@@ -88,10 +88,10 @@ def _exact_penalty(linear: Linear) -> Array:
 
     At the hard optimum Σ α = |w|², which any separating solution bounds from above.
     """
-    margins = LinearMargins(replace(linear, precision=0 * linear.precision))
+    problem = LinearMargins(replace(linear, precision=0 * linear.precision))
     ones = np.ones(len(linear.rows.y))
-    for x, alpha, slack in islice(iterates(margins, linear.start(), ones), 200):
-        if (least := margins.leads(x).min()) > 1e-3:
+    for x, alpha, slack in islice(iterates(problem, linear.start(), ones), 200):
+        if (least := problem.margins(x).min()) > 1e-3:
             return ones * 4 * linear.penalty(x / least)[0]
         if np.sum(alpha * slack) < 1e-9:
             break
@@ -102,7 +102,7 @@ def _by_coordinates(linear: Linear, tol: float, max_iter: int) -> Solution:
     from bayesclf._numerics.coordinate import passes
 
     rows, likelihood, intercept = linear.rows, linear.likelihood, linear.has_intercept
-    d, design, margins = linear.shape[0] - intercept, rows.design, LinearMargins(linear)
+    d, design, problem = linear.shape[0] - intercept, rows.design, LinearMargins(linear)
     if (
         likelihood.loss._hard
         or linear.loc.any()
@@ -113,7 +113,7 @@ def _by_coordinates(linear: Linear, tol: float, max_iter: int) -> Solution:
             "With this many rows and columns, the hinge loss needs a finite C, a Normal prior of "
             "mean zero and a flat intercept."
         )
-    matrix = sparse.csr_array(design.matrix[:, :d]) if design.shift is None else design.matrix
+    matrix = sparse.csr_array(design.matrix[:, :d]) if not design.is_sparse else design.matrix
     variance = np.append(1 / linear.precision[:d], np.zeros(matrix.shape[1] - d))
     classes = np.array([[-0.5], [0.5]]) if likelihood.n_scores == 1 else likelihood.basis.T.copy()
     rivals = (rows.y + np.arange(1, likelihood.n_classes)[:, None]) % likelihood.n_classes
@@ -130,9 +130,9 @@ def _by_coordinates(linear: Linear, tol: float, max_iter: int) -> Solution:
         alpha = spread[np.arange(len(rows.y)), rivals]
         best = theta.flatten() if value < history[-1] else best
         history.append(min(value, history[-1]))
-        bound = max(bound, margins.dual_value(alpha, rows.weights) or 0.0)
+        bound = max(bound, problem.dual_value(alpha, rows.weights) or 0.0)
         if (gap := relative_gap(history[-1], bound) or 0.0) <= tol:
             break
     alpha = balanced(alpha, rows.y) if intercept else alpha
     minimum = Minimum(best, np.array(history), gap <= tol, "dual coordinate descent")
-    return Solution(minimum, linear.sites_at(minimum.x), margins.dual(best, alpha), gap)
+    return Solution(minimum, linear.sites_at(minimum.x), problem.dual(best, alpha), gap)

@@ -13,7 +13,7 @@ from bayesclf._linear.problem.rows import Rows
 
 @dataclass(frozen=True)
 class LinearMargins:
-    """Leads and multipliers are (rivals, rows). Rival r of class y is class (y + 1 + r) mod K."""
+    """Margins and multipliers are (rivals, rows). Rival r of class y is class (y + 1 + r) mod K."""
 
     linear: Linear
 
@@ -26,7 +26,7 @@ class LinearMargins:
     def _maps(self) -> Array:
         return self.linear.likelihood.margin_maps(self.linear.rows.y)
 
-    def leads(self, x: Array) -> Array:
+    def margins(self, x: Array) -> Array:
         return self.linear.likelihood.margins(self.linear.rows.y, self.linear.scores(x))
 
     def _slopes(self, multipliers: Array) -> Array:
@@ -64,7 +64,7 @@ class LinearMargins:
         coef = linear.likelihood.basis.T @ self._slopes(alpha)
         rows = slice(-1 if linear.has_intercept else None)
         squares = linear.precision[rows] @ np.sum(x.reshape(linear.shape)[rows] ** 2, axis=1)
-        return Dual(coef, alpha.sum(axis=0), self.leads(x).min(axis=0), float(np.sqrt(squares)))
+        return Dual(coef, alpha.sum(axis=0), self.margins(x).min(axis=0), float(np.sqrt(squares)))
 
 
 def balanced(alpha: Array, y: Array) -> Array:
