@@ -33,11 +33,13 @@ def table(page, heading):
 
 @pytest.mark.filterwarnings("ignore::bayesclf.errors.SeparationWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_pages_code_runs_and_its_links_resolve(page, tmp_path, monkeypatch):
+def test_a_pages_code_runs_and_its_links_resolve(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     text = page.read_text("utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {"__name__": "manual"})
     plt.close("all")
+    if shown := re.findall(r"```text\n(.*?)```", text, re.S):
+        assert capsys.readouterr().out == "".join(shown)
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
         target = page.parent / path if path else page
         assert target.exists()
