@@ -1,0 +1,79 @@
+"""Random formulas and random changes to model files, from fixed seeds."""
+
+import json
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bayesclf as bc
+from tests.store.zoo import TABLE, ZOO, y2
+
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
+VALID = [
+    "y ~ u * town + log1p(v) - 1",
+    "y ~ C(n, reference=1):scale(v) + I(v ** 2 / (n + 1)) + offset(u)",
+    "p(u, v) ~ . - town",
+    "y ~ s(v, k=4, by=ill) + (1 + u || town / n)",
+    "y ~ (u + `v`) / town + (0 + center(v) | town:ill)",
+]
+TOKEN = r"\w+|\*\*|\|\||\S"
+OTHERS = [*"~^`'\"=,.[]@\\\0é", "1e999", "0", "-1", "2.5", "__import__", "exp", "sqrt", "age"]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_changed_formula_fits_or_is_explained(seed):
+    rng, table = np.random.default_rng(seed), TABLE.assign(y=y2)
+    known, fitted = re.findall(TOKEN, " ".join(VALID)) + OTHERS, 0
+    for _ in range(300):
+        tokens = re.findall(TOKEN, VALID[rng.integers(len(VALID))])
+        for at in rng.integers(len(tokens) - 2, size=1 + (rng.random() < 0.2)):
+            added = [known[k] for k in rng.integers(len(known), size=rng.integers(2))]
+            tokens[at : at + rng.integers(2)] = added
+        model = bc.LogisticRegression(formula=" ".join(tokens), inference="map")
+        try:
+            proba = model.fit(table).predict_proba(table)
+        except ValueError as error:
+            assert len(str(error).split()) > 4, model  # noqa: PT017
+            assert type(error).__module__.startswith(("builtins", "bayesclf")), model  # noqa: PT017
+        else:
+            fitted += 1
+            np.testing.assert_allclose(proba.sum(axis=1), 1, err_msg=model.formula)
+    assert 0 < fitted < 300
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places(value[key])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", ["formula", "groups", "ordinal", "additive"])
+def test_a_changed_file_is_refused_or_opens_as_an_estimator(name, seed, tmp_path):
+    """As after an edit by hand, the archive's checksums are right. So a changed number may pass."""
+    rng, source = np.random.default_rng(seed), Path(__file__).parents[1] / "store/format2"
+    with zipfile.ZipFile(source / f"{name}.bclf") as archive:
+        members, refusals = {m: archive.read(m) for m in archive.namelist()}, []
+    for _ in range(100):
+        manifest = json.loads(members["model.json"])
+        holder, key = (found := list(places(manifest)))[rng.integers(len(found))]
+        other, place = found[rng.integers(len(found))]
+        values = [None, -1, 10**12, "os.system", [], {}, json.loads(json.dumps(other[place]))]
+        holder[key] = values[rng.integers(len(values))]
+        with zipfile.ZipFile(tmp_path / "model", "w") as archive:
+            for member, data in (members | {"model.json": json.dumps(manifest)}).items():
+                archive.writestr(member, data)
+        try:
+            model = bc.load(tmp_path / "model")
+        except ValueError as error:
+            refusals.append(str(error))
+        else:
+            assert type(model) is type(ZOO[name][0])
+    assert len(refusals) > 20
+    assert all(message.startswith(str(tmp_path / "model")) for message in refusals)
