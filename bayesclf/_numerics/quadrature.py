@@ -71,20 +71,26 @@ def normal_nodes(count: int, size: int) -> Array:
     They are scrambled Sobol points in antithetic pairs, whitened where there are enough of them,
     so that polynomials up to the third degree are integrated exactly.
     """
+    half = unpaired_nodes(count // 2, size)
+    nodes = np.vstack([half, -half])
+    nodes.flags.writeable = False
+    return nodes
+
+
+def unpaired_nodes(count: int, size: int) -> Array:
+    """One of each pair of ``normal_nodes``. They are not cached, so they may be large."""
     from scipy.stats import qmc
 
     rng = np.random.default_rng(0)
     if size > qmc.Sobol.MAXDIM:
-        half = rng.standard_normal((count // 2, size))
+        half = rng.standard_normal((count, size))
     else:
-        half = special.ndtri(qmc.Sobol(size, seed=rng).random(count // 2).clip(1e-9, 1 - 1e-9))
+        half = special.ndtri(qmc.Sobol(size, seed=rng).random(count).clip(1e-9, 1 - 1e-9))
     if len(half) >= 2 * size:
         half = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
     else:
-        half /= np.sqrt(np.mean(half**2, axis=0))
-    nodes = np.vstack([half, -half])
-    nodes.flags.writeable = False
-    return nodes
+        half /= np.sqrt(np.vecdot(half, half, axis=0) / count)
+    return half
 
 
 def node_count(size: int, least: int) -> int:

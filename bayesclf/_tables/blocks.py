@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
-from bayesclf._base import Array, Matrix, T
+from bayesclf._base import Array, Matrix, Sites, T
 from bayesclf.errors import UnsupportedError
 
 BLOCK_CELLS = 2_000_000
@@ -100,6 +100,17 @@ def map_rows(function: Callable[[Matrix], Array], X: Matrix, width: int, axis: i
     for rows in blocks:
         result[(slice(None),) * axis + (rows,)] = function(X[rows]) if rows.start else first
     return result
+
+
+def map_sites(function: Callable[[slice], Sites], count: int, width: int) -> Sites:
+    """Apply ``function`` to blocks of ``count`` draws, and join each site's results."""
+    sites: Sites = {}
+    for block in row_blocks(count, width):
+        for name, values in function(block).items():
+            if not block.start:
+                sites[name] = np.empty((count, *values.shape[1:]), values.dtype)
+            sites[name][block] = values
+    return sites
 
 
 def check_size(cells: float, what: str, remedy: str, most: float = MOST_CELLS) -> None:

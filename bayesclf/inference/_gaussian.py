@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesclf._base import Array
+from bayesclf._base import Array, Sites
 from bayesclf._core.density import Density
 from bayesclf._core.drift import Drifts
 from bayesclf._core.gaussian import Gaussian
@@ -13,8 +13,8 @@ from bayesclf._core.posterior import CHAINS, Draws, GaussianPosterior, Posterior
 from bayesclf._core.problem import Problem
 from bayesclf._core.results import Check, Diagnostics
 from bayesclf._numerics.mixing import pareto_k
-from bayesclf._numerics.quadrature import normal_nodes
-from bayesclf._tables.blocks import row_blocks
+from bayesclf._numerics.quadrature import unpaired_nodes
+from bayesclf._tables.blocks import map_sites, row_blocks
 from bayesclf.errors import InferenceWarning
 from bayesclf.inference._engine import Engine, Notes
 
@@ -41,9 +41,14 @@ class GaussianEngine(Engine):
             (notes := Notes(diagnostics.notes)).warn(doubt, InferenceWarning)
             diagnostics = replace(diagnostics, notes=tuple(notes))
         count = CHAINS * density.draws
-        half = normal_nodes(1 << count.bit_length(), density.size)[: count // 2]
-        noise = rng.permutation(np.vstack([half, -half]))
-        sites = density.sites(gaussian.mean + gaussian.covariance.color(noise))
+        half = unpaired_nodes(1 << count.bit_length() - 1, density.size)
+        mirrored, nodes = np.divmod(rng.permutation(count), count // 2)
+
+        def drawn(block: slice) -> Sites:
+            noise = half[nodes[block]] * (1 - 2 * mirrored[block, None])
+            return density.sites(gaussian.mean + gaussian.covariance.color(noise))
+
+        sites = map_sites(drawn, count, density.size)
         estimate = {name: values.mean(axis=0) for name, values in sites.items()}
         draws = {k: v.reshape(CHAINS, density.draws, *v.shape[1:]) for k, v in sites.items()}
         return Draws(estimate, diagnostics, draws, gaussian=gaussian)

@@ -14,7 +14,8 @@ import bayesclf as bc
 from tests.stress.test_properties import answer
 
 SCRIPT = """
-import json, resource, sys, warnings
+import json, os, resource, sys, warnings
+os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # its own reserves 1 GB that it never touches
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 import numpy as np, pandas as pd

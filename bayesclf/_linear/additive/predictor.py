@@ -9,7 +9,7 @@ from scipy import sparse
 from bayesclf._base import Array, Matrix
 from bayesclf._linear.predictor import LinearPredictor
 from bayesclf._linear.terms.base import Terms
-from bayesclf._tables.blocks import as_dense, row_blocks
+from bayesclf._tables.blocks import as_dense, row_blocks, width_of
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.moments import quantiles
 
@@ -28,26 +28,32 @@ class Contrasts:
         """Numbers go from their lower quartile to their upper, and factors from their first level."""
         labels, typical, spans = list(encoder.names), np.zeros(X.shape[1]), encoder.spans()
         starts, ends = np.zeros(len(labels)), np.ones(len(labels))
-        cleared = [slice(k, k + 1) for k in range(len(labels))]  # before each change
+        owner = np.arange(len(typical))  # a change clears the columns that have its owner
         for j, own in enumerate(spans):
             if j in encoder.factors:
                 shares = encoder.factors[j].shares
                 typical[own] = np.arange(1, len(shares)) == shares.argmax()
-                cleared[own] = [own] * (own.stop - own.start)
+                owner[own] = own.start
                 continue
             values = as_dense(X[:, [k := own.start]])[:, 0]
             low, typical[k], high = quantiles(values, weights, [0.25, 0.5, 0.75])
             starts[k], ends[k] = (low, high) if low < high else (values.min(), values.max())
             labels[k] += f"[{starts[k]:g} to {ends[k]:g}]"
 
-        def changes(block: slice) -> Matrix:
-            pair = np.tile(typical, (2, block.stop - block.start, 1))
-            for row, k in enumerate(range(block.start, block.stop)):
-                pair[:, row, cleared[k]] = 0.0
-                pair[:, row, k] = starts[k], ends[k]
-            return sparse.csr_array(terms.columns(pair[1]) - terms.columns(pair[0]))
+        def columns(block: slice, values: Array) -> Matrix:
+            """Of the typical row, with each column of the block set to its value in turn."""
+            at, held = np.arange(block.start, block.stop), np.flatnonzero(typical)
+            cells = np.column_stack([typical[held] * (owner[held] != owner[at, None]), values[at]])
+            places = np.column_stack([np.tile(held, (len(at), 1)), at]).ravel()
+            numbers = np.arange(len(at)).repeat(len(held) + 1)
+            rows = sparse.csr_array((cells.ravel(), (numbers, places)), (len(at), len(typical)))
+            return terms.columns(rows if sparse.issparse(X) else rows.toarray())
 
-        blocks = [changes(block) for block in row_blocks(len(labels), terms.width)]
+        width = width_of(columns(slice(0, 1), ends))
+        blocks = [
+            sparse.csr_array(columns(block, ends) - columns(block, starts))
+            for block in row_blocks(len(labels), width)
+        ]
         return cls(tuple(labels), sparse.vstack(blocks, "csr"), terms.columns(typical[None])[0])
 
     @property

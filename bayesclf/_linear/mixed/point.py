@@ -12,6 +12,7 @@ from bayesclf._linear.mixed.bound import Bound
 from bayesclf._linear.mixed.marginal import Marginal
 from bayesclf._linear.mixed.parameters import Closed
 from bayesclf._numerics.minimize import Minimum
+from bayesclf._tables.blocks import map_sites
 
 _SAME = 1e-7  # energies that differ by less are not told apart
 _MOST_SKEW = 0.5
@@ -61,16 +62,21 @@ class PointMarginal(Marginal):
             noise = np.eye(count)
         else:
             shape = _MOST_DIRECTIONS, count
-            noise = np.random.default_rng(0).standard_normal(shape) / np.sqrt(_MOST_DIRECTIONS)
+            noise = np.random.default_rng(0).normal(0, _MOST_DIRECTIONS**-0.5, shape)
         axes = _STEP * factor.covariance.color(np.eye(self.size)) * ~self._held
-        xs = np.vstack([x, x + axes, np.tile(x, (len(noise), 1))])
-        modes = [mode, *map(self.at, x + axes)] if count else [mode] * len(xs)
-        effects = np.array([self.bound.mixed(own.roots, own.u) for own in modes])
-        if count:
-            apart = self.bound.mixed(mode.roots, mode.u + _STEP * mode.factor.color(noise))
-            effects = np.vstack([effects, apart])
-        sites = self.bound.sites(replace(self.unknowns(xs), effects=effects))
-        return {name: (own[1:] - own[0]) / _STEP for name, own in sites.items()}
+        xs, center = np.vstack([x + axes, np.tile(x, (len(noise), 1))]), self.sites_at(x)
+
+        def changes(block: slice) -> Sites:
+            modes = [self.at(x + axis) if count else mode for axis in axes[block]]
+            effects = [self.bound.mixed(own.roots, own.u) for own in modes]
+            own_axes = slice(max(block.start - len(axes), 0), max(block.stop - len(axes), 0))
+            if len(white := noise[own_axes]):
+                u = mode.u + _STEP * mode.factor.color(white)
+                effects.append(self.bound.mixed(mode.roots, u))
+            sites = self.bound.sites(replace(self.unknowns(xs[block]), effects=np.vstack(effects)))
+            return {name: (own - center[name]) / _STEP for name, own in sites.items()}
+
+        return map_sites(changes, len(xs), count)
 
     def standard_errors(self, x: Array, factor: Factor) -> Sites:
         """The effects' are conditional on the other parameters, as in lme4."""
