@@ -18,7 +18,7 @@ from bayesclf._linear.classifier import LossClassifier
 from bayesclf._study.candidates import candidates, fit_weighted, labels_for
 from bayesclf._study.gaps import without_gaps
 from bayesclf._study.inputs import Inputs
-from bayesclf._study.jobs import run_all
+from bayesclf._study.jobs import count_notes, run_all
 from bayesclf._study.outcome import from_formulas
 from bayesclf._study.scoring import measures, paired_se, row_losses
 from bayesclf._study.splits import Split, make_splits
@@ -192,12 +192,8 @@ def _table(runs: _Runs, codes: Array, units: Array, weights: Array) -> pd.DataFr
 
 
 def _note(outcomes: list[_Outcome]) -> str:
-    """One message of each kind, with the number of folds that gave that kind."""
-    by_kind: dict[str, tuple[str, set[int]]] = {}
-    for fold, outcome in enumerate(outcomes):
-        for note in outcome.notes:
-            by_kind.setdefault(note[:40], (" ".join(note.split()), set()))[1].add(fold)
-    return " ".join(f"{text} ({len(at)} of {len(outcomes)} folds)" for text, at in by_kind.values())
+    counts = count_notes(outcome.notes for outcome in outcomes)
+    return " ".join(f"{text} ({count} of {len(outcomes)} folds)" for text, count in counts.items())
 
 
 def _scores(runs: _Runs, codes: Array, weights: Array) -> pd.DataFrame:

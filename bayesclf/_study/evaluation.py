@@ -159,10 +159,11 @@ def _evaluation(scored: Scored) -> Evaluation:
     if k == 2 and proba is not None:
         cases = cells[1].sum()
         estimate, lower, upper = _share(gains.iloc[0, 1] * cases, cases)
-        found["lift"] = 10 * estimate, 10 * lower, 10 * upper
+        most = 1 / _share(cases, total)[1] if cases else np.nan  # if the top tenth were all cases
+        found["lift"] = 10 * estimate, 10 * lower, min(10 * upper, most)
     if scored.spent is not None:
         spent = scored.spent[np.arange(len(y)), scored.decisions]
-        found["cost"] = (_positive_mean if spent.min() >= 0 else _mean)(spent, weights)
+        found["cost"] = _mean_cost(spent, weights, scored.spent.min(), scored.spent.max())
     about = f" Precision, recall and the top tenth's lift are of class {labels[1]!r}." * (k == 2)
     table = Summary(found.values(), pd.Index(found, name="measure"), ["estimate", "lower", "upper"])
     by_class = {"rows": cells.sum(axis=1)} | {
@@ -182,20 +183,28 @@ def _error(influences: Array, weights: Array) -> float:
     return float(np.sqrt(weights @ influences**2) / weights.sum())
 
 
-def _mean(values: Array, weights: Array) -> Interval:
-    mean = float(np.average(values, weights=weights))
-    return (
-        mean,
-        mean - _Z * _error(values - mean, weights),
-        mean + _Z * _error(values - mean, weights),
-    )
-
-
 def _positive_mean(values: Array, weights: Array) -> Interval:
     """Symmetric in its log, since a few rows may hold much of the sum."""
-    mean, _, upper = _mean(values, weights)
-    factor = float(np.exp(upper / mean - 1)) if mean else 1.0
+    mean = float(np.average(values, weights=weights))
+    factor = float(np.exp(_Z * _error(values - mean, weights) / mean)) if mean else 1.0
     return mean, mean / factor, mean * factor
+
+
+def _mean_cost(spent: Array, weights: Array, least: float, most: float) -> Interval:
+    """The gamma interval of Fay and Feuer (1997), above the ``least`` that a row can cost.
+
+    Its upper end allows for one more of the dearest mistake, which few rows may not have shown.
+    """
+
+    def quantile(mean: float, variance: float, level: float) -> float:
+        if not variance > 1e-20 * mean**2:
+            return mean
+        return float(special.gammaincinv(mean**2 / variance, level) * variance / mean)
+
+    excess = float(np.average(spent - least, weights=weights))
+    variance, step = _error(spent - least - excess, weights) ** 2, (most - least) / weights.sum()
+    upper = quantile(excess + step, variance + step**2, 0.975)
+    return least + excess, least + quantile(excess, variance, 0.025), min(least + upper, most)
 
 
 def _share(count: float, total: float) -> Interval:
@@ -210,8 +219,8 @@ def _share(count: float, total: float) -> Interval:
 def _auc(y: Array, proba: Array, weights: Array) -> Interval:
     """DeLong's standard error, on the logit scale. With no error it is a share of the rarest class."""
     area, influences = scoring.auc(y, proba, weights)
-    if area in (0, 1):
-        return _share(area * (least := np.bincount(y, weights)[np.unique(y)].min()), least)
+    if min(area, 1 - area) < 1e-12:
+        return _share(round(area) * (least := np.bincount(y, weights)[np.unique(y)].min()), least)
     reach = _Z * _error(influences, weights) / (area * (1 - area))
     return (
         area,

@@ -1,6 +1,8 @@
 """Many fits, in parallel and with progress."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
@@ -27,3 +29,16 @@ def run_all(tasks: Sequence[Callable[[], T]], n_jobs: int | None, progress: bool
 def _quietly(task: Callable[[], T]) -> T:
     with counting_steps(None):
         return task()
+
+
+def count_notes(by_job: Iterable[Iterable[str]]) -> dict[str, int]:
+    """The first message of each kind, with the number of jobs that gave that kind.
+
+    Messages of one kind start alike, but for their numbers.
+    """
+    first, counts = dict[str, str](), Counter[str]()
+    for notes in by_job:
+        kinds = {re.sub(r"\d+", "0", note)[:40]: " ".join(note.split()) for note in notes}
+        first = first | {kind: note for kind, note in kinds.items() if kind not in first}
+        counts.update(kinds.keys())
+    return {note: counts[kind] for kind, note in first.items()}

@@ -15,12 +15,12 @@ from bayesclf._base import Array, check_number, check_option, generator
 from bayesclf._linear.estimator import LinearEstimator
 from bayesclf._linear.ordinal import OrdinalRegression
 from bayesclf._study.candidates import candidates
-from bayesclf._study.jobs import run_all
+from bayesclf._study.jobs import count_notes, run_all
 from bayesclf._study.truth import Truth
 from bayesclf._study.verdict import plain_names
 from bayesclf._types import Auto, Keyed, RandomState, TableLike
 from bayesclf._workflow.frames import Summary
-from bayesclf.errors import SeparationWarning, UnsupportedError
+from bayesclf.errors import SeparationWarning, UnsupportedError, _listing
 from bayesclf.inference import InferenceArgument
 from bayesclf.plots._parameters import intervals
 
@@ -45,7 +45,7 @@ class Simulation:
     table : a row per engine and parameter. It has the ``truth``; the ``bias``, ``rmse``, and the 95%
         interval's ``coverage`` and mean ``width``, each with its Monte Carlo error (``bias_se`` and
         so on); and how many fits ``failed``, of which so many were ``separated``. Failed fits are
-        left out of the other columns.
+        left out of the other columns, and a fit with no interval is left out of the interval's.
     estimates : a row per engine, repeat and parameter, with ``estimate``, ``lower`` and ``upper``.
     """
 
@@ -128,7 +128,7 @@ def simulate(
     notes = [
         f"{name}: {count} of {repeats} fits. {note}"
         for name, own in runs.items()
-        for note, count in _counted(own).items()
+        for note, count in Counter(count_notes(run.notes for run in own)).most_common(3)
     ]
     index = pd.MultiIndex.from_product(
         [list(named), range(repeats), list(stated)], names=["engine", "repeat", "parameter"]
@@ -175,6 +175,8 @@ def _attempt(model: LinearEstimator, source: Truth, names: list[str], seed: int)
             # A sampler that falls short of its checks still gives an estimate, and its warning counts.
             if fitted.diagnostics_.converged or fitted.diagnostics_.engine == "mcmc":
                 values = found
+            if lacking := [name for name in names if name not in table.index]:
+                notes.append(f"The outcomes lacked a class, which left no {_listing(lacking)}.")
         except ValueError as error:  # as when a data set has only one class
             notes.append(f"Failed: {error}")
     said = [own for own in caught if issubclass(own.category, UserWarning)]
@@ -182,22 +184,13 @@ def _attempt(model: LinearEstimator, source: Truth, names: list[str], seed: int)
     return _Run(values, is_separated, notes + [str(own.message) for own in said])
 
 
-def _counted(runs: list[_Run]) -> dict[str, int]:
-    """One message of each kind, with the number of fits that gave that kind."""
-    first = {note[:25]: note for run in reversed(runs) for note in run.notes}
-    counts = Counter(
-        kind for run in runs for kind in dict.fromkeys(note[:25] for note in run.notes)
-    )
-    return {first[kind]: count for kind, count in counts.most_common(3)}
-
-
 def _measures(runs: list[_Run], truth: Array) -> pd.DataFrame:
     estimate, lower, upper = np.transpose([run.values for run in runs], (2, 0, 1))
-    failed = np.isnan(estimate) | np.isnan(lower)
+    failed = np.isnan(estimate)
     by_run = {
         "bias": estimate - truth,
         "rmse": (estimate - truth) ** 2,
-        "coverage": 1.0 * ((lower <= truth) & (truth <= upper)),
+        "coverage": np.where(np.isnan(lower), np.nan, (lower <= truth) & (truth <= upper)),
         "width": upper - lower,
     }
     table = pd.DataFrame({"truth": truth})

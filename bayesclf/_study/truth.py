@@ -76,12 +76,13 @@ class Truth:
             )
         labels = np.array(model.order if isinstance(model, OrdinalRegression) else [0, 1])
         trials = _trials(model, table)
+        rows = np.arange(table.shape[0]) if trials is None else np.flatnonzero(trials)
+        y = np.random.default_rng(0).permutation(np.resize(labels, len(rows)))
         trial = clone(model).set_params(prior="weak", inference=MAP(tol=0.5, max_iter=3))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            trial.fit(
-                table, np.random.default_rng(0).permutation(np.resize(labels, table.shape[0]))
-            )
+            # The trials weight the rows in each refit, and so set what scale() and center() learn.
+            trial.fit(table.take(rows), y, None if trials is None else trials[rows])
             names = trial.summary().index
         matrix, whole = trial._matrix(table), trial._model
         terms = whole.terms if isinstance(whole, MixedModel) else ()

@@ -1,5 +1,6 @@
 """Which candidate to use, and whether the differences between them matter."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -14,7 +15,7 @@ from bayesclf._study.candidates import final_step
 from bayesclf._workflow.estimator import Estimator
 
 TIE = 0.005  # of the best log-loss
-_SAME_COST = 2.0, 0.02  # fit times within this factor and these seconds are not told apart
+_SAME_RATIO, _SAME_SECONDS = 2.0, 0.02  # fit times within these are not told apart
 
 ENGINES = {
     "ml": "maximum likelihood",
@@ -61,7 +62,7 @@ class Verdict:
     recommended: str
     is_sound: bool  # whether that one gives intervals and has no warnings
     is_linear: bool  # whether every candidate is
-    is_swamped: bool  # whether they are engines of one such model, and all tie
+    is_swamped: bool  # whether they are engines of one such model, with ML, and all tie
 
     @classmethod
     def of(cls, table: pd.DataFrame, models: Mapping[str, BaseEstimator]) -> Self | None:
@@ -77,18 +78,29 @@ class Verdict:
         notes = scored["note"]
         is_shared = notes.str.contains("DataWarning").all()
         is_warned = notes.str.contains("(?<!Data)Warning") if is_shared else notes != ""
-        sound = [
-            [name for name in names if gives_intervals(models[name]) and not is_warned[name]]
-            for names in ([best, *tied], undecided)
-        ]
-        seconds = scored["fit_seconds"][sound[0] or sound[1] or [best]]
-        cheap = list(seconds.index[seconds <= _SAME_COST[0] * seconds.min() + _SAME_COST[1]])
+        sound = [n for n in scored.index if gives_intervals(models[n]) and not is_warned[n]]
+        choices = [n for n in sound if n in (best, *tied)] or [n for n in sound if n in undecided]
+        seconds = scored["fit_seconds"][choices or [best]]
+        cheap = list(seconds.index[seconds <= _SAME_RATIO * seconds.min() + _SAME_SECONDS])
         cheap.sort(key=lambda name: getattr(models[name], "inference", None) != "auto")
         is_linear = all(_is_linear(models[name]) for name in scored.index)
         kinds = {_without_engine(models[name]) for name in scored.index}
-        is_swamped = is_linear and len(kinds) == 1 and bool(tied) and not behind
-        found = tied, undecided, behind, cheap[0], any(sound), is_linear, is_swamped
-        return cls(best, scored["log_loss"][best], *found)
+        # Only ML ignores the prior, so only a tie with it says anything about the prior.
+        all_tie = is_linear and len(kinds) == 1 and len(tied) == len(others) > 0
+        is_swamped = all_tie and any(
+            final_step(models[name])._engine()._name == "ml" for name in scored.index
+        )
+        return cls(
+            best,
+            scored["log_loss"][best],
+            tied,
+            undecided,
+            behind,
+            recommended=cheap[0],
+            is_sound=bool(choices),
+            is_linear=is_linear,
+            is_swamped=is_swamped,
+        )
 
     def sentences(self, names: Mapping[str, str]) -> list[str]:
         def joined(some: Iterable[str]) -> str:
@@ -128,8 +140,10 @@ class Verdict:
 
 
 def _is_linear(model: BaseEstimator) -> bool:
-    ours = final_step(model)
-    return isinstance(ours, LinearClassifier) and ours.kernel is None
+    """In the user's columns, as far as can be told: a pipeline or a formula may bend them."""
+    if not isinstance(model, LinearClassifier) or model.kernel is not None:
+        return False
+    return not re.search(r"\w\(", (model.formula or "").partition("~")[2])
 
 
 def _without_engine(model: BaseEstimator) -> str:

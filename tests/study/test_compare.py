@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
@@ -71,6 +72,13 @@ def test_a_clear_but_tiny_lead_is_a_tie_and_the_cheapest_sound_one_is_recommende
         == "mcmc"
     )
     assert "Bayes by MCMC" in study._repr_html_()
+    assert "swamp" not in replace(study, table=table.drop(index="ml")).verdict
+
+
+def test_a_formula_with_a_curve_is_not_called_linear():
+    X, y = simulated(200)
+    model, rows = bc.LogisticRegression(formula="~ I(x**2)"), pd.DataFrame({"x": X[:, 0]})
+    assert "is linear" not in bc.compare(model, rows, y, inference=["auto"], cv=2).verdict
 
 
 def test_weights_reach_each_fit_and_each_score():

@@ -49,6 +49,26 @@ def test_the_intervals_cover_the_populations_values():
     assert coverage.min() > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 500), coverage
 
 
+def test_the_cost_interval_covers_where_the_dear_mistake_is_seldom_seen():
+    model, costs = bc.LogisticRegression(inference="map").fit(*rows(150, 0)), {("yes", "no"): 40}
+    truth = bc.evaluate(model, *rows(400_000, 1), costs=costs).table.estimate["cost"]
+    found = [bc.evaluate(model, *rows(60, seed), costs=costs).table for seed in range(2, 202)]
+    coverage = np.mean([own.lower["cost"] <= truth <= own.upper["cost"] for own in found])
+    assert coverage > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 200)
+
+
+@pytest.mark.filterwarnings("ignore::bayesclf.errors.DataWarning")
+@pytest.mark.parametrize("seed", [0, 4])
+def test_a_few_rows_with_no_mistake_leave_doubt(seed):
+    X, y = np.linspace([-9], [11], 20), np.repeat(["no", "yes"], 10)
+    weights = np.random.default_rng(seed).uniform(0.5, 2, 20)
+    found = bc.evaluate(MODEL, 5 * X - 5, y, costs=COSTS, sample_weight=weights).table
+    assert 0.6 < found.lower["auc"] < 0.85
+    # With no event seen, a Poisson rate's upper limit is -log(0.025).
+    assert found.loc["cost"].tolist() == pytest.approx([0, 0, -4 * np.log(0.025) / weights.sum()])
+    assert found.upper["lift"] < 4
+
+
 def test_many_classes_and_a_model_without_probabilities(tmp_path):
     X, y = load_iris(return_X_y=True)
     model = bc.LogisticRegression().fit(X[::2, :2], y[::2])

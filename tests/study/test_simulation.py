@@ -83,3 +83,23 @@ def test_separated_fits_are_counted_and_engines_share_their_data():
 def test_bad_input_names_its_cause(model, truth, error, cause):
     with pytest.raises(error, match=cause):
         bc.simulate(model, FRAME, truth)
+
+
+def test_a_scaled_column_has_the_same_units_in_the_truth_and_the_refits():
+    rows = pd.DataFrame({"x": (x := np.linspace(-2, 2, 30)), "n": np.where(x > 0.8, 200, 5)})
+    model, truth = (
+        bc.LogisticRegression(formula="p(s, n) ~ scale(x)"),
+        {"intercept": 0, "scale(x)": 1},
+    )
+    found = bc.simulate(model, rows, truth, inference="ml", repeats=30).table
+    assert np.all(found.bias.abs() < 4 * found.bias_se)
+
+
+def test_an_estimate_with_no_interval_still_has_a_bias():
+    lasso, truth = (
+        bc.LogisticRegression(bc.priors.DoubleExponential(0.05)),
+        {"intercept": 0, "x": 1},
+    )
+    row = bc.simulate(lasso, FRAME[["x"]], truth, inference="map", repeats=10).table.loc["map", "x"]
+    assert row.bias < -4 * row.bias_se
+    assert (row.failed, np.isnan(row.coverage)) == (0, True)
