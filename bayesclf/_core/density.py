@@ -20,7 +20,7 @@ from bayesclf._numerics.variational import maximise_elbo, shift_mean
 from bayesclf.errors import UnsupportedError
 
 # (chains, warmup, draws), the target acceptance rate, a generator, and a callback for progress.
-Sampler = Callable[
+ChainSampler = Callable[
     [tuple[int, int, int], float, np.random.Generator, Callable[[int], object]], Chains
 ]
 
@@ -238,6 +238,6 @@ class Density(ABC):
         """log ∫ exp(-energy) and its standard error, from draws (chains, draws, size)."""
         return bridge_sampling(self.values, positions, rng)
 
-    def fast_sampler(self) -> Sampler | None:
+    def fast_sampler(self) -> ChainSampler | None:
         """One that needs no JAX."""
         return None

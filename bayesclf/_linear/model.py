@@ -306,8 +306,16 @@ class LinearModel:
             loc = np.append(loc, own.loc)
             anchor = self.basis.design(self.anchor[None])[0].dense()[0]
         is_default = self.scales.multipliers is not None and self.basis.lift is None
-        about = self._working_names, len(self.prior.loc), is_default
-        return LinearDensity(rows, self.likelihood, precision, loc, anchor, *about)
+        return LinearDensity(
+            rows,
+            self.likelihood,
+            precision,
+            loc,
+            anchor,
+            names=self._working_names,
+            width=len(self.prior.loc),
+            may_approximate=is_default,
+        )
 
     def predictor(self, posterior: Posterior) -> Predictor:
         return LinearPredictor.of(

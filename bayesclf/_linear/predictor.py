@@ -83,9 +83,7 @@ class LinearPredictor(LinearScores, ClassPredictor):
             mean = design.scores(center.reshape(self.theta.shape).T)
             if isinstance(blocks, ClassBlocks):
                 sds = np.sqrt(temperature * blocks.by_class(design))
-                return np.log(
-                    mean_softmax(self.likelihood.basis.T @ mean, sds, 256, np.float64)[0].T
-                )
+                return np.log(mean_softmax(self.likelihood.basis.T @ mean, sds, 256, np.float64).T)
             covariance = temperature * self._covariance(design, residual)
             return self.likelihood.predictive(mean, score_roots(covariance, mean)).T
 

@@ -89,7 +89,7 @@ def unpaired_nodes(count: int, size: int) -> Array:
     if len(half) >= 2 * size:
         half = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
     else:
-        half /= np.sqrt(np.vecdot(half, half, axis=0) / count)
+        half /= np.sqrt(np.einsum("ij,ij->j", half, half) / count)
     return half
 
 

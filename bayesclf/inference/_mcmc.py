@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from bayesclf._base import check_number, check_option
-from bayesclf._core.density import Density, Sampler
+from bayesclf._core.density import ChainSampler, Density
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import Draws, Posterior
 from bayesclf._core.problem import Problem
@@ -53,11 +53,12 @@ class MCMC(Engine):
     ----------
     draws : kept draws per chain.
     warmup : discarded iterations per chain. Default: 1,000 for NUTS, and 150 for the NumPy
-        sampler, which starts from a Gaussian approximation.
+        samplers.
     chains : independent chains.
     progress : True, False, or "auto" for a bar on standard error once a run has taken 5 seconds.
     target_accept : the acceptance rate that sets the step size. Raise it against divergences.
-        Default: 0.85 for NUTS, 0.99 for the horseshoe, and 0.9 for the NumPy sampler.
+        Default: 0.85 for NUTS, 0.99 for the horseshoe under NUTS, and 0.9 for Hamiltonian Monte
+        Carlo in NumPy. Metropolis moves do not use it.
     backend : "numpyro" forces NUTS.
     """
 
@@ -123,7 +124,7 @@ class MCMC(Engine):
     def _sample(
         self,
         solver: str,
-        sampler: Sampler,
+        sampler: ChainSampler,
         warmup: int,
         accept: float,
         rng: np.random.Generator,

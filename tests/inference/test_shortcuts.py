@@ -27,12 +27,24 @@ def test_the_class_blocks_are_one_gaussian():
     assert blocks.log_volume() == pytest.approx(np.linalg.slogdet(root)[1])
 
 
-def test_many_classes_by_class_are_near_the_exact_fit(monkeypatch):
-    X, y = simulated(1500, 4, 16)
-    exact = bc.LogisticRegression().fit(X, y)
+def confusable():
+    """Eight pairs of classes, of which each pair's two are nearly alike."""
+    rng = np.random.default_rng(0)
+    means, y = 1.2 * rng.normal(size=(8, 4)).repeat(2, axis=0), rng.integers(16, size=1500)
+    return (means + 0.15 * rng.normal(size=(16, 4)))[y] + rng.normal(size=(1500, 4)), y
+
+
+@pytest.mark.parametrize("kind", ["confusable", "sparse", "too large"])
+def test_many_classes_by_class_are_near_the_exact_fit(kind, monkeypatch):
+    X, y = simulated(1500, 4, 16) if kind == "too large" else confusable()
+    X, weights = sparse.csr_array(X) if kind == "sparse" else X, np.arange(1500) % 2 + 1
+    exact = bc.LogisticRegression().fit(X, y, weights)
     monkeypatch.setattr(by_class, "_MOST_EXACT", 0)
-    model = bc.LogisticRegression().fit(X, y)
-    assert any("class by class" in note for note in model.diagnostics_.notes)
+    if kind == "too large":
+        monkeypatch.setattr(by_class, "_MOST_PARAMETERS", 0)
+    model = bc.LogisticRegression().fit(X, y, weights)
+    assert ("class by class" in "".join(model.diagnostics_.notes)) == (kind == "too large")
+    assert not np.array_equal(model.coef_, exact.coef_)
     found, expected = model.summary(), exact.summary()
     np.testing.assert_allclose(found.sd, expected.sd, rtol=0.05)
     assert np.all(np.abs(found.estimate - expected.estimate) < 0.2 * expected.sd)

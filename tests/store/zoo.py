@@ -168,7 +168,9 @@ def marked(names, mark=pytest.mark.medium):
 @functools.cache
 def fitted(name):
     model, X, y, *_ = ZOO[name]
-    few = {"_LEAST_CLASSES": 3, "_MOST_EXACT": 0} if name == "by_class" else {}
+    few = (
+        {"_LEAST_CLASSES": 3, "_MOST_EXACT": 0, "_MOST_PARAMETERS": 0} if name == "by_class" else {}
+    )
     with warnings.catch_warnings(), mock.patch.dict(vars(by_class), few):
         warnings.simplefilter("ignore")
         model = clone(model).set_params(random_state=0).fit(X, y)

@@ -1,7 +1,9 @@
 """An approximate factor for a softmax of many classes: a block of the Hessian for each class.
 
 A row's curvature is diag(p) - ppᵀ. This keeps its diagonal, so no row needs a matrix, and each class's
-weights are independent until their common part, which no row can see, is taken out.
+weights are independent until their common part, which no row can see, is taken out. That steers a search
+well. As a covariance it is too narrow along what confusable classes share, so the final one is exact
+wherever it can be held.
 """
 
 from dataclasses import dataclass, replace
@@ -11,14 +13,16 @@ import numpy as np
 from scipy import special
 
 from bayesclf._base import Array
-from bayesclf._core.factor import Factor
+from bayesclf._core.factor import Factor, factorise
 from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._linear.likelihoods.joint import Softmax, contrasts
 from bayesclf._linear.problem.energy import Linear
 from bayesclf._numerics.linalg import inverse_root
+from bayesclf._tables.blocks import row_blocks
 from bayesclf._tables.design import Design
 
 _LEAST_CLASSES = 16
+_MOST_PARAMETERS = 5000  # of an exact covariance, which is formed only once
 _MOST_EXACT, _MOST_CELLS = 2e9, 3e7  # operations of an exact Hessian, and cells in all the blocks
 
 
@@ -101,8 +105,8 @@ class ByClass(Factor):
     blocks: ClassBlocks
 
     notes = (
-        "With so many classes, the covariance is approximated class by class. inference='vi' and "
-        "'mcmc' keep all of it.",
+        f"With over {_MOST_PARAMETERS:,} parameters, the covariance is approximated class by class. "
+        "Where classes are easily confused, coefficients' intervals may be several times too narrow.",
     )
 
     @classmethod
@@ -111,7 +115,8 @@ class ByClass(Factor):
         prior = replace(linear, likelihood=Binary(linear.likelihood.loss)).add_prior(
             np.zeros((q, q))
         )
-        hessians = (rows.design.gram(own) + prior for own in bends(linear, x) * rows.weights)
+        curvature = diagonal_curvature(linear, x) * rows.weights
+        hessians = (rows.design.gram(own) + prior for own in curvature)
         return cls(
             ClassBlocks(np.array([inverse_root(np.linalg.cholesky(own)) for own in hessians]))
         )
@@ -128,7 +133,30 @@ class ByClass(Factor):
         return self.blocks
 
 
-def bends(linear: Linear, x: Array) -> Array:
-    """The diagonal of each row's curvature, (classes, rows)."""
-    p = special.softmax(linear.likelihood.basis.T @ linear.scores(x), axis=0)
+def final_factor(linear: Linear, x: Array) -> Factor:
+    if linear.size > _MOST_PARAMETERS:
+        return ByClass.at(linear, x)
+    return factorise(linear.add_prior(_softmax_hessian(linear, x)))
+
+
+def _softmax_hessian(linear: Linear, x: Array) -> Array:
+    """Exactly: each class's block from diag(p), less one product for ppᵀ."""
+    (q, m), rows, basis = linear.shape, linear.rows, linear.likelihood.basis
+    p = _proba(linear, x)
+    blocks = np.array([rows.design.gram(own) for own in p * rows.weights])
+    by_column = np.einsum("kij,ak,bk->iajb", blocks, basis, basis, optimize=True)
+    hessian, pulled = by_column.reshape(q * m, q * m), (basis @ p * np.sqrt(rows.weights)).T
+    for at in row_blocks(len(rows.y), q * m, cells=5_000_000):
+        products = (rows.design[at].dense()[:, :, None] * pulled[at, None]).reshape(-1, q * m)
+        hessian -= products.T @ products
+    return hessian
+
+
+def diagonal_curvature(linear: Linear, x: Array) -> Array:
+    """Of each row, (classes, rows)."""
+    p = _proba(linear, x)
     return np.maximum(p * (1 - p), 1e-12)
+
+
+def _proba(linear: Linear, x: Array) -> Array:
+    return special.softmax(linear.likelihood.basis.T @ linear.scores(x), axis=0)

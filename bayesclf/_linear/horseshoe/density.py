@@ -10,7 +10,7 @@ from joblib import cpu_count
 from scipy import special
 
 from bayesclf._base import Array, Sites
-from bayesclf._core.density import Density, Sampler
+from bayesclf._core.density import ChainSampler, Density
 from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._linear.prior import ColumnPriors
 from bayesclf._linear.problem.energy import Linear
@@ -112,7 +112,7 @@ class HorseshoeDensity(Density):
     def values(self, xs: Array) -> Array:
         return np.concatenate([self.energies(xs[at])[0] for at in row_blocks(len(xs), self.size)])
 
-    def fast_sampler(self) -> Sampler:
+    def fast_sampler(self) -> ChainSampler:
         return self._sample
 
     @cached_property

@@ -15,7 +15,7 @@ from bayesclf._base import Array
 from bayesclf._numerics.jit import compiled
 
 _GLOBAL_MOVES = 24
-_KNEE = 0.3  # the size of a coefficient, in log odds, from which the data are taken to hold it
+_LARGE = 0.3  # the size of a coefficient, in log odds, from which the data are taken to hold it
 
 
 @compiled
@@ -38,7 +38,7 @@ def _loss(margins: Array, column: Array, step: float, weights: Array) -> float:
 
 
 @compiled
-def _tried(
+def _metropolis_step(
     rng: Generator,
     margins: Array,
     column: Array,
@@ -71,27 +71,29 @@ def _local_moves(
     z: Array,
     s: Array,
     tau: float,
-    floor: float,
-    knee: float,
+    slab_precision: float,
+    threshold: float,
 ) -> float:
-    """Each coefficient in turn; it gives the loss. ``floor`` is slab / c."""
+    """Each coefficient in turn; it gives the loss. ``slab_precision`` is slab / c."""
     loss = _loss(margins, margins, 0.0, weights)
     for j in range(len(z)):
-        m = 1 / math.sqrt(1 / s[j] ** 2 + floor)
+        m = 1 / math.sqrt(1 / s[j] ** 2 + slab_precision)
         fresh_s, fresh_z = tau * math.tan(math.pi / 2 * (1 - rng.random())), rng.standard_normal()
-        fresh_m = 1 / math.sqrt(1 / fresh_s**2 + floor)
-        new = _tried(rng, margins, columns[j], fresh_z * fresh_m - z[j] * m, weights, loss, 0.0)
+        fresh_m = 1 / math.sqrt(1 / fresh_s**2 + slab_precision)
+        new = _metropolis_step(
+            rng, margins, columns[j], fresh_z * fresh_m - z[j] * m, weights, loss, 0.0
+        )
         if new >= 0:
             loss, s[j], z[j], m = new, fresh_s, fresh_z, fresh_m
-        for _ in range(4 * (m > knee)):  # these leave m, and so their own condition, unchanged
+        for _ in range(4 * (m > threshold)):  # these leave m, and so their own condition, unchanged
             step = _jump(rng, 0.1, 2.0)
             cost = step * (z[j] + step / 2)
-            new = _tried(rng, margins, columns[j], step * m, weights, loss, cost)
+            new = _metropolis_step(rng, margins, columns[j], step * m, weights, loss, cost)
             if new >= 0:
                 loss, z[j] = new, z[j] + step
         # The scale alone, with the coefficient fixed.
         other_s = s[j] * math.exp(rng.standard_normal())
-        ratio = m * math.sqrt(1 / other_s**2 + floor)
+        ratio = m * math.sqrt(1 / other_s**2 + slab_precision)
         odds = ratio * other_s / s[j] * (tau**2 + s[j] ** 2) / (tau**2 + other_s**2)
         if rng.random() < odds * math.exp(z[j] ** 2 * (1 - ratio**2) / 2):
             s[j], z[j] = other_s, z[j] * ratio
@@ -106,13 +108,13 @@ def _swaps(
     margins: Array,
     z: Array,
     s: Array,
-    floor: float,
-    knee: float,
+    slab_precision: float,
+    threshold: float,
     loss: float,
 ) -> float:
     """A large coefficient changes places with any other, which lets one column stand in for another."""
-    sizes = 1 / np.sqrt(1 / (s * s) + floor)
-    large = np.flatnonzero(sizes > knee)
+    sizes = 1 / np.sqrt(1 / (s * s) + slab_precision)
+    large = np.flatnonzero(sizes > threshold)
     for _ in range(len(z) // 4 if len(large) else 0):
         at, k = int(rng.random() * len(large)), int(rng.random() * len(z))
         j, sign = large[at], 1.0 if rng.random() < 0.5 else -1.0
@@ -120,9 +122,9 @@ def _swaps(
             continue
         own, other = z[j] * sizes[j], z[k] * sizes[k]
         change = (sign * other - own) * columns[j] + (sign * own - other) * columns[k]
-        new = _tried(rng, margins, change, 1.0, weights, loss, 0.0)
+        new = _metropolis_step(rng, margins, change, 1.0, weights, loss, 0.0)
         if new >= 0:
-            large[at] = j if sizes[k] > knee else k
+            large[at] = j if sizes[k] > threshold else k
             loss, z[j], z[k] = new, sign * z[k], sign * z[j]
             s[j], s[k], sizes[j], sizes[k] = s[k], s[j], sizes[k], sizes[j]
     return loss
@@ -152,11 +154,11 @@ def sweeps(
     """
     d, (slab, df, precision, loc) = len(columns), prior
     z, s, tau, c, b = state[:d], state[d : 2 * d], state[-3], state[-2], state[-1]
-    knee = _KNEE / (np.sqrt(np.mean(columns**2)) + 1e-300)
+    threshold = _LARGE / (np.sqrt(np.mean(columns**2)) + 1e-300)
     margins = (z / np.sqrt(s**-2 + slab / c)) @ columns + b * sign
     for _ in range(count):
-        loss = _local_moves(rng, columns, weights, margins, z, s, tau, slab / c, knee)
-        loss = _swaps(rng, columns, weights, margins, z, s, slab / c, knee, loss)
+        loss = _local_moves(rng, columns, weights, margins, z, s, tau, slab / c, threshold)
+        loss = _swaps(rng, columns, weights, margins, z, s, slab / c, threshold, loss)
         sizes = 1 / np.sqrt(1 / (s * s) + slab / c)
         for move in range(_GLOBAL_MOVES):
             # With z fixed. Separated classes leave the margins' size free, so the intercept follows.
@@ -166,21 +168,21 @@ def sweeps(
             new_tau, new_c = tau * math.exp(by_tau), c * math.exp(by_slab)
             new_b, new_s = b * math.exp(by_intercept), s * math.exp(by_tau)
             cost = math.log((new_tau + 1 / new_tau) / (tau + 1 / tau))
-            if move == 0:  # the large scales stay: exp(s / knee) - 1 is multiplied, and not s
-                new_s = s + knee * np.log1p(math.expm1(by_tau) * -np.expm1(-s / knee))
+            if move == 0:  # the large scales stay: exp(s / threshold) - 1 is multiplied, and not s
+                new_s = s + threshold * np.log1p(math.expm1(by_tau) * -np.expm1(-s / threshold))
                 cost += np.log((new_tau + new_s**2 / new_tau) / (tau + s * s / tau)).sum()
-                cost += np.sum(new_s - s) / knee - d * by_tau
+                cost += np.sum(new_s - s) / threshold - d * by_tau
             cost += _slab_energy(new_c, df) - _slab_energy(c, df)
             cost += precision * ((new_b - loc) ** 2 - (b - loc) ** 2) / 2 - by_intercept
             new_sizes = 1 / np.sqrt(1 / (new_s * new_s) + slab / new_c)
             change = (z * (new_sizes - sizes)) @ columns + (new_b - b) * sign
-            new = _tried(rng, margins, change, 1.0, weights, loss, cost)
+            new = _metropolis_step(rng, margins, change, 1.0, weights, loss, cost)
             if new >= 0:
                 loss, tau, c, b, sizes, s[:] = new, new_tau, new_c, new_b, new_sizes, new_s
 
             step = has_intercept * _jump(rng, 0.2, 10.0)
             cost = precision * step * (b - loc + step / 2)
-            new = _tried(rng, margins, sign, step, weights, loss, cost)
+            new = _metropolis_step(rng, margins, sign, step, weights, loss, cost)
             if new >= 0:
                 loss, b = new, b + step
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesclf._base import Array, Sites
-from bayesclf._core.density import Defects, Density, Sampler
+from bayesclf._core.density import ChainSampler, Defects, Density
 from bayesclf._core.factor import Dense, Factor
 from bayesclf._core.gaussian import Arrow, Gaussian
 from bayesclf._core.posterior import CHAINS, DRAWS
@@ -107,7 +107,7 @@ class MixedDensity(Density):
             "coefficients may be well off. Use inference='mcmc'."
         )
 
-    def fast_sampler(self) -> Sampler:
+    def fast_sampler(self) -> ChainSampler:
         return self._hmc
 
     @cached_property

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from bayesclf._base import Array
-from bayesclf._core.density import Defects, Density, Sampler, Solution
+from bayesclf._core.density import ChainSampler, Defects, Density, Solution
 from bayesclf._core.drift import Drifts
 from bayesclf._core.factor import MOST_DENSE, Factor
 from bayesclf._core.gaussian import Gaussian
-from bayesclf._linear.factors.by_class import suits_by_class
+from bayesclf._linear.factors.by_class import final_factor, suits_by_class
 from bayesclf._linear.factors.plan import Plan
 from bayesclf._linear.problem import expected
-from bayesclf._linear.problem.by_class import Averaged
+from bayesclf._linear.problem.by_class import ExpectedEnergy, sharpness_by_class
 from bayesclf._linear.problem.energy import Linear
 from bayesclf._linear.problem.identification import find_defects
 from bayesclf._linear.problem.sharpness import choose_sharpness
@@ -99,7 +99,7 @@ class LinearDensity(Linear, Density):
     ) -> tuple[Minimum, Gaussian]:
         return variational_gaussian(self.plan, full, tol, max_iter)
 
-    def fast_sampler(self) -> Sampler | None:
+    def fast_sampler(self) -> ChainSampler | None:
         return self._hmc if self.likelihood.loss.smooth and self.size <= MOST_DENSE else None
 
     def _hmc(
@@ -127,16 +127,19 @@ class ByClassDensity(LinearDensity):
     def require_factor(self) -> None:
         """It needs no room for pairs of classes."""
 
+    def factor(self, mode: Minimum) -> Factor:
+        return final_factor(self, mode.x)
+
     def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum:
-        return Averaged(self, factor, temperature).minimum(mode)
+        return ExpectedEnergy(self, factor, temperature).minimum(mode)
 
     def is_far_too_wide(self, mode: Minimum, factor: Factor) -> bool:
-        drawn = Averaged(self, factor).energy(mode.x)[0] - self.penalty(mode.x)[0]
+        drawn = ExpectedEnergy(self, factor).energy(mode.x)[0] - self.penalty(mode.x)[0]
         blind = self.rows.total_weight * np.log(self.likelihood.n_classes)
         return bool(drawn > max(blind, mode.value + 2 * self.size))
 
     def sharpened(
         self, mean: Array, mode: Minimum, factor: Factor, by: float | None
     ) -> tuple[Array, float]:
-        by = by or Averaged(self, factor).sharpness(mean, mode.x)
+        by = by or sharpness_by_class(self, mean, mode.x)
         return super().sharpened(mean, mode, factor, by)
