@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import Literal, ParamSpec, TypeVar
@@ -37,19 +37,15 @@ def progress_bar(
 class _Steps:
     """A count of the solvers' steps. Most fits are short, so the bar is made only when it is due."""
 
-    def __init__(self, title: str) -> None:
-        self._title, self._due = title, time.monotonic() + _DELAY
+    def __init__(self, title: str, stack: ExitStack) -> None:
+        self._title, self._stack, self._due = title, stack, time.monotonic() + _DELAY
         self._bar: tqdm | None = None
 
     def advance(self) -> None:
         if self._bar is None and time.monotonic() >= self._due:
-            self._bar = progress_bar(True, self._title, unit=" steps")
+            self._bar = self._stack.enter_context(progress_bar(True, self._title, unit=" steps"))
         if self._bar is not None:
             self._bar.update()
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
 
 
 _solving: ContextVar[tuple[_Steps | None, ...]] = ContextVar("solving", default=())
@@ -58,14 +54,10 @@ _solving: ContextVar[tuple[_Steps | None, ...]] = ContextVar("solving", default=
 @contextmanager
 def counting_steps(title: str | None) -> Iterator[None]:
     """Show each ``count_step`` within, once that has taken long. None silences all progress within."""
-    steps = None if title is None else _Steps(title)
-    token = _solving.set((*_solving.get(), steps))
-    try:
+    with ExitStack() as stack:
+        steps = None if title is None else _Steps(title, stack)
+        stack.callback(_solving.reset, _solving.set((*_solving.get(), steps)))
         yield
-    finally:
-        _solving.reset(token)
-        if steps is not None:
-            steps.close()
 
 
 def count_step() -> None:
