@@ -63,8 +63,9 @@ class Full:
         m = len(self.root) // q
         by_column = self.root.reshape(q, -1)
         result = np.empty((n, m, m))
-        for rows in row_blocks(n, by_column.shape[1], cells=500_000):
-            spread = design[rows].cross(Design(by_column.T)).reshape(-1, m, self.rank)
+        # Each block reads the whole root, so a large root needs large blocks.
+        for rows in row_blocks(n, by_column.shape[1], cells=max(500_000, self.root.size)):
+            spread = Design(by_column.T).cross(design[rows]).T.reshape(-1, m, self.rank)
             if m == 1:
                 result[rows, 0] = np.einsum("nik,nik->ni", spread, spread)
             else:
