@@ -1,9 +1,13 @@
 """What the sites of a NumPyro trace say about a model."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
+    from numpyro.distributions import Distribution
 
 
-def unwrapped(law: Any) -> Any:
+def unwrapped(law: "Distribution") -> "Distribution":
     """A distribution without the wrappers that plates and masks add."""
     import numpyro.distributions as dist
 
@@ -12,7 +16,7 @@ def unwrapped(law: Any) -> Any:
     return law
 
 
-def masks(law: Any) -> list[Any]:
+def masks(law: "Distribution") -> "list[ArrayLike]":
     """Those among its wrappers."""
     import numpyro.distributions as dist
 
@@ -24,7 +28,7 @@ def masks(law: Any) -> list[Any]:
 def improper_sites(trace: dict[str, Any]) -> list[str]:
     import numpyro.distributions as dist
 
-    def is_flat(law: Any) -> bool:
+    def is_flat(law: "Distribution") -> bool:
         if isinstance(law, dist.MaskedDistribution) and law._mask is False:
             return True
         return isinstance(law, dist.ImproperUniform) or (

@@ -135,9 +135,9 @@ class Coefficients(dist.Distribution):
     def __init__(
         self,
         prior: ColumnPriors,
-        family_of: Any,
-        loc: Any,
-        scale: Any,
+        family_of: ArrayLike,
+        loc: ArrayLike,
+        scale: ArrayLike,
         zero_sum: bool,
         blocks: Blocks,
     ):

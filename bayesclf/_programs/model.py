@@ -22,7 +22,7 @@ TRAITS = Traits(gaussian_shape=False)
 class UserModel:
     """``function(X, y=None)``, whose site "y" is Bernoulli or Categorical with a value per row."""
 
-    function: Callable[..., Any]
+    function: Callable[..., object]
     n_classes: int
     improper: tuple[str, ...]  # sites with no proper prior
     observed: tuple[str, ...]  # sites of data other than the labels
@@ -32,7 +32,7 @@ class UserModel:
     @classmethod
     def of(
         cls,
-        function: Callable[..., Any],
+        function: Callable[..., object],
         X: Array,
         y: Array,
         n_classes: int,

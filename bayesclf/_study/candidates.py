@@ -14,7 +14,7 @@ from bayesclf._base import Array
 from bayesclf._linear.classifier import LossClassifier
 from bayesclf._linear.ordinal import OrdinalRegression
 from bayesclf._programs.estimator import NumPyroClassifier
-from bayesclf._tables.labels import find_classes, name_of, read_labels
+from bayesclf._tables.labels import count_rows, find_classes, name_of, read_labels
 from bayesclf._types import Label, TableLike, Target
 from bayesclf._workflow.estimator import Estimator
 from bayesclf.errors import _listing
@@ -94,12 +94,16 @@ def fit_weighted(
 
 
 def fit_describing(
-    model: Any, X: Any, y: Any, positive: Any = None, weights: Array | None = None
-) -> Any:
+    model: BaseEstimator,
+    X: TableLike,
+    y: Target | None,
+    positive: Label = None,
+    weights: Array | None = None,
+) -> BaseEstimator:
     """A fitted copy. Given ``positive``, one of two labels, its coefficients describe that class."""
     if positive is None:
         return fit_weighted(clone(model), X, y, weights)
-    classes, codes = find_classes(read_labels(y, len(y)))
+    classes, codes = find_classes(read_labels(y, count_rows(X)))
     if len(classes) != 2 or positive not in classes.tolist():
         raise ValueError(
             f"The positive class must be one of two; got {positive!r}, and the classes are "

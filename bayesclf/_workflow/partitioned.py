@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayesclf._base import T
 from bayesclf._tables.labels import are_fractional, class_weights, find_classes, warn_of_total
 from bayesclf._tables.partitions import Partitions
 from bayesclf._tables.seen import Seen
 from bayesclf._tables.table import codes_of
+from bayesclf._types import ClassWeight, TableLike, Target, Weights
 from bayesclf._workflow.classifier import Labelled
 
 NO_ROWS = np.empty((0, 0)), np.empty(0, dtype=int), np.empty(0)
@@ -26,7 +28,13 @@ class Partitioned:
     is_sparse: bool
 
     @classmethod
-    def read(cls, X: Any, y: Any, sample_weight: Any, class_weight: Any = None) -> "Partitioned":
+    def read(
+        cls,
+        X: TableLike,
+        y: Target | None,
+        sample_weight: Weights,
+        class_weight: ClassWeight = None,
+    ) -> "Partitioned":
         parts = Partitions.of(X, y, sample_weight).map(
             lambda part: Labelled.read(part[0], part[1], part[2], least=1)
         )
@@ -72,6 +80,6 @@ class Partitioned:
         )
 
 
-def common_orders(first: dict[int, Any], second: dict[int, Any]) -> dict[int, Any]:
+def common_orders(first: dict[int, T], second: dict[int, T]) -> dict[int, T]:
     """The category orders on which two partitions agree."""
     return {j: order for j, order in first.items() if second.get(j) == order}

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 from joblib import cpu_count
 from numpyro.infer import NUTS
 from numpyro.infer.hmc import HMCState
@@ -35,15 +36,15 @@ def nuts(
     n_chains, warmup, draws = shape
     dense = density.size <= _MOST_DENSE_MASS and warmup >= 10 * density.size
 
-    def begin(seed: Any, x: Any, arguments: Any) -> tuple[Any, Any]:
+    def begin(seed: ArrayLike, x: jax.Array, arguments: object) -> tuple[NUTS, HMCState]:
         potential = partial(density.potential, arguments=arguments)
         kernel = NUTS(potential_fn=potential, dense_mass=dense, target_accept_prob=target_accept)
         return kernel, kernel.init(jax.random.PRNGKey(seed), warmup, x)
 
-    def first(seed: Any, x: Any, arguments: Any) -> Any:
+    def first(seed: ArrayLike, x: jax.Array, arguments: object) -> HMCState:
         return begin(seed, x, arguments)[1]
 
-    def chunk(state: Any, count: int, arguments: Any) -> Any:
+    def chunk(state: HMCState, count: int, arguments: object) -> _Carried:
         kernel, _ = begin(0, state.z, arguments)  # a kernel learns its schedule in init
 
         def record(state: HMCState) -> dict[str, jax.Array]:

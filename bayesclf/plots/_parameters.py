@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
-from bayesclf._base import check_number
+from bayesclf._base import T, check_number
 from bayesclf._coin.estimator import BetaBinomial
 from bayesclf._linear.estimator import LinearEstimator
 from bayesclf._tables.encoding import level_text
@@ -155,8 +155,8 @@ def log_axis(ax: "Axes") -> None:
 
 
 def intervals(
-    frames: dict[Any, pd.DataFrame], ax: Any, null: float | None = 0.0, widest: int = 30
-) -> Any:
+    frames: dict[T, pd.DataFrame], ax: "Axes | None", null: float | None = 0.0, widest: int = 30
+) -> "Axes":
     """Frames of ``estimate``, ``lower`` and ``upper`` on one index, which reads downward."""
     index = next(iter(frames.values())).index
     ax = axes(ax, 1.4 + len(index) * (0.2 + 0.08 * len(frames)))

@@ -50,7 +50,7 @@ class StudyLike(Protocol):
 class HeldOut(NamedTuple):
     """One candidate's class codes and probabilities, and its look in every picture."""
 
-    look: dict[str, Any]
+    look: dict[str, object]
     y: Array
     proba: Array
     weights: Array
