@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 from scipy import special
 
 import bayesclf as bc
-from bayesclf.errors import SeparationWarning, UnsupportedError
+from bayesclf.errors import InferenceWarning, SeparationWarning, UnsupportedError
 from bayesclf.priors import Normal
 from tests.cases import SEP, TAB, simulated
 
@@ -41,7 +43,8 @@ def test_a_hierarchy_pools_its_groups(inference):
     rates = np.array([0.1, 0.25, 0.4, 0.6, 0.75, 0.9])
     groups = np.arange(6.0)[:, None]
     model = bc.NumPyroClassifier(hierarchy, inference=inference, random_state=0)
-    fitted = model.fit(*bc.expand_counts(groups, 20 * rates, 20)).predict_proba(groups)[:, 1]
+    with pytest.warns(InferenceWarning, match="group sd") if inference == "map" else nullcontext():
+        fitted = model.fit(*bc.expand_counts(groups, 20 * rates, 20)).predict_proba(groups)[:, 1]
     shrinkage = (fitted - 0.5) / (rates - 0.5)
     assert np.all((shrinkage > 0.7) & (shrinkage < 1))
     with pytest.raises(ValueError, match="out of range"):

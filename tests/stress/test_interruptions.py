@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 import bayesclf as bc
+from bayesclf.errors import UnsupportedError
 from tests.store.zoo import COMPILED, ZOO, answers
 
 PACKAGE = str(Path(bc.__file__).parent)
@@ -42,6 +43,15 @@ def calls_made(work, stop_at=None):
     return count
 
 
+def continues(fitted, X, y):
+    """Some fits, such as a lasso's, have nothing that ``partial_fit`` could carry forward."""
+    try:
+        clone(fitted).fit(X, y).partial_fit(X, y)
+    except UnsupportedError:
+        return False
+    return True
+
+
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=TIERS.get(n, pytest.mark.slow)) for n in ZOO]
 )
@@ -51,7 +61,9 @@ def test_ctrl_c_at_any_point(name):
     fresh, fitted = clone(template), clone(template).fit(X, y)
     expected, state = answers(name, fitted), dict(vars(fitted))
     for method in ("fit", "partial_fit"):
-        if not hasattr(template, method):
+        if not hasattr(template, method) or (
+            method == "partial_fit" and not continues(fitted, X, y)
+        ):
             continue
         for model, start in ((fresh, template), (fitted, fitted)):
             trial = clone(start).fit(X, y) if start is fitted else clone(start)
