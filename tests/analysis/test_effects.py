@@ -99,7 +99,7 @@ def test_wald_intervals_are_near_the_posteriors_on_many_rows(model):
 
 
 @pytest.mark.medium
-@pytest.mark.parametrize("inference", ["ml", "auto"])
+@pytest.mark.parametrize("inference", ["ml", pytest.param("auto", marks=pytest.mark.slow)])
 def test_intervals_cover_fixed_true_effects(inference):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.normal(size=400), "t": rng.integers(2, size=400)})

@@ -86,7 +86,7 @@ EDGES = {
 }
 
 
-@pytest.mark.medium
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
 def test_each_edge_gets_a_right_answer_or_a_message_within_two_gigabytes():
     command, works = [sys.executable, "-c", SCRIPT], json.dumps(list(EDGES))
