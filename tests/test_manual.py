@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 import bayesclf as bc
@@ -60,6 +61,7 @@ def test_the_table_of_engines(model, engines, automatic):
 @pytest.mark.parametrize(("model", "engines", "automatic"), table("engines.md", "Which engine"))
 def test_each_listed_pair_fits(model, engines, automatic):
     X, y = SEP if "inf" in model else TAB
+    X = X + np.linspace(0, 0.5, len(X))[:, None] * ("s(x0)" in model)  # a curve needs three values
     model = eval(model, NAMES)
     for engine in engines.split(", "):
         model.set_params(inference=bc.inference.MCMC(20, 20, 1) if engine == "mcmc" else engine)

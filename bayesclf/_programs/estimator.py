@@ -89,7 +89,8 @@ class NumPyroClassifier(Classifier):
         data = Labelled.read(X, y, sample_weight)
         encoder = Encoder.learn(data.table, data.weights, None, "error")
         matrix = as_dense(encoder.transform(data.table))
-        _warn_if_huge(matrix, encoder)
+        if huge := _huge_column(matrix, encoder):
+            _warn(huge, DataWarning)
         warn_if_not_counts(data.weights)
         if (order := declared_order(y)) is None:
             warn_if_redeclared(y, data.classes)
@@ -98,6 +99,8 @@ class NumPyroClassifier(Classifier):
         predictor, training = fit(model, engine, matrix, data.y, data.weights, rng)
         assert isinstance(predictor, UserPredictor)
         predictor.verify(matrix)
+        if huge and not engine._is_point and _is_saturated(predictor, matrix):
+            raise ValueError(f"Every drawn probability is exactly 0 or 1. {huge}")
         if engine._is_point and (scales := group_scales(training.problem().program())):
             _warn(note := _JOINT_MODE.format(_listing(scales)), InferenceWarning)
             predictor = with_notes(predictor, (note,))
@@ -182,12 +185,16 @@ def _counts(training: Training) -> Array:
     return np.ones(len(training.y)) if training.model.counts is None else training.model.counts
 
 
-def _warn_if_huge(matrix: Array, encoder: Encoder) -> None:
+def _huge_column(matrix: Array, encoder: Encoder) -> str | None:
     """Built-in models are fitted in well-scaled coordinates, but a program gets the user's own."""
     sizes = np.abs(matrix).max(axis=0, initial=0)
-    if sizes.max(initial=0) > 1e20:
-        _warn(
-            f"Column {encoder.names[sizes.argmax()]!r} reaches {sizes.max():.0e}, and no engine can "
-            "cope unless the program scales it. Rescale any very large column.",
-            DataWarning,
-        )
+    if not sizes.max(initial=0) > 1e20:
+        return None
+    return (
+        f"Column {encoder.names[sizes.argmax()]!r} reaches {sizes.max():.0e}, and no engine can "
+        "cope unless the program scales it. Rescale any very large column."
+    )
+
+
+def _is_saturated(predictor: UserPredictor, matrix: Array) -> bool:
+    return bool(np.isin(np.exp(predictor.sampler(20)(matrix[:100])), (0, 1)).all())

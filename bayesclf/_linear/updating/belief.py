@@ -18,6 +18,11 @@ from bayesclf._numerics.minimize import Minimum
 from bayesclf._tables.design import Design
 from bayesclf.errors import UnsupportedError
 
+NO_COVARIANCE = (
+    "This fit has no covariance to carry forward, since its optimum is infinite or on a kink. Start "
+    "again with inference='auto' and a Normal prior."
+)
+
 
 @dataclass(frozen=True)
 class Belief:
@@ -48,10 +53,7 @@ class Belief:
             root = posterior.gaussian.covariance
             covariance = (spread := root.color(np.eye(root.rank))).T @ spread
         else:
-            raise UnsupportedError(
-                "This fit has no covariance to carry forward, since its optimum is infinite or on a "
-                "kink. Start again with inference='auto' and a Normal prior."
-            )
+            raise UnsupportedError(NO_COVARIANCE)
         if isinstance(posterior, GaussianPosterior) and posterior.sharpness != 1:
             prior = cls.of_prior(model)
             origin = np.linalg.lstsq(prior.precision, prior.pull)[0]

@@ -9,12 +9,13 @@ import pandas as pd
 from scipy import sparse
 
 from bayesclf._base import Array, generator
+from bayesclf._core.posterior import Point
 from bayesclf._linear.classifier import LossClassifier
 from bayesclf._linear.estimator import input_attributes, input_notes
 from bayesclf._linear.model import LinearModel
 from bayesclf._linear.predictor import LinearPredictor
 from bayesclf._linear.prior import WEAK
-from bayesclf._linear.updating.belief import Belief
+from bayesclf._linear.updating.belief import NO_COVARIANCE, Belief
 from bayesclf._linear.updating.update import carried, continuing, require_small, updated
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
@@ -28,6 +29,10 @@ from bayesclf._workflow.training import with_notes
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.priors import Normal
 
+_NOT_ONE_MODEL = (
+    "it needs one joint model. With more than two classes, use the logit link and "
+    "multiclass='joint'."
+)
 _FIRST_INTERCEPT = (
     f"The first rows lacked a class, so the intercept's prior is Normal({WEAK}) and not flat."
 )
@@ -37,7 +42,12 @@ class Updating(LossClassifier):
     def _no_updates(self) -> str | None:
         if self.kernel is not None:
             return "a kernel model is made of its training rows."
-        return None
+        if not self.__sklearn_is_fitted__() or self._is_mixed():
+            return None
+        if not isinstance(self._predictor, LinearPredictor):
+            return _NOT_ONE_MODEL
+        posterior = self._predictor.posterior
+        return NO_COVARIANCE if isinstance(posterior, Point) and not posterior.gaussian else None
 
     @absent_if("_no_updates")
     def partial_fit(
@@ -81,7 +91,7 @@ class Updating(LossClassifier):
         classes = found if classes is None else classes
         codes, engine = _codes(rows, classes), self._engine()
         if len(classes) > 2 and self._reduction() is not None:
-            raise _not_one_model()
+            raise _NotOneModelError(f"partial_fit is not possible: {_NOT_ONE_MODEL}")
         if len(found) == len(classes):
             self.fit(X, y, weights)
             self._training = self._conditions = None
@@ -105,8 +115,8 @@ class Updating(LossClassifier):
 
     def _continue(self, X: TableLike, y: Target | None, sample_weight: Weights) -> Self:
         old, known, rng = self._model, self._encoder, generator(self.random_state)
-        if not (isinstance(self._predictor, LinearPredictor) and isinstance(old, LinearModel)):
-            raise _not_one_model()
+        assert isinstance(self._predictor, LinearPredictor)
+        assert isinstance(old, LinearModel)
         rows = self._rows(self._input_table(X), y, sample_weight, self.class_weight)
         codes, engine = _codes(rows, self.classes_), continuing(self.inference_)
         share = rows.weights.sum() / (
@@ -150,8 +160,5 @@ def _codes(rows: TrainingRows, classes: Array) -> Array:
     return codes
 
 
-def _not_one_model() -> UnsupportedError:
-    return UnsupportedError(
-        "partial_fit needs one joint model. With more than two classes, use the logit link and "
-        "multiclass='joint'."
-    )
+class _NotOneModelError(UnsupportedError, NotImplementedError):
+    """scikit-learn knows a ``partial_fit`` that cannot run by the second of these."""
