@@ -129,6 +129,12 @@ def test_noise_and_constant_columns_give_about_the_base_rate(shape):
     assert -np.log(proba).mean() < np.log(2) + 0.04
 
 
+@pytest.mark.parametrize("seed", [2, 6])
+def test_no_surface_is_fitted_to_rounding_errors(seed):
+    X = np.random.default_rng(seed).normal(size=(40, 50))
+    assert "s(all columns)" not in bc.AdditiveClassifier().fit(X, np.arange(40) % 2).terms_
+
+
 @pytest.mark.parametrize("inference", ["map", "laplace", "vi", MCMC(500)])
 def test_the_engines_agree(inference):
     X, y = curved(500)

@@ -75,7 +75,9 @@ class Search:
         sds, rank = self._importance(stage, data), min(_LANDMARKS, room())
         if len({own.piece.source for own in inputs}) < 2 or rank < 10 or not sds.any():
             return stage
-        trial = grown(stage, [_surface("s(all columns)", inputs, sds, data, rank)]).swept(2)
+        if (surface := _surface("s(all columns)", inputs, sds, data, rank)) is None:
+            return stage
+        trial = grown(stage, [surface]).swept(2)
         return trial if trial.log_evidence > stage.log_evidence else stage
 
     def _may_join(self, sources: set[int]) -> bool:
@@ -109,7 +111,7 @@ class Search:
             if len({input.piece.source for input in own}) == 2:  # a constant column has no input
                 name = f"s({names[a]}, {names[b]})"
                 found.append(_surface(name, own, alike, data, _PAIR_LANDMARKS))
-        return found
+        return [surface for surface in found if surface is not None]
 
 
 def _balanced_sample(y: Array) -> Array:
@@ -129,8 +131,13 @@ def _curves(inputs: list[Input], n_scores: int) -> list[Curve]:
     ]
 
 
-def _surface(name: str, inputs: list[Input], sds: Array, data: InMemory, rank: int) -> Surface:
-    """In a metric that gives each column a spread in proportion to its entry in ``sds``."""
+def _surface(
+    name: str, inputs: list[Input], sds: Array, data: InMemory, rank: int
+) -> Surface | None:
+    """In a metric that gives each column a spread in proportion to its entry in ``sds``.
+
+    None where a plane passes through any values at these rows, as when inputs outnumber them.
+    """
     pieces, share = tuple(own.piece for own in inputs), data.weights / data.weights.sum()
     points = np.column_stack([piece(data.X) for piece in pieces])
     sources = np.array([piece.source for piece in pieces])
@@ -142,5 +149,9 @@ def _surface(name: str, inputs: list[Input], sds: Array, data: InMemory, rank: i
     totals = np.bincount(codes.ravel(), data.weights)
     basis = KernelFeatures.of(RBF(0.35), distinct * metric, totals, rank)
     centred, roots = (points - share @ points) * metric, np.sqrt(share)[:, None]
-    trend = np.linalg.lstsq(centred * roots, basis.mapped(points * metric) * roots, 1e-6)[0]
+    trend, _, spanned, _ = np.linalg.lstsq(
+        centred * roots, basis.mapped(points * metric) * roots, 1e-6
+    )
+    if spanned >= len(distinct) - 1:
+        return None
     return Surface(name, pieces, metric, replace(basis, note=None), trend)

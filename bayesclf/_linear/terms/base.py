@@ -158,7 +158,7 @@ class Terms:
         blocks = [
             sparse.eye_array(t.size) if t.contrasts is None else t.contrasts for t in self.parts
         ]
-        return sparse.csr_array(sparse.block_diag(blocks))
+        return sparse.csr_array(sparse.block_diag([*map(sparse.csr_array, blocks)]))
 
     def coefficients(self, weights: Array) -> Array:
         """(k, weights) to (k, coefficients)."""
