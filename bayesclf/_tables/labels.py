@@ -24,6 +24,8 @@ def indexable(X: Any) -> TableLike:
     """``X`` in a form from which rows can be picked, which some sparse formats do not allow."""
     if is_instance(X, "xarray", "DataArray"):
         return np.asarray(X)
+    if isinstance(X, np.ndarray) and X.dtype.kind == "T":  # a deep copy of it crashes NumPy 2.1
+        return X.astype(object)
     return X.tocsr() if sparse.issparse(X) else without_arrow(X)
 
 

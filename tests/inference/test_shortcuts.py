@@ -73,6 +73,7 @@ def test_softmax_sums_in_single_precision():
 def test_word_counts_by_table_are_dirichlet_multinomial():
     rng = np.random.default_rng(0)
     X, y = rng.poisson(0.8, (600, 5)), np.arange(600) % 2
+    X[~X.any(axis=1), 0] = 1  # SciPy 1.15 has no law for an empty row
     model = bc.NaiveBayes("multinomial").fit(sparse.csr_array(X), y)
     laws = [stats.dirichlet_multinomial(1 + X[y == k].sum(axis=0), X.sum(axis=1)) for k in (0, 1)]
     expected = special.softmax([law.logpmf(X) for law in laws], axis=0).T
