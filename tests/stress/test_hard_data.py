@@ -12,6 +12,7 @@ import pytest
 from scipy import special
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import ConvergenceWarning
+from statsmodels.discrete.discrete_model import Logit
 
 import bayesclf as bc
 from bayesclf.inference import VI
@@ -241,6 +242,14 @@ def assert_right(data_name, name, model, scores):
     assert np.isfinite(scores).all()
     if accuracy := ENDLESS.get(f"{data_name}: {name}"):
         assert model.score(data.X, data.y) == accuracy
+        return
+    if (data_name, name) == ("100,000 levels", "logistic ml"):
+        # With an effect for each pair of rows, ML's slope is twice the conditional estimate, which
+        # is a logit on the differences within the pairs whose labels differ (Andersen 1973).
+        dx, dy = (np.subtract(*np.split(np.asarray(own, float), 2)) for own in (data.X.x, data.y))
+        conditional = Logit(dy[dy != 0] > 0, dx[dy != 0]).fit(disp=0).params[0]
+        assert model.coef_[0, 0] == pytest.approx(2 * conditional, rel=1e-3)
+        assert not model.diagnostics_.converged  # the other pairs' effects are infinite
         return
     if data_name == "1e-150" and re.match(IN_RAW_UNITS, name):
         assert name == "structured" or np.ptp(scores) < 1e-6
