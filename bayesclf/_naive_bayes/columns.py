@@ -16,7 +16,8 @@ from bayesclf._naive_bayes.family import Family
 from bayesclf._tables.blocks import as_dense, check_size
 from bayesclf._tables.cells import class_totals
 from bayesclf._tables.encoding import first_cell, numbers_of, reject_infinity, warn_if_numbers
-from bayesclf._tables.table import Table, as_numbers, codes_of, is_numeric, joined_levels, levels_of
+from bayesclf._tables.levels import codes_of, joined_levels, levels_of
+from bayesclf._tables.table import Table, as_numbers, is_numeric
 from bayesclf.errors import DataWarning, _listing, _warn
 
 FAMILIES: dict[str, type[Family]] = {
@@ -81,10 +82,11 @@ class Columns:
         return self.merged(replace(self, levels=found), table.orders)
 
     def merged(self, other: Self, orders: dict[int, list[Any]]) -> Self:
-        pairs = self.levels.items()
-        return replace(
-            self, levels={j: joined_levels(own, other.levels[j], orders.get(j)) for j, own in pairs}
-        )
+        levels = {
+            j: joined_levels(own, other.levels[j], orders.get(j), self.names[j])
+            for j, own in self.levels.items()
+        }
+        return replace(self, levels=levels)
 
     def columns_read(self) -> tuple[tuple[str, ...], dict[str, tuple[object, ...]]]:
         """Their names, and the levels of the categorical ones."""

@@ -26,9 +26,10 @@ from bayesclf._tables.labels import (
     warn_if_not_counts,
     warn_if_redeclared,
 )
+from bayesclf._tables.levels import codes_of
 from bayesclf._tables.partitions import is_dask
 from bayesclf._tables.seen import Seen
-from bayesclf._tables.table import Table, codes_of, read_table
+from bayesclf._tables.table import Table, read_table
 from bayesclf._types import Block, Column, Keyed, Label, RandomState, TableLike, Target, Weights
 from bayesclf._workflow.classifier import Classifier, Labelled, like_rows
 from bayesclf._workflow.estimator import aligned_table

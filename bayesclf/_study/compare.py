@@ -33,8 +33,8 @@ from bayesclf._tables.labels import (
     read_weights,
     warn_if_reordered,
 )
+from bayesclf._tables.levels import codes_of
 from bayesclf._tables.partitions import is_dask, refuse
-from bayesclf._tables.table import codes_of
 from bayesclf._types import Auto, Folds, Keyed, RandomState, TableLike, Target, Weights
 from bayesclf.inference import InferenceArgument
 

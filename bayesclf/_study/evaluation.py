@@ -24,7 +24,8 @@ from bayesclf._tables.labels import (
     warn_if_not_counts,
     warn_if_reordered,
 )
-from bayesclf._tables.table import codes_of, read_table
+from bayesclf._tables.levels import codes_of
+from bayesclf._tables.table import read_table
 from bayesclf._types import Costs, Label, TableLike, Target, Weights
 from bayesclf._workflow.decisions import expected_costs, read_costs
 from bayesclf._workflow.frames import Summary

@@ -12,7 +12,15 @@ from scipy import sparse
 
 from bayesclf._base import Array, Matrix, check_option
 from bayesclf._tables.blocks import all_finite, check_size
-from bayesclf._tables.table import Table, as_numbers, codes_of, is_numeric, joined_levels, levels_of
+from bayesclf._tables.levels import (
+    codes_of,
+    joined_levels,
+    level_text,
+    levels_of,
+    new_levels,
+    places_of,
+)
+from bayesclf._tables.table import Table, as_numbers, is_numeric
 from bayesclf.errors import DataWarning, _listing, _warn
 
 _MOST_DENSE_INDICATORS = 4_000_000
@@ -52,11 +60,15 @@ class Factor:
     def grown(self, column: pd.Series, weights: Array, share: float) -> "Factor":
         """With the levels of more rows after its own. Those rows hold ``share`` of all the weight."""
         other = _learn_factor(column, weights)
-        levels = tuple(dict.fromkeys(self.levels + other.levels))
+        levels = (*self.levels, *new_levels(other.levels, self.levels, column.name))
+        return self.pooled(other, share, levels)
+
+    def pooled(self, other: "Factor", share: float, levels: tuple[object, ...]) -> "Factor":
+        """Over ``levels``, which are those of both. The other holds ``share`` of all the weight."""
         shares = np.zeros(len(levels) + (self.has_gap_level or other.has_gap_level))
         for part, weight in ((self, 1 - share), (other, share)):
-            places = codes_of(pd.Series(part.levels, dtype=object), levels).tolist()
-            shares[places + [-1] * part.has_gap_level] += weight * part.shares
+            places = np.append(places_of(part.levels, levels, None), -1)[: len(part.shares)]
+            np.add.at(shares, places, weight * part.shares)
         return Factor(levels, shares)
 
     def starting_at(self, first: int) -> "Factor":
@@ -171,12 +183,9 @@ class Encoder:
             raise ValueError(f"{_listing(odd)} holds text in some partitions and not in others.")
         factors = {}
         for j, factor in self.factors.items():
-            levels = joined_levels(factor.levels, other.factors[j].levels, orders.get(j))
-            shares = dict.fromkeys(levels, 0.0)
-            for part, weight in ((factor, 1 - share), (other.factors[j], share)):
-                for level, own in zip(part.levels, part.shares, strict=False):
-                    shares[level] += weight * own
-            factors[j] = Factor(levels, np.array(list(shares.values())))
+            theirs = other.factors[j]
+            levels = joined_levels(factor.levels, theirs.levels, orders.get(j), self.columns[j])
+            factors[j] = factor.pooled(theirs, share, levels)
         return replace(self, factors=factors)
 
     def grown(self, table: Table, weights: Array, share: float) -> "Encoder":
@@ -259,10 +268,6 @@ def imputation_remarks(names: list[str]) -> list[str]:
         f"Gaps in {_listing(names)} were imputed. If such a column is a confounder, imputation can "
         "bias the other columns' effects: compare with missing='drop'."
     ] * bool(names)
-
-
-def level_text(level: object) -> str:
-    return f"{level:.0f}" if isinstance(level, float) and level % 1 == 0 else str(level)
 
 
 def are_many_indicators(count: int, n_rows: int) -> bool:

@@ -214,28 +214,6 @@ def as_numbers(column: pd.Series, name: str, rows: Array | None = None) -> Array
     return found
 
 
-def levels_of(column: pd.Series) -> list[Any]:
-    """The values that occur, in category order, else sorted."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories().cat.categories.tolist()
-    found = pd.Index(column.dropna().unique()).tolist()
-    return sorted(found, key=lambda level: (isinstance(level, str), level))
-
-
-def joined_levels(first: Any, second: Any, order: list[Any] | None) -> tuple[Any, ...]:
-    """The levels of two parts of a column, in the order that the whole would give."""
-    place = {level: at for at, level in enumerate(order or ())}
-    found = sorted({*first, *second}, key=lambda level: (isinstance(level, str), level))
-    return tuple(sorted(found, key=lambda level: place.get(level, len(place))))
-
-
-def codes_of(column: pd.Series, levels: Any) -> Array:
-    """Each cell's index into ``levels``; -1 for a gap or a value that is not among them."""
-    codes, found = pd.factorize(column)
-    index = {level: at for at, level in enumerate(levels)}
-    return np.array([index.get(value, -1) for value in found.tolist()] + [-1])[codes]
-
-
 def _read_frame(frame: pd.DataFrame) -> Table:
     _check_shape(frame.shape)
     if not any(isinstance(name, str) for name in frame.columns):

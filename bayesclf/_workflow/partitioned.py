@@ -9,9 +9,9 @@ from scipy import sparse
 
 from bayesclf._base import T
 from bayesclf._tables.labels import are_fractional, class_weights, find_classes, warn_of_total
+from bayesclf._tables.levels import codes_of
 from bayesclf._tables.partitions import Partitions
 from bayesclf._tables.seen import Seen
-from bayesclf._tables.table import codes_of
 from bayesclf._types import ClassWeight, TableLike, Target, Weights
 from bayesclf._workflow.classifier import Labelled
 

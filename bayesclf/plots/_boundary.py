@@ -14,7 +14,8 @@ from bayesclf._base import Array, check_number
 from bayesclf._structured.perceptron import Perceptron
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.labels import read_labels
-from bayesclf._tables.table import Table, codes_of, read_table
+from bayesclf._tables.levels import codes_of
+from bayesclf._tables.table import Table, read_table
 from bayesclf._types import TableLike, Target
 from bayesclf.errors import _listing
 from bayesclf.plots._canvas import axes, colour, legend, line, literal, points

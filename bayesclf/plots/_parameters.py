@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesclf._base import T, check_number
 from bayesclf._coin.estimator import BetaBinomial
 from bayesclf._linear.estimator import LinearEstimator
-from bayesclf._tables.encoding import level_text
+from bayesclf._tables.levels import level_text
 from bayesclf._types import Keyed
 from bayesclf._workflow.estimator import Estimator
 from bayesclf.errors import _listing

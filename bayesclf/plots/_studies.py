@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesclf._base import Array, check_number, check_option
-from bayesclf._tables.table import codes_of
+from bayesclf._tables.levels import codes_of
 from bayesclf._types import Label
 from bayesclf._workflow.reliability import reliability
 from bayesclf.errors import _listing

@@ -21,7 +21,7 @@ from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.formula.learning import grown_formula
 from bayesclf._tables.labels import find_classes, read_labels
-from bayesclf._tables.table import codes_of
+from bayesclf._tables.levels import codes_of
 from bayesclf._tables.training_rows import TrainingRows
 from bayesclf._types import Label, TableLike, Target, Weights
 from bayesclf._workflow.absent import absent_if

@@ -10,12 +10,13 @@ from scipy import sparse
 
 from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import as_dense
-from bayesclf._tables.encoding import are_many_indicators, level_text
+from bayesclf._tables.encoding import are_many_indicators
 from bayesclf._tables.formula.coding import Block
 from bayesclf._tables.formula.formula import require_columns
 from bayesclf._tables.formula.groups import GroupColumns
 from bayesclf._tables.formula.syntax import Node
 from bayesclf._tables.formula.variables import Values, Variables
+from bayesclf._tables.levels import level_text
 from bayesclf._tables.table import Table, read_table
 
 __all__ = ["FormulaEncoder", "GroupColumns", "SmoothColumns", "formula_table"]

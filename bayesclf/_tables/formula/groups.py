@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesclf._base import Array
-from bayesclf._tables.encoding import gap_error, level_text
-from bayesclf._tables.table import Table, codes_of, levels_of
+from bayesclf._tables.encoding import gap_error
+from bayesclf._tables.levels import codes_of, level_text, levels_of
+from bayesclf._tables.table import Table
 from bayesclf.errors import DataWarning, _listing, _warn
 
 MISSING = -1

@@ -8,9 +8,10 @@ from scipy import sparse
 
 from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import as_dense
-from bayesclf._tables.encoding import Encoder, Factor, gap_error, level_text
+from bayesclf._tables.encoding import Encoder, Factor, gap_error
 from bayesclf._tables.formula.arithmetic import Calculator
 from bayesclf._tables.formula.syntax import Node, error_at, suggestion
+from bayesclf._tables.levels import level_text
 from bayesclf._tables.table import Table
 
 _FLAGS = {"True": True, "TRUE": True, "False": False, "FALSE": False}
