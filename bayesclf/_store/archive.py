@@ -3,13 +3,11 @@
 import json
 import math
 import os
-import uuid
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +21,7 @@ from bayesclf._linear.ordinal import OrdinalRegression
 from bayesclf._linear.regression.estimator import LinearRegression
 from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._programs.estimator import NumPyroClassifier
+from bayesclf._replacing import replacing
 from bayesclf._store import format1
 from bayesclf._store.format2 import ESTIMATORS, PARTS, RECORDS, SETTINGS
 from bayesclf._store.values import Reader, Writer, is_fitted_name, name_of
@@ -84,7 +83,7 @@ def save(model: Model, path: str | os.PathLike[str], *, keep_data: bool = False)
         raise ValueError(
             "This model is larger than a model file may be: 8 GB, and 128 MB of names."
         )
-    with _replacing(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
         for index, array in enumerate(writer.arrays):
             with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
@@ -125,24 +124,6 @@ def _state(model: Any, keep_data: bool) -> dict[str, Any]:
     if "support_" in state and model._no_conditions():  # then every row has a multiplier
         del state["support_"], state["dual_coef_"]
     return state
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Any]:
-    path = Path(os.path.realpath(path))
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            os.chmod(temporary, path.stat().st_mode)
-        os.replace(temporary, path)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror or str(error), str(path)) from error
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 class _Refusal(Exception):

@@ -1,4 +1,5 @@
 import base64
+import os
 import re
 from html import unescape
 from xml.etree import ElementTree
@@ -16,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import bayesclf as bc
+from bayesclf._study.reports.page import write
 from bayesclf.priors import Normal
 
 rng = np.random.default_rng(0)
@@ -143,3 +145,30 @@ def test_the_page_opens_with_decisions_and_then_the_users_own_columns(page):
     assert float(drivers["dose"][0]) == pytest.approx(100 * (ends[1] - ends[0]), abs=0.3)
     assert sum(name.startswith("town") for name in cells(html, "effects")) == 4
     assert "ratio.It" not in html
+
+
+@pytest.mark.parametrize("kind", ["study", "evaluation"])
+def test_a_failed_write_leaves_the_old_page(kind, tmp_path):
+    resource = pytest.importorskip("resource")
+    if kind == "study":
+        found = bc.compare(MODELS, X, y, cv=2)
+    else:
+        found = bc.evaluate(GaussianNB().fit(X, y), X, y)
+    found.to_html(tmp_path / "r.html", title="Old")
+    before, limits = (tmp_path / "r.html").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"too large.*r\.html"):
+            found.to_html(tmp_path / "r.html", title="New")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_page_can_be_written_to_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    write(pipe, "<p>é</p>")
+    assert (os.read(reader, 100).decode(), pipe.is_fifo()) == ("<p>é</p>", True)
+    os.close(reader)

@@ -7,10 +7,10 @@ import platform
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from importlib import metadata
-from pathlib import Path
 
 import numpy as np
 
+from bayesclf._replacing import replacing
 from bayesclf._types import Label
 from bayesclf.errors import _listing
 
@@ -34,7 +34,8 @@ def filled(template: str, notes: Iterable[str], **values: object) -> str:
 
 
 def write(path: str | os.PathLike[str], page: str) -> None:
-    Path(path).write_text(page, encoding="utf-8", errors="replace")
+    with replacing(path) as file:
+        file.write(page.encode(errors="replace"))
 
 
 def check_positive(positive: Label | None, classes: Sequence[Label]) -> None:
