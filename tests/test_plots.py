@@ -220,3 +220,19 @@ def test_bad_input_is_named_and_opens_no_figure(draw, message, study):
     with pytest.raises(ValueError, match=message):
         draw(bc.LogisticRegression(Normal(1.0)).fit(X, y), study)
     assert pyplot.get_fignums() == before
+
+
+@pytest.mark.parametrize(
+    ("model", "least"),
+    [
+        (bc.SVM(kernel=bc.kernels.ChiSquared()), 0.0),
+        (bc.LogisticRegression(formula="~ log(a) + sqrt(b)", inference="map"), 0.01),
+    ],
+    ids=["chi-squared", "log"],
+)
+def test_the_boundary_of_a_model_that_takes_no_negative_number(model, least, ax):
+    table = pd.DataFrame(X - X.min(axis=0) + least, columns=["a", "b"])
+    plots.decision_boundary(model.fit(table, y), table, y, ax=ax)
+    drawn = pd.DataFrame(outline(ax, "boundary"), columns=["a", "b"])
+    assert np.median(abs(model.decision_function(drawn))) < 0.01
+    assert 0 <= ax.get_xlim()[0] <= least

@@ -63,7 +63,9 @@ class _Plane:
         seen = self.rows[np.isfinite(self.rows).all(axis=1)]
         low, high = seen.min(axis=0), seen.max(axis=0)
         pad = np.where(high > low, 0.15 * (high - low), 1.0)
-        across, up = np.meshgrid(*np.linspace(low - pad, high + pad, size).T)
+        # A column keeps its sign, since histograms, counts and logarithms have no other side.
+        start = np.where(low < 0, low - pad, np.maximum(low - pad, low / 2))
+        across, up = np.meshgrid(*np.linspace(start, high + pad, size).T)
         return across, up
 
     def like_X(self, grid: tuple[Array, Array]) -> Any:
