@@ -1,5 +1,6 @@
 """Progress on standard error, for work that turns out to be long."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -17,21 +18,35 @@ T = TypeVar("T")
 Progress = bool | Literal["auto"]
 
 
+def _is_watched() -> bool:
+    """Whether standard error is a terminal or a notebook, where a bar can be redrawn and erased."""
+    return bool(sys.stderr) and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+
+
+@contextmanager
 def progress_bar(
     progress: Progress, title: str, total: int | None = None, unit: str = "it"
-) -> tqdm:
-    """Under "auto" it appears once the work has taken a few seconds."""
+) -> Iterator[tqdm]:
+    """Under "auto" it appears once the work has taken a few seconds.
+
+    A file or a pipe gets no bar: one line at the end under True, and nothing under "auto".
+    """
     # Left unstated, tqdm takes ``disable`` from the environment's TQDM_DISABLE.
     silence = {} if progress and None not in _solving.get() else {"disable": True}
-    return tqdm(
+    is_watched, delay = _is_watched(), _DELAY if progress == "auto" else 0
+    with tqdm(
         total=total,
         desc=title,
         unit=unit,
-        delay=_DELAY if progress == "auto" else 0,
-        mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 5,
+        delay=delay if is_watched else math.inf,
+        mininterval=0.2,
         leave=False,
         **silence,
-    )
+    ) as bar:
+        yield bar
+        if progress != "auto" and not (is_watched or bar.disable) and sys.stderr:
+            elapsed = tqdm.format_interval(bar.format_dict["elapsed"])
+            print(f"{title}: done in {elapsed}", file=sys.stderr)
 
 
 class _Steps:
@@ -42,7 +57,7 @@ class _Steps:
         self._bar: tqdm | None = None
 
     def advance(self) -> None:
-        if self._bar is None and time.monotonic() >= self._due:
+        if self._bar is None and time.monotonic() >= self._due and _is_watched():
             self._bar = self._stack.enter_context(progress_bar(True, self._title, unit=" steps"))
         if self._bar is not None:
             self._bar.update()

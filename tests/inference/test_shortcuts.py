@@ -1,5 +1,7 @@
 """Each shortcut for speed, against the exact computation that it stands for."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import sparse, special, stats
@@ -138,6 +140,7 @@ def test_where_the_chunks_of_nuts_end_changes_no_draw(monkeypatch):
 
 @pytest.mark.parametrize("model", [bc.LogisticRegression(), bc.SVM()], ids=repr)
 def test_only_a_long_fit_shows_progress(model, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     model.fit(*simulated())
     assert capsys.readouterr().err == ""
     monkeypatch.setattr(_progress, "_DELAY", 0)
@@ -145,6 +148,15 @@ def test_only_a_long_fit_shows_progress(model, capsys, monkeypatch):
     assert f"{type(model).__name__}.fit" in capsys.readouterr().err
     bc.compare({"one": model}, *simulated(), cv=2, progress=False)
     assert capsys.readouterr().err == ""
+
+
+def test_a_log_file_gets_one_line_or_none(capsys, monkeypatch):
+    monkeypatch.setattr(_progress, "_DELAY", 0)
+    bc.SVM().fit(*simulated())
+    bc.compare({"one": bc.SVM()}, *simulated(), cv=2)
+    assert capsys.readouterr().err == ""
+    bc.compare({"one": bc.SVM()}, *simulated(), cv=2, progress=True)
+    assert re.fullmatch(r"Fitting: done in \d\d:\d\d\n", capsys.readouterr().err)
 
 
 def test_narrow_scores_of_three_classes_against_quadrature():
