@@ -23,7 +23,7 @@ from bayesclf._study.study import Study
 from bayesclf._tables.labels import expand_counts
 from bayesclf._workflow.functions import bayes_factor, prior_predictive
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "SVM",

@@ -13,7 +13,7 @@ from bayesclf._core.posterior import Draws
 from bayesclf._core.results import Check, Diagnostics
 from bayesclf._naive_bayes.columns import FAMILIES
 from bayesclf._naive_bayes.family import Family
-from bayesclf._store import format2, values
+from bayesclf._store import format3, values
 from bayesclf._tables.cells import class_totals
 from bayesclf.inference._engine import Engine
 from bayesclf.priors import Normal
@@ -95,7 +95,7 @@ def test_a_family(monkeypatch, tmp_path):
     monkeypatch.setitem(FAMILIES, Exponential.name, Exponential)
     # The store fills this from FAMILIES when it is imported, which here has already happened.
     monkeypatch.setitem(
-        format2.RECORDS,
+        format3.RECORDS,
         "family.exponential",
         values.Kind(Exponential, "columns concentration stats"),
     )

@@ -22,8 +22,8 @@ from bayesclf._linear.regression.estimator import LinearRegression
 from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._programs.estimator import NumPyroClassifier
 from bayesclf._replacing import replacing
-from bayesclf._store import format1
-from bayesclf._store.format2 import ESTIMATORS, PARTS, RECORDS, SETTINGS
+from bayesclf._store import format1, format2
+from bayesclf._store.format3 import ESTIMATORS, PARTS, RECORDS, SETTINGS
 from bayesclf._store.values import Reader, Writer, is_fitted_name, name_of
 from bayesclf._structured.perceptron import Perceptron
 from bayesclf._structured.svm import StructuredSVM
@@ -41,7 +41,8 @@ Model = (
     | StructuredSVM
 )
 
-FORMAT = 2
+FORMAT = 3
+_READERS = {1: format1.RECORDS, 2: format2.RECORDS, 3: RECORDS}
 _MANIFEST = "model.json"
 _MOST_BYTES, _MOST_MANIFEST_BYTES = 8 * 2**30, 2**27
 
@@ -99,7 +100,7 @@ def load(path: str | os.PathLike[str], *user_code: object, **by_argument: object
     with open(path, "rb") as file, _explaining(path), zipfile.ZipFile(file) as archive:
         manifest = _manifest(archive, os.fstat(file.fileno()).st_size)
         code = _matched(manifest["user_code"], list(user_code), by_argument)
-        records = format1.RECORDS if manifest["version"] == 1 else RECORDS
+        records = _READERS[manifest["version"]]
         reader = Reader(SETTINGS, records, cache(partial(_array, archive)), code)
         model = ESTIMATORS[manifest["estimator"]](**reader.fields(manifest["parameters"]))
         attributes = {

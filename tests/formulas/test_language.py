@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from bayesclf._store.format2 import RECORDS, SETTINGS
+from bayesclf._store.format3 import RECORDS, SETTINGS
 from bayesclf._store.values import Reader, Writer
 from bayesclf._tables.formula.formula import Formula
 from bayesclf._tables.table import read_table

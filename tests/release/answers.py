@@ -1,8 +1,9 @@
 """Each model under each engine, with stated priors, so that the answer is fixed by the mathematics.
 
-``python -m tests.release.answers`` records a release's answers.
+``python -m tests.release.answers COMMIT`` records a release's answers.
 """
 
+import sys
 import warnings
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.base import clone
 import bayesclf as bc
 from bayesclf.inference import MAP, VI, Laplace
 from bayesclf.kernels import RBF, Linear
-from bayesclf.priors import DoubleExponential, Horseshoe, Jeffreys, Normal, StudentT
+from bayesclf.priors import DoubleExponential, HalfNormal, Horseshoe, Jeffreys, Normal, StudentT
 from tests.release.interface import FOLDER, write
 from tests.store.offers import as_json
 from tests.store.zoo import program
@@ -84,6 +85,58 @@ MODELS = {
     "coin": (bc.BetaBinomial(2, 3), (7, 10), f"{SMOOTH} exact"),
     "program": (bc.NumPyroClassifier(program), (X, y2), SMOOTH),
 }
+
+j = np.arange(240)
+SITE, RATER, DOSE = j % 12, j * 7 % 11 % 5, np.sin(1.7 * j)
+LATENT = DOSE + np.sin(SITE**2) * (1.2 + DOSE) + np.cos(RATER**3) + 1.6 * np.sin(j**2)
+TRIAL = pd.DataFrame(
+    {
+        "dose": DOSE,
+        "age": 50 + 12 * np.cos(5.3 * j),
+        "arm": np.array(list("pqr"))[j**2 % 7 % 3],
+        "site": SITE,
+        "rater": RATER,
+        "exposure": np.cos(2.9 * j) / 2,
+    }
+)
+LATENT += np.sin(TRIAL.age.to_numpy() / 4) + TRIAL.exposure.to_numpy()
+z2, z3, AMOUNT = 1 * (LATENT > 0), np.digitize(LATENT, [-1, 1]), 20 + 4 * LATENT
+z4 = np.digitize(LATENT, [-1.5, 0, 1.2])
+Ordinal, FIXED = bc.OrdinalRegression, "dose * arm + log(age)"
+EVERY = "ml map laplace corrected vi mcmc"
+
+
+def by(kind, terms, y, engines=EVERY, *weights, prior=STANDARD, **options):
+    model = kind(prior, formula=f"~ {terms}", scale_prior=HalfNormal(1.5), **options)
+    return model, (TRIAL, y, *weights), engines
+
+
+# The first release had none of these.
+MODELS |= {
+    "formula": by(Logistic, FIXED, z2),
+    "formula softmax": by(Logistic, FIXED, z3, "ml map corrected"),
+    "formula regression": by(Regression, FIXED, AMOUNT, "ml map exact"),
+    "offset": by(Logistic, "dose + arm + offset(exposure)", z2),
+    "offset cloglog": by(Logistic, "dose + offset(exposure)", z2, "ml map vi", link="cloglog"),
+    "offset student": by(Logistic, "dose + offset(exposure)", z2, "map", prior=StudentT()),
+    "offset regression": by(Regression, "dose + offset(exposure)", AMOUNT, "ml map mcmc"),
+    "groups": by(Logistic, "dose + (1 | site)", z2, f"{EVERY} diagonal"),
+    "groups weighted": by(Logistic, "dose + (1 | site)", z2, "ml map vi", 1.0 + j % 5 % 2),
+    "groups slopes": by(Logistic, "dose + (1 + dose | site)", z2),
+    "groups crossed": by(Logistic, "dose + offset(exposure) + (1 | site) + (1 | rater)", z2),
+    "groups softmax": by(Logistic, "dose + (1 | site)", z3),
+    "groups regression": by(Regression, "dose + (1 + dose || site)", AMOUNT),
+    "smooth": by(Logistic, "s(age) + dose", z2),
+    "smooth by": by(Logistic, "s(age, k=6, by=arm) + (1 | site)", z2, "map vi"),
+    "smooth regression": by(Regression, "s(age) + dose", AMOUNT),
+    "ordinal": (Ordinal(STANDARD), (TRIAL[["dose", "age", "arm"]], z4), EVERY),
+    "ordinal probit": by(Ordinal, "dose + offset(exposure)", z4, "ml vi", link="probit"),
+    "ordinal cutpoints": by(Ordinal, "dose", z4, "map vi", intercept_prior=Normal(2.0)),
+    "ordinal groups": by(Ordinal, "dose + (1 | site)", z4),
+    # It takes no stated prior, so these hold only until the default's method changes.
+    "additive": (bc.AdditiveClassifier(), (TRIAL, z2), "map laplace corrected vi mcmc"),
+    "additive softmax": (bc.AdditiveClassifier(), (TRIAL, z3), "corrected"),
+}
 PAIRS = [
     f"{name}: {engine}" for name, (*_, engines) in MODELS.items() for engine in engines.split()
 ]
@@ -105,6 +158,10 @@ def answers(pair):
         is_kernel = hasattr(model, "kernel_")  # its features' signs are arbitrary
         table, diagnostics = model.summary().iloc[: 0 if is_kernel else 12], model.diagnostics_
         found["names"], found["estimate"], found["sd"] = table.index, table.estimate, table.sd
+        if "|" in (getattr(model, "formula", None) or ""):
+            effects = model.group_effects().iloc[:6]
+            found["effect"], found["effect sd"] = effects.estimate, effects.sd
+            rows = (rows[0].assign(site=[0, 1, 2, 99]),)  # the last is a new level
         if hasattr(model, "predict_latent"):
             found["score"], found["score sd"] = model.predict_latent(*rows)
         if diagnostics.ess is not None:
@@ -128,4 +185,4 @@ def _array(values):
 
 if __name__ == "__main__":
     record = {pair: as_json(answers(pair)) for pair in PAIRS}
-    write(FOLDER / f"answers-{bc.__version__}.json", {"answers": record})
+    write(FOLDER / f"answers-{sys.argv[1]}.json", {"answers": record})

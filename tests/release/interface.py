@@ -1,8 +1,12 @@
-"""The public interface as plain data. ``python -m tests.release.interface`` records a release's."""
+"""The public interface as plain data.
+
+``python -m tests.release.interface COMMIT`` records a release's.
+"""
 
 import argparse
 import inspect
 import json
+import sys
 from pathlib import Path
 
 import bayesclf as bc
@@ -76,4 +80,4 @@ def write(path, sections):
 if __name__ == "__main__":
     fits = {name: attributes(name) for name in ZOO}
     record = {"signatures": signatures(), "flags": flags(), "attributes": fits}
-    write(FOLDER / f"interface-{bc.__version__}.json", record)
+    write(FOLDER / f"interface-{sys.argv[1]}.json", record)

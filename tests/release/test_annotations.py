@@ -13,7 +13,7 @@ from bayesclf._linear.combined.reduction import REDUCTIONS
 from bayesclf._naive_bayes.columns import FAMILIES
 from bayesclf._naive_bayes.estimator import FamilyName
 from bayesclf._store.archive import Model
-from bayesclf._store.format2 import ESTIMATORS
+from bayesclf._store.format3 import ESTIMATORS
 from bayesclf._types import MulticlassName
 from bayesclf.plots._studies import _MEASURES, Measure
 

@@ -12,7 +12,7 @@ from tests.store.offers import assert_same
 RECORDS = [json.loads(path.read_text())["answers"] for path in sorted(FOLDER.glob("answers-*"))]
 COMPILED = (
     "numpyro|student|firth|horseshoe|program|bernoulli|svm: mcmc|"
-    "(coin|regression|noise): (laplace|corrected|vi|mcmc)"
+    "(coin|regression|noise): (laplace|corrected|vi|mcmc)|(groups|smooth|ordinal|additive).*mcmc"
 )
 
 
@@ -43,7 +43,9 @@ def without_drawn(pair, found, recorded):
 )
 def test_the_answer_is_the_released_one(pair):
     found = answers(pair)
-    for recorded in (record[pair] for record in RECORDS):
+    records = [record[pair] for record in RECORDS if pair in record]
+    assert records
+    for recorded in records:
         if "ess" not in recorded:
             recorded = without_drawn(pair, found, recorded)
             assert_same(found, recorded, tolerance(pair), tolerance(pair))
@@ -51,6 +53,6 @@ def test_the_answer_is_the_released_one(pair):
         # A seed's draws differ between processors.
         assert found["names"].tolist() == recorded["names"]
         error = 4 * np.sqrt(1 / found["ess"] + 1 / recorded["ess"])
-        for mean, sd in (("estimate", "sd"), ("score", "score sd")):
+        for mean, sd in (("estimate", "sd"), ("score", "score sd"), ("effect", "effect sd")):
             for key in {mean, sd} & set(recorded):
                 assert np.all(np.abs(found[key] - recorded[key]) <= error * np.array(recorded[sd]))

@@ -58,8 +58,8 @@ def test_every_released_flag_holds():
         assert current[flag][2] <= required, flag
 
 
-@pytest.mark.parametrize("name", marked(RECORDS[0]["attributes"]))
+@pytest.mark.parametrize("name", marked({name: None for r in RECORDS for name in r["attributes"]}))
 def test_every_released_attribute_is_fitted_in_its_shape(name):
     current = interface.attributes(name)
     for record in RECORDS:
-        assert record["attributes"][name].items() <= current.items()
+        assert record["attributes"].get(name, {}).items() <= current.items()

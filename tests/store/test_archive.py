@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
 import bayesclf as bc
-from bayesclf._store.format2 import PARTS
+from bayesclf._store.format3 import PARTS
 from bayesclf.errors import DataWarning
 from tests.store.zoo import ZOO, X, answers, fitted, letters, marked, program, y2
 
@@ -85,7 +85,7 @@ def rewritten(path, name, change):
         (lambda p: p.write_text("a,b\n1,2\n"), "not a bayesclf model"),
         (
             lambda p: rewritten(
-                p, "model.json", lambda d: d.replace(b'"version": 2', b'"version": 99')
+                p, "model.json", lambda d: d.replace(b'"version": 3', b'"version": 99')
             ),
             "newer",
         ),

@@ -1,0 +1,204 @@
+"""The current format: the names that a file may use, and the object that each stands for.
+
+Only this module ties a file's names to the package's own.
+"""
+
+from bayesclf import inference, kernels, losses, priors, structures
+from bayesclf._coin import model as coin
+from bayesclf._coin.estimator import BetaBinomial
+from bayesclf._core import gaussian, laws, posterior, results
+from bayesclf._linear import basis, prior
+from bayesclf._linear.additive.estimator import AdditiveClassifier
+from bayesclf._linear.additive.predictor import AdditivePredictor, Contrasts
+from bayesclf._linear.classifier import LossClassifier
+from bayesclf._linear.combined import predictors as combined
+from bayesclf._linear.factors import block_sparse, by_class
+from bayesclf._linear.likelihoods import binary, joint, normal, ordinal
+from bayesclf._linear.mixed.model import MixedModel
+from bayesclf._linear.mixed.predictor import MixedClasses, MixedNumbers
+from bayesclf._linear.model import LinearModel, Scales
+from bayesclf._linear.ordinal import OrdinalRegression
+from bayesclf._linear.predictor import LinearPredictor
+from bayesclf._linear.presets import SVM, LogisticRegression
+from bayesclf._linear.regression.estimator import LinearRegression
+from bayesclf._linear.regression.law import RegressionLaw
+from bayesclf._linear.regression.model import RegressionModel
+from bayesclf._linear.regression.predictor import RegressionPredictor
+from bayesclf._linear.scores import LinearScores
+from bayesclf._linear.svm import support
+from bayesclf._linear.svm.conditions import Conditions
+from bayesclf._linear.terms import additive, factor
+from bayesclf._linear.terms.base import Terms
+from bayesclf._linear.terms.columns import Numeric
+from bayesclf._linear.terms.kernel import KernelTerm
+from bayesclf._linear.terms.scaled import Group
+from bayesclf._linear.terms.smooth import Smooth
+from bayesclf._naive_bayes.columns import FAMILIES, Columns
+from bayesclf._naive_bayes.estimator import NaiveBayes
+from bayesclf._naive_bayes.model import NaiveBayesModel, NaiveBayesPredictor
+from bayesclf._programs import model as user
+from bayesclf._programs.estimator import NumPyroClassifier
+from bayesclf._programs.predictor import UserPredictor
+from bayesclf._store.values import Kind
+from bayesclf._structured.perceptron import Perceptron
+from bayesclf._structured.svm import StructuredSVM
+from bayesclf._tables import encoding, items, seen
+from bayesclf._tables.design import Design
+from bayesclf._tables.formula.coding import Block
+from bayesclf._tables.formula.encoder import FormulaEncoder, GroupColumns, SmoothColumns
+from bayesclf._tables.formula.syntax import Node
+from bayesclf._tables.formula.variables import Variables
+from bayesclf._workflow.prevalence import Reweighted
+from bayesclf._workflow.training import Training
+from bayesclf.kernels._features import KernelFeatures
+
+ESTIMATORS = {
+    kind.__name__: kind
+    for kind in (
+        AdditiveClassifier,
+        BetaBinomial,
+        LinearRegression,
+        LogisticRegression,
+        LossClassifier,
+        NaiveBayes,
+        NumPyroClassifier,
+        OrdinalRegression,
+        Perceptron,
+        StructuredSVM,
+        SVM,
+    )
+}
+
+# Arguments, under their public names.
+SETTINGS: dict[str, type] = {
+    f"{module.__name__.split('.')[-1]}.{name}": getattr(module, name)
+    for module in (inference, kernels, losses, priors, structures)
+    for name in module.__all__
+    if name not in ("Features", "check_mercer")
+} | {"losses.hard margin": losses._HardMargin}
+
+_POSTERIOR = "estimate diagnostics seed"
+_SCORES = "posterior terms likelihood basis residual_scale"
+_SCALED = "name units prior_scales"
+_MIXED = "posterior fixed likelihood terms offset n_hidden"
+_MODEL = "terms likelihood spec encoded prior anchor scales basis working residual_scale"
+
+# Frozen dataclasses of plain arrays.
+RECORDS = {
+    "encoder": Kind(encoding.Encoder, "columns factors medians flagged marks_unseen"),
+    "encoder.factor": Kind(encoding.Factor, "levels shares"),
+    "encoder.items": Kind(items.Items, ""),
+    "encoder.inputs": Kind(items.Inputs, "encoder labels"),
+    "encoder.gram": Kind(items.GramRows, "n_training diagonal needs_diagonal"),
+    "encoder.families": Kind(Columns, "names families levels container guessed"),
+    "encoder.formula": Kind(
+        FormulaEncoder,
+        "variables inputs terms n_hidden intercept extras offsets groups smooths aliased",
+    ),
+    "formula.variables": Kind(Variables, "formula numbers factors constants"),
+    "formula.node": Kind(Node, "kind text at parts"),
+    "formula.block": Kind(Block, "label names levels numbers factors cells"),
+    "formula.group": Kind(GroupColumns, "name levels code start effects correlated columns keys"),
+    "formula.smooth": Kind(SmoothColumns, "name x by k"),
+    "seen": Kind(seen.Seen, "outcome counts fitted ranges"),
+    "seen.ranges": Kind(seen.Ranges, "columns low high typical twins"),
+    "terms": Kind(Terms, "parts"),
+    "term.numeric": Kind(Numeric, "start stop shares_unit prior"),
+    "term.against first": Kind(factor.AgainstFirst, "start stop prior"),
+    "term.levels": Kind(factor.Levels, "start stop unseen first_name unseen_name prior"),
+    "term.two levels": Kind(factor.TwoLevels, "start stop unseen unseen_name prior"),
+    "term.kernel": Kind(KernelTerm, "basis prior"),
+    "term.group": Kind(Group, f"{_SCALED} levels code start effects correlated"),
+    "term.smooth": Kind(Smooth, f"{_SCALED} x by knots heights"),
+    "term.curve": Kind(additive.Curve, "name inputs count prior"),
+    "term.rule": Kind(additive.Rule, "name inputs means prior"),
+    "term.surface": Kind(additive.Surface, "name inputs metric basis trend prior"),
+    "contrasts": Kind(Contrasts, "labels changes typical"),
+    "piecewise": Kind(additive.Piecewise, "source columns knots heights"),
+    "scales": Kind(Scales, "common multipliers score_sd"),
+    "design": Kind(Design, "matrix shift"),
+    "basis": Kind(basis.Basis, "center multiplier intercept lift"),
+    "basis.rows": Kind(basis.RowSpace, "center multiplier span mix kept"),
+    "basis.kernel": Kind(KernelFeatures, "kernel centres mix note"),
+    "likelihood.binary": Kind(binary.Binary, "loss"),
+    "likelihood.softmax": Kind(joint.Softmax, "loss n_classes n_scores"),
+    "likelihood.hinge": Kind(joint.JointHinge, "loss n_classes n_scores"),
+    "likelihood.normal": Kind(normal.Continuous, "noise"),
+    "likelihood.ordinal": Kind(ordinal.Ordinal, "loss ranks spread cutpoints"),
+    "posterior.point": Kind(posterior.Point, f"{_POSTERIOR} sd gaussian dual laws deviations"),
+    "posterior.gaussian": Kind(
+        posterior.GaussianPosterior, f"{_POSTERIOR} gaussian tempered sharpness"
+    ),
+    "posterior.draws": Kind(posterior.Draws, f"{_POSTERIOR} draws positions sample_stats gaussian"),
+    "posterior.closed form": Kind(posterior.ClosedForm, f"{_POSTERIOR} laws"),
+    "diagnostics": Kind(
+        results.Diagnostics,
+        "engine solver converged n_iter objective history duality_gap r_hat ess divergences notes",
+    ),
+    "dual": Kind(results.Dual, "coef alpha margins norm"),
+    "conditions": Kind(Conditions, "rows classifier alpha margins tolerance"),
+    "gaussian": Kind(gaussian.Gaussian, "mean covariance joint_log_volume"),
+    "covariance.full": Kind(gaussian.Full, "root"),
+    "covariance.blocks": Kind(gaussian.Blocks, "roots"),
+    "covariance.arrow": Kind(gaussian.Arrow, "columns"),
+    "covariance.bordered": Kind(block_sparse.Bordered, "levels border whole_log_volume"),
+    "covariance.by class": Kind(by_class.ClassBlocks, "roots"),
+    "covariance.levels": Kind(block_sparse.Levels, "start shift blocks directions narrowing"),
+    "law.beta": Kind(laws.Beta, "site a b"),
+    "law.dirichlet": Kind(laws.Dirichlet, "site counts"),
+    "law.gamma": Kind(laws.Gamma, "site shape rate"),
+    "law.normal inverse gamma": Kind(laws.NormalInverseGamma, "sites loc count shape scale"),
+    "law.regression": Kind(RegressionLaw, "loc covariance intercept noise shape scale mode_count"),
+    "predictor.coin": Kind(coin.CoinPredictor, "posterior"),
+    "predictor.linear": Kind(LinearPredictor, _SCORES),
+    "predictor.additive": Kind(AdditivePredictor, f"{_SCORES} shown"),
+    "predictor.scores": Kind(LinearScores, _SCORES),
+    "predictor.regression": Kind(RegressionPredictor, "posterior scores center unit dof width"),
+    "predictor.mixed": Kind(MixedClasses, _MIXED),
+    "predictor.mixed regression": Kind(MixedNumbers, _MIXED),
+    "predictor.naive bayes": Kind(NaiveBayesPredictor, "posterior model"),
+    "predictor.program": Kind(UserPredictor, "posterior class_count function codes"),
+    "predictor.support": Kind(support.SupportPredictor, "posterior kernel vectors coef"),
+    "predictor.ovr": Kind(combined.OneVsRest, "posterior parts class_count"),
+    "predictor.ovo": Kind(combined.OneVsOne, "posterior parts class_count"),
+    "predictor.dag": Kind(combined.DecisionDag, "posterior parts class_count"),
+    "predictor.calibrated": Kind(combined.Calibrated, "posterior inner temperature"),
+    "predictor.reweighted": Kind(Reweighted, "posterior inner shift"),
+    "model.coin": Kind(coin.CoinModel, "a b"),
+    "model.linear": Kind(LinearModel, _MODEL),
+    "model.regression": Kind(RegressionModel, f"{_MODEL} center unit uses_prior"),
+    "model.mixed": Kind(MixedModel, "fixed terms offset n_hidden with_prior typical_sd"),
+    "model.naive bayes": Kind(
+        NaiveBayesModel, "columns families counts class_concentration shares"
+    ),
+    "model.program": Kind(user.UserModel, "function n_classes improper observed codes counts"),
+    "model.support": Kind(
+        support.SupportModel, "kernel dual_scale likelihood intercept X features"
+    ),
+    "priors": Kind(prior.PriorSpec, "named default intercept is_mapping"),
+    "priors.by column": Kind(prior.ColumnPriors, "families family loc scale"),
+    "training": Kind(Training, "X y weights model engine posterior parts"),
+} | {
+    f"family.{name}": Kind(
+        family, "columns concentration stats" + " levels" * (name == "categorical")
+    )
+    for name, family in FAMILIES.items()
+}
+
+# What a fitted estimator holds beside its public attributes: the name in the file, and in memory.
+PARTS = {
+    "predictor": "_predictor",
+    "encoder": "_encoder",
+    "model": "_model",
+    "column labels": "_labels",
+    "coefficient names": "_names",
+    "scale was learned": "_learned",
+    "classes are centred": "_centred",
+    "binary tasks": "_tasks",
+    "conditions": "_conditions",
+    "training": "_training",
+    "seen": "_seen",
+    "prevalence": "_prevalence",
+    "importances": "_importances",
+    "file conventions": "_conventions",
+}
