@@ -26,6 +26,7 @@ from bayesclf._linear.scales.path import ScalePath
 from bayesclf._progress import shows_progress
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.labels import class_ranks, declared_order, find_classes
+from bayesclf._tables.recoding import original_labels
 from bayesclf._tables.training_rows import TrainingRows
 from bayesclf._types import (
     ArvizData,
@@ -54,7 +55,7 @@ class OrdinalRegression(LinearClassifier):
     prior : as for ``LogisticRegression``.
     link : "logit" (proportional odds), "probit", or "cloglog" (proportional hazards).
     order : the classes from lowest to highest. The default is that of an ordered categorical, or
-        of numbers. Text needs it stated.
+        of numbers. Text needs it stated, as does a categorical in scikit-learn's ensembles.
     intercept_prior : on each cutpoint: flat by default, or a ``Normal``.
 
     The other parameters are those of ``LossClassifier``.
@@ -134,9 +135,8 @@ class OrdinalRegression(LinearClassifier):
         engine, rng = self._engine(), generator(self.random_state)
         rows = self._rows(X, y, sample_weight, self.class_weight)
         classes, codes = find_classes(rows.y)
-        ranks = class_ranks(
-            classes, declared_order(rows.outcome) if self.order is None else self.order
-        )
+        order = declared_order(rows.outcome) if self.order is None else self.order
+        ranks = class_ranks(original_labels(classes, order), order)
         encoder, matrix, model = self._model_of(rows, ranks, engine)
         if model.fixed.learns_scale:
             model = _with_learned_scales(model, matrix, codes, rows.weights, rng)

@@ -26,7 +26,7 @@ from bayesclf._tables.labels import (
     warn_if_not_counts,
     warn_if_redeclared,
 )
-from bayesclf._tables.levels import codes_of
+from bayesclf._tables.levels import as_levels, by_level, codes_of
 from bayesclf._tables.partitions import is_dask
 from bayesclf._tables.seen import Seen
 from bayesclf._tables.table import Table, read_table
@@ -197,7 +197,8 @@ class NaiveBayes(Classifier):
         if given is None:
             return None
         if isinstance(given, Mapping):
-            shares = np.array([given.get(label, np.nan) for label in labels], dtype=float)
+            named = by_level(given, labels, "class_prior")
+            shares = np.array([named.get(label, np.nan) for label in labels], dtype=float)
             total = sum(given.values())
         else:
             shares = np.array(given, dtype=float)
@@ -236,6 +237,7 @@ class NaiveBayes(Classifier):
         """
         shares = self._fitted().contributions(self._matrix(X))
         totals, rows, labels = shares.sum(axis=2), np.arange(len(shares)), self.classes_.tolist()
+        label, against = as_levels([label, against], labels, "label")
         if unknown := [v for v in (label, against) if v is not None and v not in labels]:
             raise ValueError(f"{_listing(unknown)} is not among the classes, {_listing(labels)}.")
         if label is None and against is None and len(labels) == 2:

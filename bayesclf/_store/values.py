@@ -5,6 +5,7 @@ import datetime
 import decimal
 import inspect
 import math
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,14 @@ _PLAIN: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "decimal": (decimal.Decimal, str, decimal.Decimal),
     "timestamp": (datetime.datetime, lambda v: v.isoformat(), pd.Timestamp),
     "date": (datetime.date, lambda v: v.isoformat(), datetime.date.fromisoformat),
+    "time": (datetime.time, lambda v: v.isoformat(), datetime.time.fromisoformat),
+    "timedelta": (datetime.timedelta, lambda v: str(pd.Timedelta(v)), pd.Timedelta),
+    "period": (
+        pd.Period,
+        lambda v: [v.ordinal, v.freqstr],
+        lambda v: pd.Period(ordinal=v[0], freq=v[1]),
+    ),
+    "uuid": (uuid.UUID, str, uuid.UUID),
     "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], lambda v: pd.Interval(*v)),
     "tuple": (tuple, list, tuple),
     "frozenset": (frozenset, list, frozenset),

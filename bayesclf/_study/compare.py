@@ -24,6 +24,7 @@ from bayesclf._study.scoring import measures, paired_se, row_losses
 from bayesclf._study.splits import Split, make_splits
 from bayesclf._study.study import COLUMNS, Study
 from bayesclf._tables.blocks import as_dense
+from bayesclf._tables.formula.groups import NEW_GROUPS
 from bayesclf._tables.labels import (
     count_rows,
     declared_order,
@@ -137,6 +138,7 @@ def _attempt(inputs: Inputs, classes: Array, name: str, split: Split) -> _Outcom
     predicted, seconds = None, np.nan
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", NEW_GROUPS)  # the split made them new
         try:
             train, test = _safe_indexing(X, split.train), _safe_indexing(X, split.test)
             if get_tags(model).input_tags.pairwise:

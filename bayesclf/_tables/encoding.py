@@ -19,6 +19,7 @@ from bayesclf._tables.levels import (
     levels_of,
     new_levels,
     places_of,
+    warn_if_rounded,
 )
 from bayesclf._tables.table import Table, as_numbers, is_numeric
 from bayesclf.errors import DataWarning, _listing, _warn
@@ -132,6 +133,7 @@ class Encoder:
         factors = {j: _learn_factor(table.column(j), weights) for j in sorted(discrete)}
         if not partial:
             for j, factor in factors.items():
+                warn_if_rounded(factor.levels, names[j])
                 _warn_if_identifier(names[j], len(factor.levels), max(len(weights), weights.sum()))
         if missing == "error":
             return cls(names, factors, None, ())

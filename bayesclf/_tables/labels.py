@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing, column_or_1d
 
 from bayesclf._base import Array, check_number, is_instance
+from bayesclf._tables.levels import by_level, places_of
 from bayesclf._tables.table import as_numbers, without_arrow
 from bayesclf._types import Label, TableLike
 from bayesclf.errors import DataWarning, _listing, _warn
@@ -74,6 +75,8 @@ def read_labels(y: Any, n_rows: int) -> Array:
         elif kind.startswith("mixed"):
             kinds = sorted({type(label).__name__ for label in labels})
             raise ValueError(f"Unknown label type: y holds {_listing(kinds)}. Use one plain type.")
+    if labels.dtype.kind in "Mm" and np.datetime_data(labels.dtype)[0] == "ns":
+        labels = pd.Series(labels).to_numpy(dtype=object)  # NumPy would list them as integers
     if labels.dtype.kind == "f" and np.any(labels != np.round(labels)):
         raise ValueError(
             "Unknown label type: y is continuous, and a classifier needs class labels. For "
@@ -112,10 +115,14 @@ def class_ranks(classes: Array, order: Sequence[Label] | None) -> Array:
         return np.arange(len(labels))
     if isinstance(order, str | set) or not np.iterable(order) or len(set(order)) < len(order):
         raise ValueError(f"order must list each class once, from lowest to highest; got {order!r}.")
-    places = {label: k for k, label in enumerate(order)}
-    if unknown := [label for label in labels if label not in places]:
-        raise ValueError(f"y holds {_listing(unknown)}, but order has only {_listing(places, 20)}.")
-    return np.argsort(np.argsort([places[label] for label in labels]))
+    places = places_of(labels, list(order), "y")
+    if (places < 0).any():
+        raise ValueError(
+            f"y holds {_listing(classes[places < 0])}, but order has only {_listing(order, 20)}."
+        )
+    if len(set(places)) < len(places):
+        raise ValueError(f"order cannot tell the classes {_listing(labels)} apart; got {order!r}.")
+    return np.argsort(np.argsort(places))
 
 
 def find_classes(labels: Array, least: int = 2) -> tuple[Array, Array]:
@@ -162,6 +169,7 @@ def class_weights(class_weight: Any, labels: Array, weights: Array) -> Array:
             f"class_weight must be None, 'balanced' or a dict by label; got {class_weight!r}."
         )
     known = classes.tolist()
+    class_weight = by_level(class_weight, known, "class_weight")
     unknown = [label for label in class_weight if label not in known]
     # A full mapping may name a class that this fold happens to lack.
     if unknown and any(label not in class_weight for label in known):

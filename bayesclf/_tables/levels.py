@@ -8,21 +8,33 @@ another type, as 7 and "007" do, or a date and its text. Two texts that spell on
 import datetime
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
+from typing import TypeVar
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
 from bayesclf._base import Array
-from bayesclf.errors import _listing
+from bayesclf.errors import DataWarning, _listing, _warn
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 EXACT_INTEGERS = 2**53  # from here on, one float stands for several whole numbers
 
+_FLAGS = {"true": True, "false": False}
+
+
+def as_flag(value: V) -> V | bool:
+    """The Boolean that a text spells, in any case. Anything else is as it was."""
+    return _FLAGS.get(value.lower(), value) if isinstance(value, str) else value
+
+
 _READERS: dict[str, Callable[[str], Hashable]] = {
     r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?": Decimal,
-    r"true|false": lambda text: text.lower() == "true",
+    r"true|false": as_flag,
     r"\d{4}-\d\d-\d\d(?:[ T]\d\d:.*)?": pd.Timestamp,
     r"\d\d:\d\d:\d\d.*": datetime.time.fromisoformat,
     r"-?\d+ days(?: .*)?": pd.Timedelta,
@@ -81,11 +93,19 @@ def as_levels(values: Iterable[object], levels: Sequence[object], name: object) 
     return [value if at < 0 else levels[at] for value, at in zip(given, places, strict=True)]
 
 
+def by_level(given: Mapping[K, V], levels: Sequence[object], name: str) -> dict[object, V]:
+    """With its keys as ``levels`` spell them."""
+    found = dict(zip(as_levels(given, levels, name), given.values(), strict=True))
+    if len(found) < len(given):
+        raise ValueError(f"{name} names one class twice, among {_listing(given)}.")
+    return found
+
+
 def places_of(values: Sequence[object], levels: Sequence[object], name: object) -> Array:
     """Each value's index into ``levels``, or -1. Errors call the values by ``name``."""
     index = {level: at for at, level in enumerate(levels)}
     places = [index.get(value, -1) if isinstance(value, Hashable) else -1 for value in values]
-    doubtful = [k for k, value in enumerate(values) if places[k] < 0 or is_rounded(value)]
+    doubtful = [k for k, value in enumerate(values) if places[k] < 0 or _is_rounded(value)]
     if doubtful and index:
         alike = defaultdict(list)
         for level in index:
@@ -98,7 +118,16 @@ def places_of(values: Sequence[object], levels: Sequence[object], name: object) 
     return np.array(places, dtype=int)
 
 
-def is_rounded(value: object) -> bool:
+def warn_if_rounded(levels: Sequence[object], name: str) -> None:
+    if rounded := [level for level in levels if _is_rounded(level)]:
+        _warn(
+            f"Column {name!r} has levels such as {rounded[0]!r}, and a float keeps only 15 digits, "
+            "so different codes may have become one. Read them as integers or as text.",
+            DataWarning,
+        )
+
+
+def _is_rounded(value: object) -> bool:
     """Whether it is a float too large to have kept all of a whole number's digits."""
     return isinstance(value, float) and EXACT_INTEGERS <= abs(value) < np.inf
 
@@ -106,7 +135,7 @@ def is_rounded(value: object) -> bool:
 def _same_levels(value: object, near: list[object], name: object) -> list[object]:
     """The one of those levels that the value is, if any."""
     subject = f"The value {_listing([value])}" + (f" of {name!r}" if isinstance(name, str) else "")
-    if lossy := [level for level in near if is_rounded(level) != is_rounded(value)]:
+    if lossy := [level for level in near if _is_rounded(level) != _is_rounded(value)]:
         raise ValueError(
             f"{subject} may or may not be the level {_listing(lossy)}: a float keeps only 15 "
             "digits. Read such codes as integers or as text, in training and afterwards."
@@ -143,7 +172,7 @@ def _meaning(value: object) -> Hashable:
 
 
 def _as_float_would_hold(meaning: Hashable) -> Hashable:
-    is_large = isinstance(meaning, int | Decimal) and abs(meaning) >= EXACT_INTEGERS
+    is_large = isinstance(meaning, int | Decimal) and not -EXACT_INTEGERS < meaning < EXACT_INTEGERS
     return float(Decimal(str(meaning))) if is_large else meaning
 
 

@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from bayesclf._base import Array, is_instance
+from bayesclf._tables.levels import EXACT_INTEGERS, as_flag
 from bayesclf._tables.partitions import is_dask, refuse
 from bayesclf.errors import _listing
 
@@ -146,6 +147,8 @@ def read_table(X: Any) -> Table:
         if array.dtype.kind in "OUSMmT" and array.ndim == 2:
             cells = np.asarray(X, dtype=object) if array.dtype.kind in "UT" else array
             return _read_frame(pd.DataFrame(cells).infer_objects())
+        if array.ndim == 2 and _has_long_integers(array):
+            return _read_frame(pd.DataFrame(array))
         X = array
     if X.ndim == 2:
         _check_shape(X.shape)
@@ -161,7 +164,7 @@ def read_table(X: Any) -> Table:
 def without_arrow(data: Any) -> Any:
     """Arrow's tables and arrays as pandas', in which a dictionary is a categorical."""
     if is_instance(data, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"):
-        return data.to_pandas()
+        return data.to_pandas(integer_object_nulls=True)  # floats would round long codes
     if isinstance(data, pd.Series) and _is_dictionary(data.dtype):
         return data.array.__arrow_array__().to_pandas().set_axis(data.index).rename(data.name)
     if isinstance(data, pd.DataFrame) and any(map(_is_dictionary, data.dtypes)):
@@ -205,7 +208,7 @@ def as_numbers(column: pd.Series, name: str, rows: Array | None = None) -> Array
     cells = column.to_numpy(dtype=object)
     for row in np.flatnonzero(column.notna()):
         try:
-            found[row] = float(cells[row])
+            found[row] = float(as_flag(cells[row]))
         except (TypeError, ValueError) as error:
             at = row if rows is None else rows[row]
             raise type(error)(
@@ -224,6 +227,12 @@ def _read_frame(frame: pd.DataFrame) -> Table:
     return Table(frame.set_axis(names, axis=1), tuple(names))
 
 
+def _has_long_integers(array: Array) -> bool:
+    """Whether floats would round some of them."""
+    is_whole = array.dtype.kind in "iu" and array.size > 0
+    return is_whole and max(int(array.max()), -int(array.min())) >= EXACT_INTEGERS
+
+
 def _check_shape(shape: tuple[int, ...]) -> None:
     if shape[0] == 0:
         raise ValueError(f"X has no rows: 0 sample(s) (shape={shape}).")
@@ -237,4 +246,6 @@ def _to_pandas(series: Any) -> Any:
     """A Narwhals series as pandas values. Its own ``to_pandas`` would need PyArrow."""
     if series.dtype == nw.Enum:
         return pd.Categorical(series.to_list(), list(series.dtype.categories), ordered=True)
+    if series.dtype.is_integer() and series.null_count():  # floats would round long codes
+        return pd.array(series.to_list())
     return series.to_numpy() if series.dtype.is_numeric() else pd.Series(series.to_list())

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesclf._base import Array, check_number
+from bayesclf._tables.levels import places_of
 from bayesclf.errors import _listing
 
 CostTable = dict[tuple[int, int], Array]  # by the places of the true and the predicted class
@@ -38,12 +39,13 @@ def read_costs(costs: object, labels: Sequence[object], n_rows: int) -> CostTabl
         raise ValueError("costs must be a dict from (true label, predicted label) to a cost.")
     found = {}
     for pair, cost in (costs or {}).items():
-        if not (isinstance(pair, tuple) and len(pair) == 2 and all(v in labels for v in pair)):
+        places = places_of(pair, labels, "costs").tolist() if isinstance(pair, tuple) else []
+        if len(places) != 2 or -1 in places:
             raise ValueError(
                 f"costs has the key {pair!r}. Each key must be (true label, predicted label), "
                 f"and the labels are {_listing(labels, 20)}."
             )
-        truth, decision = map(labels.index, pair)
+        truth, decision = places
         found[truth, decision] = _read_cost(f"costs[{pair!r}]", cost, n_rows)
     return found
 

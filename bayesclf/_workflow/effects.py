@@ -1,5 +1,6 @@
 """Average probabilities when one column is set to a value in every row, and their contrasts."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -11,6 +12,7 @@ from scipy import sparse, special
 from bayesclf._base import Array, Matrix, check_number, check_option
 from bayesclf._core.predictor import ClassPredictor
 from bayesclf._tables.blocks import row_blocks
+from bayesclf._tables.levels import as_levels
 from bayesclf._workflow.frames import COLUMNS, Summary, interval_name
 from bayesclf._workflow.inputs import UserColumns
 from bayesclf.errors import InferenceWarning, _listing, _warn
@@ -188,12 +190,14 @@ class Question:
             for value in chosen:
                 number = int(value) if isinstance(value, bool | np.bool_) else value
                 check_number(f"Each value of the numeric column {self.column!r}", number)
-        elif unknown := [value for value in chosen if value not in levels]:
+            return chosen.tolist()
+        named = as_levels(chosen, levels, self.column)
+        if unknown := [value for value in named if value not in levels]:
             raise ValueError(
                 f"Column {self.column!r} has no level {_listing(unknown)}. Its levels are "
                 f"{_listing(levels, 20)}."
             )
-        return chosen.tolist()
+        return named
 
     def _twins(self) -> dict[str, Array | None]:
         """Each near-duplicate's slope and intercept on the column, where these rows show them."""
@@ -216,7 +220,10 @@ class Question:
 
         def matrix(value: object) -> Matrix:
             moved = {name: np.polyval(line, np.array(value, float)) for name, line in twins.items()}
-            return self.inputs.encode(self.inputs.table.assigned({self.column: value, **moved}))
+            with warnings.catch_warnings():
+                if value is not values[0]:  # the first has told of the other columns' new levels
+                    warnings.filterwarnings("ignore", ".* not seen in training")
+                return self.inputs.encode(self.inputs.table.assigned({self.column: value, **moved}))
 
         return Averages.of(
             self.predictor, map(matrix, values), len(values), self.groups, self.draws

@@ -16,6 +16,7 @@ from bayesclf._core.predictor import ClassPredictor, Predictor
 from bayesclf._core.problem import Traits
 from bayesclf._core.results import Check, Evidence
 from bayesclf._progress import shows_progress
+from bayesclf._tables.levels import as_levels
 from bayesclf._tables.seen import Seen
 from bayesclf._tables.table import Table, read_table
 from bayesclf._types import ArvizData, Label, RandomState, TableLike
@@ -184,6 +185,7 @@ class Estimator(Fitted):
         predictor, coords, place = self._fitted(), self._coords(), None
         classes, found = coords.get("class", []), predictor.posterior.diagnostics
         if reference is not None:
+            [reference] = as_levels([reference], classes, "reference")
             if reference not in classes:
                 raise ValueError(
                     f"reference is {reference!r}, and the classes are {_listing(classes, 20) or None}."

@@ -11,6 +11,7 @@ from scipy import special
 from bayesclf._base import Array, Matrix, Sites, check_number
 from bayesclf._core.posterior import Marginals
 from bayesclf._core.predictor import ClassPredictor, Sampler
+from bayesclf._tables.levels import by_level
 from bayesclf.errors import _listing
 
 
@@ -21,7 +22,7 @@ def read_shares(given: object, labels: Sequence[object]) -> Array:
     if not hasattr(given, "items"):
         kinds = "a number between 0 and 1, or " * (len(labels) == 2)
         raise ValueError(f"The prevalence must be {kinds}a dict by class; got {given!r}.")
-    named: Mapping[object, float] = dict(given.items())
+    named: Mapping[object, float] = by_level(dict(given.items()), labels, "The prevalence")
     if unknown := [label for label in named if label not in labels]:
         raise ValueError(
             f"The prevalence names {_listing(unknown)}, but the classes are {_listing(labels, 20)}."

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesclf._base import Array, Matrix
 from bayesclf._tables.labels import count_rows, warn_if_reordered
+from bayesclf._tables.levels import as_levels
 from bayesclf._tables.table import Table, read_table
 from bayesclf._types import Column, Keyed, Label, TableLike
 from bayesclf._workflow import effects, explanations
@@ -161,6 +162,7 @@ class Answers(Estimator):
         rows = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(scores))
         frame = explanations.explain(self._score_shares(inputs), scores, rows, labels)
         known = (self.classes_ if labels is None else labels).tolist()
+        [label] = as_levels([label], known, "label")
         if label is not None and label not in known:
             raise ValueError(f"{label!r} is not among the classes, {_listing(known, 20)}.")
         about = f"class {known[1] if label is None else label!r}"

@@ -323,11 +323,6 @@ def test_a_small_sd_is_found_beside_a_huge_offset_or_a_huge_group():
     assert_allclose(sd("y ~ (1|g) + (1|h)", 1000 * rng.normal(size=20)[g]), alone, rtol=0.05)
 
 
-def test_known_groups_in_another_type_warn():
-    with pytest.warns(DataWarning, match="'3' of 'g' were text in training and are numbers"):
-        fitted("y ~ x + (1|g)").predict_proba(NEW.assign(g=["3", "3", "99", "99"]))
-
-
 def test_passing_the_raw_outcome_beside_a_transformed_left_side_warns():
     frame = FRAME.assign(size=np.exp(FRAME.z))
     model = bc.LinearRegression(formula="log(size) ~ x")

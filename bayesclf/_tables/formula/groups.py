@@ -9,11 +9,12 @@ import pandas as pd
 
 from bayesclf._base import Array
 from bayesclf._tables.encoding import gap_error
-from bayesclf._tables.levels import codes_of, level_text, levels_of
+from bayesclf._tables.levels import as_levels, codes_of, level_text, levels_of, warn_if_rounded
 from bayesclf._tables.table import Table
 from bayesclf.errors import DataWarning, _listing, _warn
 
 MISSING = -1
+NEW_GROUPS = "There are new groups in"  # how the warning starts
 
 
 @dataclass(frozen=True)
@@ -35,20 +36,28 @@ class GroupColumns:
 
     def codes(self, table: Table) -> Array:
         keys, codes = _combinations(table, self.columns)
+        keys = self._as_trained(keys)
         known = {key: code for code, key in enumerate(self.keys)}
-        if unknown := [_text(key) for key in keys if key not in known]:
-            texts = set(map(_text, self.keys))
-            if twins := [text for text in unknown if text in texts]:
-                _warn(
-                    f"The levels {_listing(twins)} of {self.name!r} were text in training and are "
-                    "numbers here, or the reverse, so they count as new. Give them the same type.",
-                    DataWarning,
-                )
+        if new := [_level(key) for key in keys if key not in known]:
+            _warn(
+                f"{NEW_GROUPS} {self.name!r}, not seen in training: {_listing(new)}. Their "
+                "predictions average over the groups that might be. To ask for that without this "
+                "warning, leave those cells missing.",
+                DataWarning,
+            )
         found = [
             known[key] if key in known else -2 - zlib.crc32(_text(key).encode(errors="replace"))
             for key in keys
         ]
         return np.array([*found, MISSING], dtype=float)[codes]
+
+    def _as_trained(self, keys: list[tuple[object, ...]]) -> list[tuple[object, ...]]:
+        """With each column's values spelled as they were in training."""
+        parts = [
+            as_levels([key[k] for key in keys], [key[k] for key in self.keys], name)
+            for k, name in enumerate(self.columns)
+        ]
+        return list(zip(*parts, strict=True))
 
 
 def learn_levels(
@@ -59,10 +68,16 @@ def learn_levels(
         if not imputes and (blank := table.column(table.names.index(name)).isna()).any():
             raise gap_error(name, table.rows[blank.argmax()])
     keys, codes = _combinations(table, columns)
+    for k, name in enumerate(columns):
+        warn_if_rounded([key[k] for key in keys], name)
     gaps = np.flatnonzero(codes == MISSING)
     codes[gaps] = len(keys) + np.arange(len(gaps))
-    levels = [key[0] if len(key) == 1 else _text(key) for key in keys]
+    levels = [_level(key) for key in keys]
     return (*levels, *(f"(missing, row {row})" for row in table.rows[gaps])), tuple(keys), codes
+
+
+def _level(key: tuple[object, ...]) -> object:
+    return key[0] if len(key) == 1 else _text(key)
 
 
 def _text(key: tuple[object, ...]) -> str:
@@ -86,12 +101,8 @@ def _combinations(table: Table, names: Sequence[str]) -> tuple[list[tuple[object
 
 def _levels(column: pd.Series, name: str) -> list[object]:
     try:
-        found = column.dropna().unique()
+        return levels_of(column)
     except TypeError as error:
         raise ValueError(
             f"Column {name!r} cannot be a group ({error}). Convert it to text."
         ) from None
-    try:
-        return levels_of(column)
-    except TypeError:  # values that have no order among themselves
-        return sorted(found, key=str)

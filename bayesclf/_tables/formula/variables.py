@@ -11,7 +11,7 @@ from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.encoding import Encoder, Factor, gap_error
 from bayesclf._tables.formula.arithmetic import Calculator
 from bayesclf._tables.formula.syntax import Node, error_at, suggestion
-from bayesclf._tables.levels import level_text
+from bayesclf._tables.levels import level_text, places_of
 from bayesclf._tables.table import Table
 
 _FLAGS = {"True": True, "TRUE": True, "False": False, "FALSE": False}
@@ -73,11 +73,9 @@ class Variables:
             message = "A reference is a number, or text in quotes, as in C(x, reference='Low')."
             raise error_at(self.formula, node.at, message)
         levels = self.factors[column].levels
+        if (place := int(places_of([value], levels, column)[0])) >= 0:
+            return place
         texts = [level_text(level) for level in levels]
-        if value in levels:
-            return levels.index(value)
-        if level_text(value) in texts:
-            return texts.index(level_text(value))
         hint = suggestion(level_text(value), texts, "levels")
         message = f"Column {column!r} has no level {value!r} in the training rows. {hint}"
         raise error_at(self.formula, node.at, message)
