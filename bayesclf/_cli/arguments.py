@@ -150,6 +150,7 @@ def _training(command: ArgumentParser) -> None:
         ("--drop", "leave these out"),
         ("--keep", "use these even if they look like IDs, dates or free text"),
         ("--categorical", "treat these as categories, even if they hold numbers"),
+        ("--numeric", "treat these as numbers, even if they look like codes, IDs or dates"),
     ):
         columns.add_argument(
             name, nargs="+", action="extend", default=[], metavar="COLUMN", help=text

@@ -1,9 +1,9 @@
 """A column of cells as numbers or as categories. Arrow does the work, on its distinct values."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesclf._base import Array
-from bayesclf._cli.spelling import key, plain_number, tidy
+from bayesclf._cli.spelling import key, plain_number, tidy, usual_forms
+from bayesclf._tables.levels import as_levels
 
 _GAPS = (
     "na n/a n.a n.a. nan null <na> #n/a #na nat \\n ? . missing #div/0! #value! #null! #num! #ref!"
@@ -76,9 +77,9 @@ class Column:
     def gaps(self, among_numbers: bool = False) -> Array:
         """Which of the ``values`` are."""
         if self.missing is not None or self.is_typed:
-            stated = ["", *(self.missing or ()), *["nan"] * self._holds_numbers]
+            stated = ["", *(self.missing or ()), *(["nan"] if self._holds_numbers else [])]
             return _flags(pc.is_in(self.values, pa.array(stated)))
-        usual = ["", *_GAPS.split(), *_GAPS_AMONG_NUMBERS.split() * among_numbers]
+        usual = ["", *_GAPS.split(), *(_GAPS_AMONG_NUMBERS.split() if among_numbers else [])]
         return _flags(pc.is_in(pc.utf8_lower(self.values), pa.array(usual)))
 
     def gap_spellings(self, among_numbers: bool) -> list[str]:
@@ -138,7 +139,8 @@ class Column:
             return ""
         texts = self.values.filter(~self.gaps(True))[:1000].to_pylist()
         endings = {found[0].strip() if (found := _UNIT.search(text)) else "" for text in texts}
-        return endings.pop() if len(endings) == 1 else ""
+        unit = endings.pop() if len(endings) == 1 else ""
+        return "" if unit[:1].isnumeric() else unit  # as in 10³ and 2½
 
     @cached_property
     def _readings(self) -> dict[str, tuple[Array, pa.Array]]:
@@ -148,10 +150,7 @@ class Column:
             else self.values
         )
         odd = pc.invert(pc.string_is_ascii(texts))
-        plain = [
-            unicodedata.normalize("NFKC", t).replace("−", "-")
-            for t in texts.filter(odd).to_pylist()
-        ]
+        plain = [usual_forms(t).replace("−", "-") for t in texts.filter(odd).to_pylist()]
         texts = pc.replace_with_mask(texts, odd, pa.array(plain, pa.string()))
         texts = pc.if_else(pa.array(self.gaps(True)), "", texts)
         return {mark: read_numbers(texts, mark) for mark in ".,"}
@@ -169,9 +168,11 @@ class Column:
         return self._number_count(".,") / max(1, self.counts[~self.gaps(True)].sum())
 
     @property
-    def is_padded(self) -> bool:
-        """Whether it holds only digits, some with leading zeros, as postcodes do."""
-        return self._plain is None and self.share_of(r"^0\d+$") > 0 and self.share_of(r"^\d+$") == 1
+    def holds_codes(self) -> bool:
+        """Whether it holds only digits, which a number would lose: leading zeros, or over 15."""
+        if self._plain is not None and not (abs(self._plain[0]) >= 1e15).any():
+            return False
+        return self.share_of(r"^(0\d+|\d{16,})$") > 0 and self.share_of(r"^\d+$") == 1
 
     @property
     def evident_mark(self) -> str | None:
@@ -222,8 +223,8 @@ class Column:
         values = self._readings[mark or "."][0]
         if (stray := np.isnan(values) & filled).any():
             raise ValueError(
-                f"Column {self.name!r} holds numbers, but {self._first(stray)}. Correct that cell or "
-                "leave it empty; if the column is categories, fit with --categorical."
+                f"Column {self.name!r} should hold numbers, but {self._first(stray)}. Correct that "
+                "cell or leave it empty; if the column is categories, fit with --categorical."
             )
         if mark is None and (unclear := (values != self._readings[","][0]) & filled).any():
             raise ValueError(
@@ -264,30 +265,46 @@ class Column:
 
     def among(self, levels: Sequence[object], merges: bool) -> pd.Categorical:
         """Each cell as the one of a model's ``levels`` that it spells, or else as it stands."""
-        by_key: dict[object, list[object]] = {}
-        for level in levels:
-            is_loose = merges or not isinstance(level, str)
-            for form in {plain_number(level), key(level) if is_loose else None} - {None}:
-                by_key.setdefault(form, []).append(level)
-        exact = {str(level): level for level in levels}
+        exact, alike = {str(level): level for level in levels}, dict[str, list[object]]()
+        for level in levels if merges else ():
+            alike.setdefault(key(level), []).append(level)
 
-        def level_of(text: str, is_gap: bool) -> object:
-            found = by_key.get(plain_number(text)) or by_key.get(key(text), [])
-            return exact.get(text, None if is_gap else found[0] if len(found) == 1 else text)
+        def value_of(text: str, is_gap: bool) -> object:
+            if text in exact or is_gap:
+                return exact.get(text)
+            if len(found := alike.get(key(text), [])) == 1:
+                return found[0]
+            # Programs write the code 7 as 7.0 or 007, whereas 4.1 and 4.10 are two codes.
+            number = plain_number(text)
+            return int(number) if number is not None and number.is_integer() else text
 
-        return self._as_levels(list(map(level_of, self.written().to_pylist(), self.gaps())), None)
+        texts = self.written().to_pylist()
+        found = as_levels(map(value_of, texts, self.gaps()), levels, self.name)
+        known = {None, *levels}
+        cells = [
+            level if level in known else text for level, text in zip(found, texts, strict=True)
+        ]
+        return self._as_levels(cells, None)
 
     def _as_levels(
         self, by_value: Sequence[object], order: Sequence[object] | None
     ) -> pd.Categorical:
         used = set(by_value) - {None}
-        levels = sorted(used, key=str) if order is None else [v for v in order if v in used]
+        levels = _in_order(used) if order is None else [v for v in order if v in used]
         places = {level: k for k, level in enumerate(levels)}
         codes = np.array([places.get(level, -1) for level in by_value], dtype=np.int32)
         is_ordered = order is not None and self.cells.type.ordered
         return pd.Categorical.from_codes(
             codes[self._distinct[0]], pd.Index(levels, object), is_ordered
         )
+
+
+def _in_order(levels: Collection[object]) -> list[object]:
+    """By their text, but 2 before 10 where all are numbers."""
+    found = sorted(levels, key=str)
+    if all(re.fullmatch(r"[-+]?\d+(\.\d*)?", str(level)) for level in found):
+        return sorted(found, key=lambda level: Decimal(str(level)))
+    return found
 
 
 def _flags(values: pa.Array) -> Array:

@@ -12,6 +12,7 @@ from bayesclf._cli import models
 from bayesclf._cli.files import Options
 from bayesclf._cli.new_rows import read_labelled_rows, read_new_rows
 from bayesclf._cli.output import write_csv, write_json
+from bayesclf._cli.predictors import Choices
 from bayesclf._cli.spelling import find
 from bayesclf._cli.tables import Dataset, read_training
 from bayesclf._store.archive import load, save
@@ -173,8 +174,10 @@ def _dataset(args: Namespace, groups: str | None, time: str | None) -> Dataset:
         source = bundle.data.assign(target=bundle.target_names[bundle.target])
         target = target or "target"
     formula = None if args.formula is None else Formula.read(args.formula)
-    columns = args.drop, args.keep, args.categorical, args.weight, time
-    data = read_training(source, _options(args), target, groups, *columns, formula)
+    choices = Choices(args.drop, args.keep, args.categorical, args.numeric)
+    data = read_training(
+        source, _options(args), target, choices, groups, args.weight, time, formula
+    )
     _say(data.notes)
     return data
 

@@ -60,4 +60,4 @@ def gap_notes(spellings: dict[str, list[str]]) -> list[str]:
     """``spellings`` has those of each column with gaps."""
     found = {name: own for name, own in spellings.items() if own}
     written = "; ".join(f"{_listing(own)} in {name!r}" for name, own in list(found.items())[:30])
-    return [f"Taken for gaps: {written}. --missing-values sets that list."] * bool(found)
+    return [f"Taken for gaps: {written}. --missing-values sets that list."] if found else []

@@ -77,7 +77,7 @@ def _first_rows(lines: list[str], delimiter: str) -> Rows:
 def _fit(rows: Rows, keys: set[str]) -> tuple[int, int, int]:
     at, matches = find_header(rows, keys)
     width = len(rows[at][1]) if rows else 0
-    return matches, (width > 1) * sum(len(row) == width for _, row in rows), width
+    return matches, sum(len(row) == width for _, row in rows) if width > 1 else 0, width
 
 
 def _parse(

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
@@ -22,6 +24,11 @@ from bayesclf.errors import _listing
 MOST_BYTES = 2 * 10**9
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _LIBSVM_LINE = re.compile(rb"\s*([-+]?[\d.]+([eE][-+]?\d+)?(\s+(\d+|qid):[-+\d.eE]*)*)?\s*(#.*)?")
+_OTHER_FORMATS = {
+    "an ARFF file": rb"(%[^\r\n]*+\s++)*+@relation\s",
+    "JSON": rb'(\[\s*)?\{\s*"|\[\s*\[',
+    "HTML or XML": rb"<(\?xml|!doctype|html|table)\b",
+}
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,7 @@ def read_file(path: str, options: Options, wanted: Sequence[str]) -> Sheet | Spa
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return _workbook(data, options.sheet, keys)
         data, notes = _as_utf8(data, options.encoding)
+        _refuse_other_formats(data[:100_000])
         first = data[:100_000].splitlines()[:100]
         if all(map(_LIBSVM_LINE.fullmatch, first)) and re.search(
             rb"(?m)^[^#]*\d:", b"\n".join(first)
@@ -72,6 +80,14 @@ def _require_small(size: int) -> None:
             f"it holds over {MOST_BYTES / 1e9:g} GB, which is the limit. Use a sample of its rows, or "
             "fit from Python with Dask."
         )
+
+
+def _refuse_other_formats(start: bytes) -> None:
+    for name, pattern in _OTHER_FORMATS.items():
+        if re.match(pattern, start.lstrip(), re.IGNORECASE):
+            raise ValueError(
+                f"it is {name}, which is not supported. Save the table as CSV with a header."
+            )
 
 
 def _read_bytes(path: str) -> bytes:
@@ -97,31 +113,41 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     is_guess = encoding is None and "1252" in found and not data.isascii()
     if codecs.lookup(found).name not in ("utf-8", "ascii") or encoding:
         data = data.decode(found).encode()
-    return data.removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a"), [
-        "Read as Windows-1252; see --encoding."
-    ] * is_guess
+    notes = ["Read as Windows-1252; see --encoding."] if is_guess else []
+    return data.removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a"), notes
 
 
 def _parquet(data: bytes) -> Sheet:
     from pyarrow import parquet
 
-    file = parquet.ParquetFile(pa.BufferReader(data))
-    _require_small(4 * file.metadata.num_rows * file.metadata.num_columns)
-    table = file.read()
-    columns = dict(zip(table.column_names, table.columns, strict=True))
-    about = table.schema.pandas_metadata or {}
-    for index in about.get("index_columns", ()):
-        if isinstance(index, dict) and index["name"]:  # pandas stores a range as its ends
-            steps = np.arange(index["start"], index["stop"], index["step"])
-            columns = {str(index["name"]): pa.chunked_array([steps])} | columns
-    for own in about.get("columns", ()):
-        if own["pandas_type"] == "categorical" and not pa.types.is_dictionary(
-            columns[own["field_name"]].type
-        ):
-            columns[own["field_name"]] = columns[own["field_name"]].dictionary_encode()
-    names = [name for name in columns if not name.startswith("__index_level_")]
-    sheet = Sheet.of(names, [columns[name] for name in names], np.arange(len(table)) + 1)
+    about = parquet.read_metadata(pa.BufferReader(data))
+    _require_small(4 * about.num_rows * about.num_columns)
+    frame = pd.read_parquet(io.BytesIO(data), dtype_backend="pyarrow")
+    frame = frame.reset_index([name for name in frame.index.names if name and name not in frame])
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    stated = (about.schema.to_arrow_schema().pandas_metadata or {}).get("columns", ())
+    is_ordered = {
+        own["field_name"]: own["metadata"]["ordered"]
+        for own in stated
+        if own["pandas_type"] == "categorical"
+    }
+    columns = [
+        _rising_levels(cells, is_ordered.get(name, False))
+        if pa.types.is_duration(cells.type)
+        or (name in is_ordered and pa.types.is_primitive(cells.type))
+        else cells
+        for name, cells in zip(table.column_names, table.columns, strict=True)
+    ]
+    sheet = Sheet.of(table.column_names, columns, np.arange(len(table)) + 1)
     return replace(sheet, is_typed=True)
+
+
+def _rising_levels(cells: pa.ChunkedArray, is_ordered: bool) -> pa.ChunkedArray:
+    """Parquet keeps the declared order of text alone. Arrow would spell a duration with no unit."""
+    levels = cells.drop_null().unique().sort()
+    texts = levels.to_pandas().map(str) if pa.types.is_duration(cells.type) else levels
+    codes = pc.index_in(cells, levels).combine_chunks()
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, texts, ordered=is_ordered)])
 
 
 def _workbook(data: bytes, name: str | None, keys: set[str]) -> Sheet:
@@ -144,9 +170,9 @@ def _workbook(data: bytes, name: str | None, keys: set[str]) -> Sheet:
     columns = [pa.chunked_array([cells], pa.string()) for cells in zip(*rows[line:], strict=True)]
     header = [cell.replace(TYPED_POINT, ".") if cell[:1].isdigit() else cell for cell in header]
     sheet = Sheet.of(header, columns, np.arange(line, len(rows)) + 1)
-    return replace(
-        sheet, notes=[f"Read the sheet {title!r}."] * (len(book.sheet_names) > 1) + notes
-    )
+    if len(book.sheet_names) > 1:
+        notes.insert(0, f"Read the sheet {title!r}.")
+    return replace(sheet, notes=notes)
 
 
 def _text(cell: object) -> str:

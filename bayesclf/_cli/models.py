@@ -41,7 +41,7 @@ def model_names(args: Namespace) -> list[str]:
     given, known = split_names(args.models), [*MODELS, *BASELINES]
     for name in given:
         check_option("model", name, [*known, "all"])
-    chosen = {*given, *["ordinal"] * bool(args.order)}
+    chosen = {*given, "ordinal"} if args.order else set(given)
     chosen |= set(known) - {"ordinal"} if "all" in given else set()
     return [name for name in known[1:] if name in chosen]
 

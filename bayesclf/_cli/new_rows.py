@@ -11,9 +11,10 @@ from bayesclf._base import Array
 from bayesclf._cli.cells import TYPED_POINT, Column
 from bayesclf._cli.conventions import Conventions, gap_notes, unit_notes, usual_mark
 from bayesclf._cli.files import Options, Sparse, read_file
+from bayesclf._cli.predictors import imputation_notes
 from bayesclf._cli.sheets import Sheet
 from bayesclf._cli.spelling import find
-from bayesclf._cli.tables import Dataset, imputation_notes, labelled, read_weight, training_rows
+from bayesclf._cli.tables import Dataset, labelled, read_weight, training_rows
 from bayesclf._cli.unusable import has_cells
 from bayesclf._linear.estimator import LinearEstimator
 from bayesclf._structured.perceptron import Perceptron
@@ -115,7 +116,7 @@ def _by_index(
     index = np.array(wanted, dtype=int) if wanted else np.arange(model.n_features_in_)
     X = sparse.csr_array(file.X)
     X.resize((X.shape[0], max(X.shape[1], index.max() + 1)))
-    notes = ["Ignored the indices that training never saw."] * (X[:, index].nnz < X.nnz)
+    notes = ["Ignored the indices that training never saw."] if X[:, index].nnz < X.nnz else []
     return pd.DataFrame(X[:, index].toarray(), columns=wanted) if wanted else X[:, index], notes
 
 

@@ -1,5 +1,6 @@
 """Finding the table in a sheet: its header, and the rows around it that are no data."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,10 +11,11 @@ import pyarrow.compute as pc
 
 from bayesclf._base import Array
 from bayesclf._cli.cells import Column
-from bayesclf._cli.spelling import key, plain_number, tidy
+from bayesclf._cli.spelling import key, tidy
 from bayesclf.errors import _listing
 
 SEARCHED_ROWS = 100
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?")
 _TOTALS, _OTHER_SUMMARIES = ("total", "totals", "grand total"), ("sum", "average", "mean")
 
 Rows = list[tuple[int, list[str]]]  # each with its number
@@ -51,7 +53,7 @@ class Sheet:
 
     def filled(self) -> Array:
         """Which rows have anything in them."""
-        left = np.arange(len(self.rows) * (not self.is_typed))
+        left = np.arange(0 if self.is_typed else len(self.rows))
         for column in self.cells.columns:
             left = left[blank(column if len(left) == len(column) else column.take(left))]
             if not len(left):
@@ -112,9 +114,25 @@ def find_header(rows: Rows, keys: set[str]) -> tuple[int, int]:
 
 def checked_header(rows: Rows, keys: set[str]) -> tuple[int, list[str]]:
     """Its position, and a note of what stands above it."""
-    at, matches = find_header(rows, keys)
+    at, _ = find_header(rows, keys)
     if len(rows) < at + 2:
         raise ValueError("it has no rows of data under a header.")
-    if not matches and all(plain_number(tidy(name)) is not None for name in rows[at][1]):
-        raise ValueError("its first row holds only numbers, and it needs a header of column names.")
-    return at, [f"Skipped {at} row(s) above the header."] * (at > 0)
+    if _is_data(header := rows[at][1], [row for _, row in rows[at + 1 : SEARCHED_ROWS]], keys):
+        raise ValueError(
+            f"it seems to have no header, since row {rows[at][0]} is like the others: "
+            f"{_listing(header)}. Add a first row of column names."
+        )
+    return at, [f"Skipped {at} row(s) above the header."] if at else []
+
+
+def _is_data(header: list[str], body: list[list[str]], keys: set[str]) -> bool:
+    """Whether most of its cells are numbers or recur below. A wanted name must be one that recurs."""
+    names = [key(cell) for cell in header]
+    rows = [cells for row in body if (cells := [key(cell) for cell in row]) != names]
+    recur = {name for row in rows for name, cell in zip(names, row, strict=False) if name == cell}
+    names = [name for name in names if name]
+    is_count = names == [str(j) for j in range(len(names))]  # as pandas names an array's columns
+    if (wanted := keys & set(names)) and (is_count or not wanted <= recur):
+        return False
+    alike = sum(name in recur or bool(_NUMBER.fullmatch(name)) for name in names)
+    return alike > len(names) / 2

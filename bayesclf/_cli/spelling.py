@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import groupby
 from typing import TypeVar
 
 from bayesclf.errors import _listing
@@ -15,9 +16,20 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
 
 
+def usual_forms(text: str) -> str:
+    """With wide digits, ligatures and the like as plain ones. ³, ½ and ① are no digits, and stay."""
+    if unicodedata.is_normalized("NFKC", text):
+        return text
+    runs = groupby(text, lambda letter: unicodedata.category(letter) == "No")
+    return "".join(
+        "".join(run) if stays else unicodedata.normalize("NFKC", "".join(run))
+        for stays, run in runs
+    )
+
+
 def key(name: object) -> str:
     """What two spellings of one name have in common."""
-    text = unicodedata.normalize("NFKC", tidy(str(name))).casefold().replace("_", " ")
+    text = usual_forms(tidy(str(name))).casefold().replace("_", " ")
     return re.sub(r"(?<=\w)\.$", "", text)
 
 

@@ -1,7 +1,5 @@
 """A file as the rows that a model is fitted to, with a sentence for everything done on the way."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,14 +9,14 @@ from scipy import sparse
 
 from bayesclf._base import Array
 from bayesclf._cli.cells import Column
-from bayesclf._cli.conventions import Conventions, gap_notes, usual_mark
+from bayesclf._cli.conventions import Conventions, gap_notes
 from bayesclf._cli.files import Options, Sparse, read_file
+from bayesclf._cli.predictors import Choices, formula_columns, read_categories, read_predictors
 from bayesclf._cli.sheets import Sheet
 from bayesclf._cli.spelling import find, key
-from bayesclf._cli.unusable import has_cells, unusable
+from bayesclf._cli.unusable import has_cells
 from bayesclf._tables.formula.formula import Formula
-from bayesclf._tables.formula.structure import Structure
-from bayesclf.errors import DataWarning, _listing, _warn
+from bayesclf.errors import _listing
 
 _WHOLE = r"^-?(0|[1-9]\d{0,14})([.,]0+)?$"
 
@@ -40,10 +38,8 @@ def read_training(
     source: str | pd.DataFrame,
     options: Options,
     target: str | None,
-    groups: str | None,
-    drop: Sequence[str],
-    keep: Sequence[str],
-    categorical: Sequence[str],
+    choices: Choices,
+    groups: str | None = None,
     weight: str | None = None,
     time: str | None = None,
     formula: Formula | None = None,
@@ -58,7 +54,7 @@ def read_training(
     outcomes = [name.text for name in formula.outcome_names] if formula else []
     sheet = _sheet(source, options, [target or "", *outcomes])
     if isinstance(sheet, Sparse):
-        if groups or drop or categorical or weight or time or formula:
+        if groups or choices.drop or choices.categorical or weight or time or formula:
             raise ValueError("A LIBSVM file has no named columns for these options to name.")
         return Dataset(
             _libsvm_columns(sheet.X), _classes(pd.Series(sheet.y, name="label")), None, []
@@ -71,17 +67,15 @@ def read_training(
     target, groups, weight, time = (
         name and find(name, names, "column") for name in (target, groups, weight, time)
     )
-    drop, keep, categorical = (
-        [find(name, names, "column") for name in given] for given in (drop, keep, categorical)
-    )
-    y = None
+    choices, y = choices.among(names), None
     if target is not None:
-        sheet, y = labelled(sheet, target, options, target in categorical)
-    used = [name for name in names if name not in (target, groups, weight, time, *drop)]
+        sheet, y = labelled(sheet, target, options, target in choices.categorical)
+    used = [name for name in names if name not in (target, groups, weight, time, *choices.drop)]
     if formula is not None:
-        used, named, grouping = _formula_columns(formula, names, used, target)
-        keep, categorical = [*keep, *named], [*categorical, *grouping]
-    X, notes, conventions = _predictors(sheet, options, used, keep, categorical, formula is None)
+        used, choices = formula_columns(formula, names, used, target, choices)
+    X, notes, conventions = read_predictors(sheet, options, used, choices)
+    if formula is None and not X.shape[1]:
+        raise ValueError(" ".join(["No column is left to predict from.", *notes]))
     about = (
         f"predict {target!r}, whose classes are {_listing(sorted(y.unique()), 12)}"
         if y is not None
@@ -132,7 +126,7 @@ def labelled(
         has_fractions
         or column.share_of(_WHOLE) * column.counts[~column.gaps()].sum() >= y.count() - 0.5
     ):
-        y = pd.Series(_categories(column, not is_stated, notes), name=target)
+        y = pd.Series(read_categories(column, not is_stated, notes), name=target)
         y = y if y.cat.ordered else y.astype(object)
     if (gaps := y.isna().to_numpy()).all():
         raise ValueError(f"No row has a value of {target!r}.")
@@ -153,97 +147,6 @@ def _classes(y: pd.Series) -> pd.Series:
             "so it is not a set of classes."
         )
     return y.astype(int) if y.dtype.kind == "f" else y
-
-
-def _formula_columns(
-    formula: Formula, names: list[str], others: list[str], target: str | None
-) -> tuple[list[str], list[str], list[str]]:
-    """Those that it uses, those of them that it names, and its groups. "." stands for ``others``."""
-    named = [name.text for name in (*formula.right.names(), *formula.outcome_names)]
-    structure = Structure.of(formula, [name for name in names if name in {*others, *named}])
-    used = {name.text for name in (*structure.names(), *formula.outcome_names)} - {target}
-    groups = [name.text for group in structure.groups for name in group.columns]
-    return [name for name in names if name in used], named, groups
-
-
-def _predictors(
-    sheet: Sheet,
-    options: Options,
-    names: list[str],
-    keep: Sequence[str],
-    categorical: Sequence[str],
-    needs_one: bool,
-) -> tuple[pd.DataFrame, list[str], Conventions]:
-    columns, numeric, notes = [], [], list[str]()
-    given = [sheet.column(name, options.missing) for name in names]
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow reads a column without the GIL
-        list(pool.map(Column.parsed, filter(has_cells, given)))
-    for name, column in zip(names, given, strict=True):
-        if not has_cells(column):
-            notes.append(f"Left out {name!r}: it holds values of the type {column.cells.type}.")
-            continue
-        reason = None if name in categorical else unusable(column)
-        if reason and name not in keep:
-            notes.append(f"Left out {name!r}: {reason}. Use --keep to include it.")
-            continue
-        columns.append(column)
-        if name not in categorical and column.is_padded:
-            notes.append(f"Read {name!r} as codes and not as amounts, since it has leading zeros.")
-        elif name not in categorical and column.number_share > 0.5:
-            numeric.append(column)
-        elif reason and reason != "it is empty":
-            _warn(
-                f"Column {name!r} is kept although {reason}, so each of its values becomes a level "
-                "of its own, which says nothing of a new one. Turn it into a number or a few groups.",
-                DataWarning,
-            )
-    if needs_one and not columns:
-        raise ValueError(" ".join(["No column is left to predict from.", *notes]))
-    mark = usual_mark(numeric, sheet, options)
-    cells = {
-        c.name: c.numbers(mark)
-        if c in numeric
-        else _categories(c, c.name not in categorical, notes)
-        for c in columns
-    }
-    X = pd.DataFrame(cells, pd.RangeIndex(len(sheet.rows)), copy=False)
-    if texts := [c.name for c in columns if c not in numeric]:
-        notes.append(f"Treated as categories, with an indicator per level: {_listing(texts, 20)}.")
-    units = {c.name: c.unit for c in numeric if c.unit}
-    symbols = {c.name: c.symbol for c in numeric if c.symbol}
-    notes += [f"Read {name!r} as numbers in {unit!r}." for name, unit in units.items()]
-    notes += [
-        f"Read {name!r} as shares: 12% is 0.12." for name, own in symbols.items() if own == "%"
-    ]
-    notes += gap_notes({c.name: c.gap_spellings(c in numeric) for c in columns}) + imputation_notes(
-        X
-    )
-    exact = [name for name in texts if name in categorical or sheet.is_typed]
-    missing = None if options.missing is None else list(options.missing)
-    return (
-        X,
-        notes,
-        Conventions(decimal=mark, units=units, symbols=symbols, missing=missing, exact=exact),
-    )
-
-
-def _categories(column: Column, merges: bool, notes: list[str]) -> pd.Categorical:
-    values, merged = column.categories(merges)
-    spellings = "; ".join(f"{_listing(others)} into {first!r}" for first, *others in merged[:8])
-    notes += [
-        f"Merged the spellings in {column.name!r} that differ only in case or punctuation: "
-        f"{spellings}. --categorical keeps them apart."
-    ] * bool(merged)
-    return values
-
-
-def imputation_notes(X: pd.DataFrame) -> list[str]:
-    gaps = {name: count for name in X if (count := X[name].isna().sum())}
-    return [
-        f"{sum(gaps.values()):,} cell(s) are missing, in {_listing(gaps, 20)}. A number is imputed "
-        "with the training median, and a missing category is a level of its own; naive Bayes skips "
-        "both."
-    ] * bool(gaps)
 
 
 def read_weight(column: Column, mark: str | None) -> Array:

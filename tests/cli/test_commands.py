@@ -88,6 +88,8 @@ def test_each_model_predicts_a_file_in_another_dress(name, run):
         ("fit loans.csv --target Status --out loans.csv", "would destroy it"),
         ("fit loans.csv --target Status --out m --positive fine", "'bad', 'good'"),
         ("fit loans.csv --target Status --out m --inference exact", "These engines can"),
+        ("fit loans.csv --target Status --out m --numeric Job", "'Job' should hold numbers"),
+        ("fit loans.csv --target Status --out m --numeric Age --categorical age", "both name"),
         ("predict loans.csv loans.csv", "not a bayesclf model file"),
     ],
 )
@@ -206,3 +208,78 @@ def test_folds_by_time_never_look_ahead(run):
 
 def test_keeping_free_text_warns(run):
     assert "becomes a level" in run("fit loans.csv --target Status --keep customer --out m")[2]
+
+
+def two_rates(cells):
+    """The first of the two values has 30 events in 40 rows, and the second has 10."""
+    k = np.arange(80)
+    return pd.DataFrame(
+        {"code": pd.Series(cells)[k // 40].array, "y": (k % 4 > 0) ^ (k >= 40)}
+    ).astype({"y": int})
+
+
+def predicted(run, file):
+    status, out, err = run(f"predict m {file}")
+    assert status == 0, err
+    return pd.read_csv(io.StringIO(out))["p[1]"].to_numpy()
+
+
+@pytest.mark.parametrize(("first", "then"), [("t.parquet", "t.csv"), ("t.csv", "t.parquet")])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [True, False],
+        pd.to_timedelta(["36h", "2D"]),
+        pd.to_datetime(["2024-01-17", "2024-02-01"]),
+        pd.Categorical([3.0, 1.0]),
+        [10**18 + 1, 10**18 + 2],
+    ],
+    ids=["boolean", "duration", "date", "categorical", "long"],
+)
+def test_parquet_and_csv_spell_the_same_levels(cells, first, then, run):
+    two_rates(cells).to_parquet("t.parquet")
+    two_rates(cells).to_csv("t.csv", index=False)
+    assert run(f"fit {first} --formula y~C(code) --inference ml --out m")[0] == 0
+    np.testing.assert_allclose(predicted(run, then), np.repeat([0.75, 0.25], 40), atol=1e-6)
+
+
+def test_a_parquet_boolean_needs_no_formula(run):
+    two_rates([True, False]).to_parquet("t.parquet")
+    two_rates([True, False]).to_csv("t.csv", index=False)
+    run("fit t.parquet --target y --inference ml --out m")
+    np.testing.assert_allclose(predicted(run, "t.csv"), np.repeat([0.75, 0.25], 40), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("cells", "term", "level", "sign"),
+    [
+        (["4.1", "4.10"], "C(code)", "4.10", -1),
+        (["1234567890123456789", "1234567890123456790"], "C(code)", "1234567890123456790", -1),
+        (["2", "10"], "C(code)", "10", -1),
+        (["2.0", "10.0"], "C(code,reference=10)", "2.0", 1),
+    ],
+)
+def test_a_formulas_factor_has_its_levels_as_written(cells, term, level, sign, run):
+    two_rates(cells).to_csv("t.csv", index=False)
+    assert run(f"fit t.csv --formula y~{term} --inference ml --out m")[0] == 0
+    slope = bc.load("m").summary().estimate[f"code[{level}]"]
+    assert slope == pytest.approx(sign * np.log(9), abs=1e-5)
+    np.testing.assert_allclose(predicted(run, "t.csv"), np.repeat([0.75, 0.25], 40), atol=1e-6)
+
+
+def test_a_new_code_is_not_taken_for_one_of_the_same_value(run):
+    two_rates(["4.1", "4.2"]).to_csv("t.csv", index=False)
+    two_rates(["4.10", "4.2"]).to_csv("new.csv", index=False)
+    run("fit t.csv --formula y~C(code) --out m")
+    assert re.search(r"warning: .*'4\.10'", run("predict m new.csv")[2])
+
+
+@pytest.mark.parametrize(
+    ("options", "step"),
+    [("--formula y~log1p(code)", np.log(121 / 31)), ("--target y --numeric code", 90)],
+)
+def test_padded_amounts_are_numbers_where_the_user_says_so(options, step, run):
+    two_rates(["00120", "00030"]).to_csv("t.csv", index=False)
+    assert run(f"fit t.csv {options} --inference ml --out m")[0] == 0
+    assert bc.load("m").coef_[0, 0] == pytest.approx(np.log(9) / step, rel=1e-5)
+    np.testing.assert_allclose(predicted(run, "t.csv"), np.repeat([0.75, 0.25], 40), atol=1e-6)

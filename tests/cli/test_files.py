@@ -1,6 +1,8 @@
 """Files as people save them give the clean file's rows, or a message that names the cause."""
 
+import csv
 import gzip
+import io
 import re
 
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 from bayesclf._cli.files import MOST_BYTES, Options
+from bayesclf._cli.predictors import Choices
 from bayesclf._cli.tables import read_training
 
 CLEAN = "dose,town,ill\n1.5,Zürich,yes\n,Zürich,no\n-1200.25,Zürich,no\n3,Köln,yes\n4,Köln,yes\n"
@@ -24,8 +27,7 @@ FRAME = pd.DataFrame(
 def read(path, content=None, decimal=None, **columns):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    columns = {"drop": [], "keep": [], "categorical": [], **columns}
-    return read_training(str(path), Options(decimal), "ill", None, **columns)
+    return read_training(str(path), Options(decimal), "ill", Choices(**columns))
 
 
 def assert_clean(data):
@@ -84,7 +86,7 @@ def test_libsvm(zero_based, ending, tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CLEAN.replace("\n3,", "\nthree,"), "'dose' holds numbers, but row 5 is 'three'"),
+        (CLEAN.replace("\n3,", "\nthree,"), "'dose' should hold numbers, but row 5 is 'three'"),
         ("dose;ill\n1,234;yes\n2,500;no\n", "row 2 is '1,234'.*--decimal"),
         (CLEAN.replace("3,Köln", "3,5,Köln"), "row 5 has 4 cells, but the header has 3"),
         (CLEAN.replace("town", "dose"), "more than one column is named 'dose'"),
@@ -114,7 +116,7 @@ def test_ids_dates_and_free_text_are_left_out_and_named(tmp_path):
         "patient_id": 7 * i,
         "code": [f"P{j}" for j in i],
         "n": i + 1,
-        "seen": "03/04/2024",
+        "seen": ["03/04/2024", "17JAN2024"] * 15,
         "remark": [f"said {j} times" for j in i],
         "dose": i % 7,
         "ill": i % 2,
@@ -125,18 +127,34 @@ def test_ids_dates_and_free_text_are_left_out_and_named(tmp_path):
     assert list(read(tmp_path / "t", keep=["N"]).X) == ["n", "dose"]
 
 
-def test_random_edits_give_rows_or_a_value_error(tmp_path):
-    rng, outcomes = np.random.default_rng(0), set()
-    for _ in range(300):
-        data = bytearray(CLEAN.encode())
-        for at in rng.integers(len(data), size=3):
-            data[at] = rng.choice(list(b',;"\n\r\t .-0e\x00\xff'))
+def test_an_edited_row_is_read_as_it_stands_or_named(tmp_path):
+    """The other rows never change, and the numbers are those that Python's own reader finds."""
+    rng, fates = np.random.default_rng(0), []
+    lines = [
+        "dose,town,ill",
+        *(f"{1.25 * (k % 9) - 3},{'AB'[k % 2]},{'yn'[k % 3 > 0]}" for k in range(12)),
+    ]
+    for _ in range(200):
+        row = rng.integers(3, 11)
+        letters = list(lines[row])
+        letters[rng.integers(len(letters))] = rng.choice(list(',;"\n\r\t.-0e'))
+        text = "\n".join([*lines[:row], "".join(letters), *lines[row + 1 :]])
         try:
-            found = read(tmp_path / "t", bytes(data))
-            outcomes.add(len(found.X) == len(found.y))
-        except ValueError:
-            outcomes.add("refused")
-    assert outcomes == {True, "refused"}
+            found = read(tmp_path / "t", text)
+        except ValueError as error:
+            fates.append(
+                re.search(r"\brow (\d+) |$", str(error))[1] in (f"{row + 1}", f"{row + 2}")
+                or str(error)
+            )
+            continue
+        cells = [own for own in csv.reader(io.StringIO(text, newline="")) if own][1:]
+        cells = [[cell.strip() for cell in own] for own in cells if own[2].strip() not in ("", ".")]
+        dose = [np.nan if own[0] in ("", "-", ".") else float(own[0]) for own in cells]
+        np.testing.assert_array_equal(found.X.dose, dose, text)
+        assert found.y.tolist() == [own[2] for own in cells], text
+        fates.append("read")
+    assert set(fates) == {True, "read"}
+    assert fates.count("read") > 50
 
 
 def table(path, content, **options):
@@ -170,7 +188,7 @@ def test_stated_categories_are_not_merged(tmp_path):
 def test_each_spelling_of_a_gap_is_named_and_can_be_overridden(tmp_path):
     notes = table(tmp_path, "region,n,ill\nEU,1,yes\nNA,-99,no\n,3,no\nEU,5,no\n").notes
     assert any("'NA' in 'region'" in note and "--missing-values" in note for note in notes)
-    X = read_training(str(tmp_path / "t"), Options(missing=["-99"]), "ill", None, [], [], []).X
+    X = read_training(str(tmp_path / "t"), Options(missing=["-99"]), "ill", Choices()).X
     assert (X.region[1], X.region.isna().sum(), X.n.isna().tolist()) == (
         "NA",
         1,
@@ -233,3 +251,133 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(MOST_BYTES + 1)
     with pytest.raises(ValueError, match="2 GB"):
         read(tmp_path / "t")
+
+
+N = np.arange(200)
+DAYS = pd.Timestamp("2023-11-01") + pd.to_timedelta(N * 37 % 120, "D")
+SERIALS = (DAYS - pd.Timestamp("1899-12-30")).days
+DRAWS = np.random.default_rng(0)
+
+
+def with_column(folder, name, cells, **choices):
+    """In a file that is sorted by class."""
+    frame = pd.DataFrame({name: cells, "dose": N % 7, "ill": N // 100})
+    return table(folder, frame.to_csv(index=False), **choices)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        ("row.names", np.delete(np.arange(1, 202), 77), "an ID"),
+        ("n", np.delete(np.arange(1, 202), 77), "an ID"),
+        ("n", DRAWS.permutation(600)[:200], "an ID"),  # a sample of the rows
+        ("n", [*N[:-1], 5], "an ID"),  # a row that was entered twice
+        ("mrn", 10**6 + DRAWS.integers(1, 9000, 200).cumsum(), "an ID"),
+        ("chart", 10**6 + DRAWS.integers(1, 9000, 200).cumsum(), "an ID"),
+        ("chart", 10**18 + DRAWS.integers(10**17, size=200), "an ID"),
+        ("visit", DAYS.strftime("%Y%m%d"), "dates"),
+        ("visit", DAYS.strftime("%Y%m%d0930"), "dates"),
+        ("date", DAYS.strftime("%d%m%Y"), "dates"),
+        *((name, SERIALS, "dates") for name in ("VisitDate", "admit_dt", "created_at", "Datum")),
+        ("DOB", SERIALS - 100 * N, "dates"),
+        ("timestamp", (SERIALS - 25569) * 86400, "dates"),
+    ],
+)
+def test_ids_and_dates_that_are_written_as_numbers(name, cells, reason, tmp_path):
+    data = with_column(tmp_path, name, cells)
+    assert list(data.X) == ["dose"]
+    assert re.search(f"Left out {name!r}: [a-z ]+ {reason}", " ".join(data.notes))
+    stated = with_column(tmp_path, name, cells, numeric=[name]).X[name]
+    assert stated.tolist() == [float(cell) for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("income", np.sort(DRAWS.lognormal(10, 1, 200).round())),
+        ("income", DRAWS.integers(20_000, 60_000, 200)),
+        ("spend_to_date", DRAWS.integers(20_000, 60_000, 200)),
+        ("steps_per_day", DRAWS.integers(10_000, 20_000, 200)),
+        ("budget", DRAWS.integers(19_000_000, 21_000_000, 200)),
+        ("age", np.sort(DRAWS.integers(18, 90, 200))),
+        ("mg", 5 * N),
+        ("index", N % 5),
+        ("paid", N % 30),
+    ],
+)
+def test_measurements_that_resemble_them_stay_numbers(name, cells, tmp_path):
+    assert with_column(tmp_path, name, cells).X[name].tolist() == cells.tolist()
+
+
+@pytest.mark.parametrize("name", ["ID", "patientId", "ward_id"])
+def test_an_id_that_rows_share_is_no_slope(name, tmp_path):
+    data = with_column(tmp_path, name, N % 30)
+    assert data.X[name].cat.categories.tolist() == [str(k) for k in range(30)]
+    assert f"--groups {name}" in " ".join(data.notes)
+
+
+def test_codes_too_long_for_a_float_stay_apart(tmp_path):
+    assert with_column(tmp_path, "card", 10**18 + N % 3).X.card.nunique() == 3
+
+
+@pytest.mark.parametrize("cell", ["10³", "10₂", "①", "2½"])
+def test_a_raised_or_circled_figure_is_no_digit(cell, tmp_path):
+    with pytest.raises(ValueError, match=f"row 4 is '{cell}'"):
+        table(tmp_path, f"n,ill\n5,yes\n7,no\n{cell},no\n")
+
+
+def test_powers_alone_are_categories_and_wide_digits_are_numbers(tmp_path):
+    assert table(tmp_path, "n,ill\n10³,yes\n20³,no\n").X.n.tolist() == ["10³", "20³"]
+    assert table(tmp_path, "n,ill\n10³,yes\n103,no\nlow,no\n").X.n.nunique() == 3
+    assert table(tmp_path, "n,ill\n１２,yes\n7,no\n").X.n.tolist() == [12, 7]
+    assert table(tmp_path, "n,ill\n12 m²,yes\n7 m²,no\n").X.n.tolist() == [12, 7]
+
+
+@pytest.mark.parametrize("target", ["ill", "yes", None])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (
+            "% Ill\n\n@RELATION r\n@attribute n real\n@attribute ill {yes,no}\n@data\n1,yes\n2,no\n",
+            "an ARFF file",
+        ),
+        (FRAME.to_json(orient="records"), "JSON"),
+        (FRAME.to_html(), "HTML"),
+        (FRAME.to_csv(header=False, index=False), "no header, since row 1"),
+        ("Ann;5,1;3,5;yes\nBo;4,9;3;no\nCy;4,7;3,2;yes\n", "no header"),
+        ("red,big,yes\nred,small,no\nblue,big,yes\n", "no header"),
+    ],
+    ids=["arff", "json", "html", "mixed", "names", "text"],
+)
+def test_another_format_or_no_header_is_named(content, cause, target, tmp_path):
+    (tmp_path / "t").write_text(content, "utf-8")
+    with pytest.raises(ValueError, match=cause):
+        read_training(str(tmp_path / "t"), Options(), target, Choices())
+
+
+@pytest.mark.parametrize(("header", "target"), [("2019,2020,ill", "ill"), ("0,1,2", "2")])
+def test_numbers_may_be_names(header, target, tmp_path):
+    (tmp_path / "t").write_text(f"{header}\n0,1,2\n5,1,1\n0,3,2\n")
+    assert read_training(str(tmp_path / "t"), Options(), target, Choices()).y.tolist() == [2, 1, 2]
+
+
+def test_parquet_levels_are_in_order(tmp_path):
+    spans = pd.to_timedelta([10, 1, 2, None], "D")
+    frame = pd.DataFrame(
+        {
+            "grade": pd.Categorical([3, 1, 10, None], [1, 3, 10], ordered=True),
+            "size": pd.Categorical(["M", "L", "S", "S"], ["S", "M", "L"]),
+            "flag": pd.Categorical([True, False, True, False]),
+            "wait": spans,
+            "ill": [0, 1, 0, 1],
+        }
+    )
+    frame.rename_axis("week").to_parquet(tmp_path / "t")
+    X = read(tmp_path / "t").X
+    assert X.pop("week").tolist() == [0, 1, 2, 3]
+    assert {name: (list(X[name].cat.categories), list(X[name].cat.codes)) for name in X} == {
+        "grade": (["1", "3", "10"], [1, 0, 2, -1]),
+        "size": (["S", "M", "L"], [1, 2, 0, 0]),
+        "flag": (["false", "true"], [1, 0, 1, 0]),
+        "wait": ([f"{k} days 00:00:00" for k in (1, 2, 10)], [2, 0, 1, -1]),
+    }
