@@ -2,12 +2,14 @@
 
 import copy
 import dataclasses
+import re
 import warnings
 
 import numpy as np
 import pandas as pd
 
 import bayesclf as bc
+from bayesclf.errors import UnsupportedError
 
 OF_ROWS = [
     "predict",
@@ -45,9 +47,18 @@ def offers(model, X, y):
             if hasattr(model, name):
                 try:
                     found[name] = call(getattr(model, name))
-                except ValueError:
+                except ValueError as error:
+                    if not _is_refusal(error):
+                        raise
                     found[name] = "refused"
     return dict(_flat("", found))
+
+
+def _is_refusal(error):
+    """As against a fault that happens to raise a ValueError."""
+    return isinstance(error, UnsupportedError) or re.search(
+        "needs (the training rows|at least)", str(error)
+    )
 
 
 def program_densities(model, X, y):
@@ -80,9 +91,11 @@ def program_densities(model, X, y):
 
 
 def assert_same(found, recorded, rtol=1e-6, atol=1e-7):
-    """Every recorded value is still there. A later version may offer more."""
+    """Every recorded value and refusal is still there. A later version may have more methods."""
     for key, values in recorded.items():
         if values == "refused":
+            answered = [name for name in found if name.split(".")[0] == key]
+            assert [found[name].tolist() for name in answered] in ([], ["refused"]), key
             continue
         assert key in found, key
         if found[key].dtype.kind == "f":

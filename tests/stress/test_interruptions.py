@@ -1,5 +1,6 @@
 """A fit that fails or is interrupted leaves the estimator as it was."""
 
+import copy
 import sys
 from pathlib import Path
 
@@ -18,6 +19,43 @@ PACKAGE = str(Path(bc.__file__).parent)
 TIERS = dict.fromkeys(["logistic", "svm", "naive_bayes", "regression"], ()) | dict.fromkeys(
     ["process", "lasso", "perceptron", "chain", "coin_mcmc"], pytest.mark.medium
 )
+# These have nothing that partial_fit could carry forward.
+NO_UPDATES = {
+    "additive",
+    "additive_rules",
+    "chain",
+    "dag",
+    "groups",
+    "groups_ml",
+    "groups_vi",
+    "hard",
+    "joint_kernel_svm",
+    "kernel_svm",
+    "lasso",
+    "low_rank",
+    "multiclass",
+    "ordinal",
+    "ovo",
+    "ovr",
+    "own_loss",
+    "perceptron",
+    "precomputed",
+    "process",
+    "program",
+    "program_map",
+    "regression",
+    "regression_kernel",
+    "regression_known",
+    "regression_laplace",
+    "regression_map",
+    "regression_mcmc",
+    "regression_ml",
+    "strings",
+    "student",
+    "svm",
+    "wide_mcmc",
+    "wide_regression",
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -43,13 +81,12 @@ def calls_made(work, stop_at=None):
     return count
 
 
-def continues(fitted, X, y):
-    """Some fits, such as a lasso's, have nothing that ``partial_fit`` could carry forward."""
-    try:
-        clone(fitted).fit(X, y).partial_fit(X, y)
-    except UnsupportedError:
-        return False
-    return True
+def ways_to_fit(name, fitted, X, y):
+    if name in NO_UPDATES:
+        with pytest.raises((AttributeError, UnsupportedError)):
+            copy.deepcopy(fitted).partial_fit(X, y)
+        return ["fit"]
+    return ["fit", "partial_fit"]
 
 
 @pytest.mark.parametrize(
@@ -60,11 +97,7 @@ def test_ctrl_c_at_any_point(name):
     template = clone(template).set_params(random_state=0)
     fresh, fitted = clone(template), clone(template).fit(X, y)
     expected, state = answers(name, fitted), dict(vars(fitted))
-    for method in ("fit", "partial_fit"):
-        if not hasattr(template, method) or (
-            method == "partial_fit" and not continues(fitted, X, y)
-        ):
-            continue
+    for method in ways_to_fit(name, fitted, X, y):
         for model, start in ((fresh, template), (fitted, fitted)):
             trial = clone(start).fit(X, y) if start is fitted else clone(start)
             total = calls_made(lambda: getattr(trial, method)(X, y))  # noqa: B023
