@@ -47,9 +47,13 @@ class Answers(Estimator):
     def _score_labels(self) -> pd.Index | None:
         return pd.Index(self.classes_, name="class") if len(self.classes_) > 2 else None
 
-    def _inputs(self, table: Table) -> UserColumns:
+    def _require_columns(self) -> None:
+        self._fitted()
         if not hasattr(self._encoder, "columns_read"):
             raise UnsupportedError("This model reads objects or a Gram matrix, and has no columns.")
+
+    def _inputs(self, table: Table) -> UserColumns:
+        self._require_columns()
         names, levels = self._encoder.columns_read()
         return UserColumns(self._input_table(table), names, levels, self._matrix, self._twins())
 
@@ -156,7 +160,7 @@ class Answers(Estimator):
         A row sums to ``predict_latent``'s mean. With more than two classes there is a row for each
         class, unless ``label`` picks one.
         """
-        self._fitted()
+        self._require_columns()
         inputs, labels = self._inputs(read_table(X)), self._score_labels()
         scores = self._answer(self._predictor.score, inputs.table)
         rows = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(scores))
