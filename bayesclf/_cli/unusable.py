@@ -62,7 +62,7 @@ def unusable(column: Column) -> str | None:
 
 def names_groups(column: Column) -> bool:
     """Whether a usable column is an ID that rows share, such as a patient's."""
-    return _is_named(column, _ID_NAME) and np.count_nonzero(~column.gaps()) > 2
+    return _is_named(column, _ID_NAME) and bool(np.sum(~column.gaps()) > 2)
 
 
 def _is_named(column: Column, *patterns: str) -> bool:
