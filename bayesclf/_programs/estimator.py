@@ -23,6 +23,7 @@ from bayesclf._tables.labels import (
     warn_if_not_counts,
     warn_if_redeclared,
 )
+from bayesclf._tables.sampling import shuffled_rows
 from bayesclf._tables.table import read_table
 from bayesclf._types import RandomState, TableLike, Target, Weights
 from bayesclf._workflow.classifier import Classifier, Labelled
@@ -197,4 +198,6 @@ def _huge_column(matrix: Array, encoder: Encoder) -> str | None:
 
 
 def _is_saturated(predictor: UserPredictor, matrix: Array) -> bool:
-    return bool(np.isin(np.exp(predictor.sampler(20)(matrix[:100])), (0, 1)).all())
+    return bool(
+        np.isin(np.exp(predictor.sampler(20)(matrix[shuffled_rows(matrix)[:100]])), (0, 1)).all()
+    )

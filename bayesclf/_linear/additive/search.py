@@ -16,6 +16,7 @@ from bayesclf._linear.shares import places_of, weight_sources
 from bayesclf._linear.terms.additive import Curve, Surface
 from bayesclf._linear.terms.base import Term, Terms, side_by_side
 from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.sampling import shuffled_rows
 from bayesclf.kernels import RBF
 from bayesclf.kernels._features import KernelFeatures
 
@@ -42,7 +43,8 @@ class Search:
         """The table's ``plain`` terms and the chosen ones, fitted to some or all of the rows."""
         inputs, m = table_inputs(self.encoder, X, weights), int(y.max())
         if len(y) > _MOST_ROWS:
-            X, y, weights = (part[_balanced_sample(y)] for part in (X, y, weights))
+            rows = _balanced_sample(X, y, weights)
+            X, y, weights = X[rows], y[rows], weights[rows]
         data = InMemory.of(plain, X, y, weights)
 
         def grown(earlier: Stage | None, new: Sequence[Term]) -> Stage:
@@ -114,9 +116,9 @@ class Search:
         return [surface for surface in found if surface is not None]
 
 
-def _balanced_sample(y: Array) -> Array:
+def _balanced_sample(X: Matrix, y: Array, weights: Array) -> Array:
     """Rows taken evenly from the classes. Under a softmax that changes only the intercepts."""
-    order = np.random.default_rng(0).permutation(len(y))
+    order = shuffled_rows(X, y, weights)
     order = order[np.argsort(y[order], kind="stable")]
     within_class = np.arange(len(y)) - np.searchsorted(y[order], y[order])
     return np.sort(order[np.argsort(within_class, kind="stable")[:_MOST_ROWS]])

@@ -19,6 +19,7 @@ from bayesclf._linear.svm.support import SupportModel
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.kernel import KernelTerm
 from bayesclf._tables.blocks import check_size
+from bayesclf._tables.sampling import shuffled_rows
 from bayesclf._workflow.training import Training, fit
 from bayesclf.errors import InferenceWarning, UnsupportedError, _warn
 from bayesclf.inference import MAP
@@ -99,7 +100,9 @@ class KernelFitter(LinearFitter):
                 ]
 
             scale, offset = spec.default.scale if spec.default else None, intercept_variance(spec)
-            kernel = learn_kernel(self.kernel, X, weights, evidences, scale, offset, len(positives))
+            kernel = learn_kernel(
+                self.kernel, X, y, weights, evidences, scale, offset, len(positives)
+            )
         else:
             kernel = self.kernel._plan(X, weights).by_rule
         return replace(self, kernel=kernel)
@@ -150,5 +153,5 @@ class KernelFitter(LinearFitter):
             return False
         if self.kernel._known_valid:
             return True
-        sample = X[np.sort(np.random.default_rng(0).permutation(n)[:1000])]
+        sample = X[shuffled_rows(X)[:1000]]
         return MercerCheck.of(np.linalg.eigvalsh(self.kernel._blocked(sample, sample))).ok

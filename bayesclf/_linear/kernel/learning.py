@@ -18,6 +18,7 @@ from bayesclf._linear.factors.row_span import RowSpan
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._numerics.minimize import Minimum
 from bayesclf._numerics.newton import newton
+from bayesclf._tables.sampling import shuffled_rows
 from bayesclf.errors import DataWarning, _warn
 from bayesclf.kernels import Kernel
 
@@ -31,6 +32,7 @@ Evidence = Callable[[Array], tuple[float, Array]]  # a covariance, to the log ev
 def learn_kernel(
     kernel: Kernel,
     X: Matrix,
+    y: Array,
     weights: Array,
     evidences: Callable[[Array], list[Evidence]],
     scale: float | None,
@@ -51,7 +53,7 @@ def learn_kernel(
     if not plan.widths:
         return plan.by_rule
     most = int(_MOST_ROWS / n_problems ** (1 / 3))
-    rows = np.sort(np.random.default_rng(0).permutation(X.shape[0])[:most])
+    rows = np.sort(shuffled_rows(X, y, weights)[:most])
     X, terms, widths = X[rows], evidences(rows), np.array([*plan.widths, 2.0])
     size = np.sqrt(np.average(np.abs(plan.by_rule.diagonal(X)), weights=weights[rows])) or 1.0
 

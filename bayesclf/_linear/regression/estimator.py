@@ -212,6 +212,7 @@ class LinearRegression(RegressorMixin, LinearEstimator):
         kernel = learn_kernel(
             as_kernel(self.kernel)._copy(),
             X,
+            y,
             weights,
             lambda rows: [target_evidence(y[rows], weights[rows], self.noise_scale is None)],
             scale,

@@ -1,6 +1,6 @@
 """``partial_fit`` for a linear classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -16,14 +16,15 @@ from bayesclf._linear.model import LinearModel
 from bayesclf._linear.predictor import LinearPredictor
 from bayesclf._linear.prior import WEAK
 from bayesclf._linear.updating.belief import NO_COVARIANCE, Belief
+from bayesclf._linear.updating.order import Forecast, worst_forecast
 from bayesclf._linear.updating.update import carried, continuing, require_small, updated
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.formula.learning import grown_formula
-from bayesclf._tables.labels import find_classes, read_labels
+from bayesclf._tables.labels import class_weights, find_classes, read_labels
 from bayesclf._tables.levels import codes_of
 from bayesclf._tables.training_rows import TrainingRows
-from bayesclf._types import Label, TableLike, Target, Weights
+from bayesclf._types import ClassWeight, Label, TableLike, Target, Weights
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.training import with_notes
 from bayesclf.errors import UnsupportedError, _listing
@@ -39,6 +40,8 @@ _FIRST_INTERCEPT = (
 
 
 class Updating(LossClassifier):
+    _forecast: Forecast | None = None  # the one that the updates so far have missed by most
+
     def _no_updates(self) -> str | None:
         if self.kernel is not None:
             return "a kernel model is made of its training rows."
@@ -61,7 +64,7 @@ class Updating(LossClassifier):
 
         It continues from ``fit`` or a loaded file, takes new levels, and keeps no rows. The prior's
         scales and the columns' units stay as first learned. The first call needs ``classes`` if its
-        rows lack any.
+        rows lack any. Rows must come in random order, and ones that plainly do not are refused.
         """
         if self._is_mixed():
             raise UnsupportedError("partial_fit takes no groups, smooths or offsets. Use fit.")
@@ -79,10 +82,17 @@ class Updating(LossClassifier):
             )
         return self._continue(X, y, sample_weight)
 
+    def _class_weight(self, classes: Array | None) -> object:
+        """With every class named, since one batch may lack some."""
+        if classes is None or not isinstance(self.class_weight, Mapping):
+            return self.class_weight
+        factors = _class_factors(self.class_weight, classes)
+        return {**self.class_weight, **dict(zip(classes.tolist(), factors.tolist(), strict=True))}
+
     def _start(
         self, X: TableLike, y: Target | None, classes: Array | None, weights: Weights
     ) -> Self:
-        rows = self._rows(X, y, weights, self.class_weight)
+        rows = self._rows(X, y, weights, self._class_weight(classes))
         found = find_classes(rows.y, least=1)[0]
         if classes is None and len(found) < 2:
             raise ValueError(
@@ -108,16 +118,16 @@ class Updating(LossClassifier):
         )
         fitted = {"classes_": classes, "_seen": rows.seen(codes, encoder, len(classes))}
         fitted |= input_attributes(rows, encoder)
-        predictor = with_notes(
-            predictor, input_notes(rows, encoder) + (_FIRST_INTERCEPT,) * is_flat
+        notes = input_notes(rows, encoder) + ((_FIRST_INTERCEPT,) if is_flat else ())
+        return self._keep(
+            encoder, with_notes(predictor, notes), training, fitted, [], complete=False
         )
-        return self._keep(encoder, predictor, training, fitted, [], complete=False)
 
     def _continue(self, X: TableLike, y: Target | None, sample_weight: Weights) -> Self:
         old, known, rng = self._model, self._encoder, generator(self.random_state)
         assert isinstance(self._predictor, LinearPredictor)
         assert isinstance(old, LinearModel)
-        rows = self._rows(self._input_table(X), y, sample_weight, self.class_weight)
+        rows = self._rows(self._input_table(X), y, sample_weight, self._class_weight(self.classes_))
         codes, engine = _codes(rows, self.classes_), continuing(self.inference_)
         share = rows.weights.sum() / (
             rows.weights.sum() + (self._seen.fitted.sum() if self._seen else 1e3)
@@ -142,12 +152,22 @@ class Updating(LossClassifier):
         predictor, training = updated(model, belief, engine, matrix, codes, rows.weights, rng)
         kept = "classes_", "n_features_in_", "feature_names_in_", "_labels"
         fitted = {name: value for name, value in vars(self).items() if name in kept}
+        inflation = _class_factors(self.class_weight, self.classes_).max(initial=1.0)
+        forecasts = [Forecast.of(belief, model.rows(matrix, codes, rows.weights), inflation)]
+        if model is old and self._forecast is not None:
+            forecasts.append(self._forecast)
+        assert isinstance(predictor, LinearPredictor)
+        fitted["_forecast"] = worst_forecast(forecasts, predictor.theta)
         if self._seen is not None:
             fitted["_seen"] = self._seen.merged(rows.seen(codes, encoder, len(self.classes_)))
         prior = self.prior_
         self._keep(encoder, with_notes(predictor, rows.notes), training, fitted, [], complete=False)
         self.prior_ = prior
         return self
+
+
+def _class_factors(class_weight: ClassWeight, classes: Array) -> Array:
+    return class_weights(class_weight, classes, np.ones(len(classes)))
 
 
 def _codes(rows: TrainingRows, classes: Array) -> Array:
