@@ -79,6 +79,7 @@ class Jeffreys(Prior):
     """Density √det I(w, b), with I the Fisher information, over all coefficients and the intercept.
 
     For the logit link its MAP is Firth's bias-reduced estimate, which is finite under separation.
+    So ``inference="auto"`` picks the MAP.
     """
 
     _proper = False

@@ -70,6 +70,9 @@ class CoinPredictor(ClassPredictor):
 
     n_classes = 2
 
+    def is_coefficient(self, site: str) -> bool:
+        return False
+
     def sampler(self, draws: int | None = None) -> Sampler:
         logs = _log_both(self.sample(draws)["p"])[:, None]
         return lambda X: np.broadcast_to(logs, (len(logs), X.shape[0], 2))

@@ -22,6 +22,7 @@ class Traits:
     no_posterior: str | None = None  # why there is only a mode, if so
     has_effects: bool = False  # which a mode must first integrate out, as no program can
     no_likelihood_mode: str | None = None  # why there is no mode without the prior, if so
+    known_by_mode: bool = False  # the prior is chosen for its mode, as Jeffreys' is for Firth's
 
 
 @dataclass(frozen=True)

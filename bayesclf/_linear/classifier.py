@@ -51,7 +51,7 @@ from bayesclf.errors import UnsupportedError
 from bayesclf.inference import MAP, Engine, InferenceArgument, Laplace
 from bayesclf.kernels._given import KernelArgument, as_kernel
 from bayesclf.losses import LossArgument
-from bayesclf.priors import Normal, Prior
+from bayesclf.priors import Jeffreys, Normal, Prior
 
 _ORDERED = (
     "The classes are an ordered categorical, and this model ignores their order. "
@@ -181,7 +181,9 @@ class LossClassifier(LinearClassifier):
         )
 
     def _traits(self) -> Traits:
-        traits = self._with_terms(traits_of(self._loss(), self._spec()))
+        spec = self._spec()
+        traits = self._with_terms(traits_of(self._loss(), spec))
+        traits = replace(traits, known_by_mode=isinstance(spec.default, Jeffreys))
         reduction = self._reduction()
         if reduction is not None and not reduction.takes_posteriors:
             return replace(
@@ -414,5 +416,6 @@ class LossClassifier(LinearClassifier):
             return [f"The {subject} class {second!r}, against {first!r}."]
         if reference is not None:
             return [f"Each coefficient compares a class with {labels[reference]!r}."]
-        centred = not self._tasks and self._centred
-        return ["Each coefficient compares a class with the average over all classes."] * centred
+        if self._tasks or not self._centred:
+            return []
+        return ["Each coefficient compares a class with the average over all classes."]

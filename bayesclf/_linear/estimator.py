@@ -20,7 +20,7 @@ from bayesclf._linear.kernel.fit import check_prior
 from bayesclf._linear.mixed.effects import group_effects
 from bayesclf._linear.mixed.fit import mixed_model
 from bayesclf._linear.mixed.model import MixedModel, mixed_traits
-from bayesclf._linear.mixed.predictor import site_axes
+from bayesclf._linear.mixed.predictor import SLOPE_AXIS, site_axes
 from bayesclf._linear.model import LinearModel
 from bayesclf._linear.prior import (
     WEAK,
@@ -36,6 +36,7 @@ from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.table import formula_terms, table_terms
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.encoding import Encoder, imputation_remarks
+from bayesclf._tables.formula.arithmetic import label
 from bayesclf._tables.formula.encoder import FormulaEncoder, formula_table
 from bayesclf._tables.formula.formula import Formula
 from bayesclf._tables.formula.outcome import Outcome
@@ -70,9 +71,8 @@ class LinearEstimator(Estimator):
     intercept_prior: Any
     categorical: Any
     missing: Missing
-    # A pickle from before formulas lacks these two.
-    formula: str | None = None
-    scale_prior: ScalePriorArgument = "auto"
+    formula: str | None
+    scale_prior: ScalePriorArgument
 
     prior_: Prior | dict[str, Prior] | list[Prior | dict[str, Prior]]
 
@@ -334,19 +334,22 @@ class LinearEstimator(Estimator):
         return group_effects(self._fitted(), prob, self._coords().get("class"))
 
     def _coords(self) -> dict[str, Any]:
-        return super()._coords() | {"feature": list(self._names)}
+        coords = super()._coords() | {"feature": list(self._names)}
+        if isinstance(self._encoder, FormulaEncoder) and self._encoder.n_hidden:
+            coords[SLOPE_AXIS] = list(self._encoder.names[len(self._names) :])
+        return coords
 
     def _notes(self) -> list[str]:
         if not self._learned or self.kernel is not None:
             return super()._notes()
         shared = any(getattr(term, "shares_unit", False) for term in self._fixed().terms.parts)
-        return [
-            *super()._notes(),
+        note = (
             "The prior's scales were learned from the data (see prior_), which shrinks weak effects "
             "most. prior='weak' shrinks them little."
-            + " Sparse columns share one unit, which shrinks even the strong effects of rare ones."
-            * shared,
-        ]
+        )
+        if shared:
+            note += " Sparse columns share one unit, which shrinks even the strong effects of rare ones."
+        return [*super()._notes(), note]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -361,6 +364,25 @@ class LinearClassifier(LinearEstimator, Classifier):
         """The accuracy of ``predict``. ``y`` defaults to a formula's left side."""
         return super().score(*self._scored(X, y, sample_weight))
 
+    def _trials(self, table: Table) -> Array | None:
+        if not isinstance(self._encoder, FormulaEncoder) or self._seen is None:
+            return None
+        formula = Formula.read(self._encoder.variables.formula)
+        left = formula.left
+        # A y that is passed to fit replaces the left side, and then a row is one observation.
+        if left is None or not left.calls("p") or self._seen.outcome != label(left):
+            return None
+        needed = {name.text for name in replace(formula, left=left.parts[1]).outcome_names}
+        if not needed <= set(table.names):
+            return None
+        known = np.full(table.shape[0], True)
+        if self.missing == "drop":  # as the fit did
+            for rows in table.select(list(needed)).gaps().values():
+                known[rows] = False
+        trials = np.zeros(len(known))
+        trials[known] = Outcome.trials(formula, table.take(np.flatnonzero(known)))
+        return trials
+
     def _term_shares(self, X: Matrix) -> Shares | None:
         if self.kernel is not None:
             return None
@@ -370,7 +392,8 @@ class LinearClassifier(LinearEstimator, Classifier):
         self, model: MixedModel, encoder: object, X: Matrix, draws: int, rng: Generator
     ) -> ArvizData:
         """The prior predictive distribution of a classifier, at encoded rows."""
-        if improper := ["intercept"] * model.fixed.has_flat_intercept + list(model.improper):
+        flat = ["intercept"] if model.fixed.has_flat_intercept else []
+        if improper := [*flat, *model.improper]:
             raise UnsupportedError(
                 f"Nothing can be drawn from the improper prior on {_listing(improper)}. Give each "
                 "a proper one, such as intercept_prior=Normal(1.5, standardize=True)."

@@ -174,6 +174,9 @@ class NaiveBayesPredictor(ClassPredictor):
     def n_classes(self) -> int:
         return len(self.model.counts)
 
+    def is_coefficient(self, site: str) -> bool:
+        return False
+
     @property
     def dims(self) -> dict[str, tuple[str, ...]]:
         return {SHARES: ("class",)} | {k: v for f in self.model.families for k, v in f.dims.items()}

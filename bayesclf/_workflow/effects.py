@@ -13,7 +13,7 @@ from bayesclf._base import Array, Matrix, check_number, check_option
 from bayesclf._core.predictor import ClassPredictor
 from bayesclf._tables.blocks import row_blocks
 from bayesclf._tables.levels import as_levels
-from bayesclf._workflow.frames import COLUMNS, Summary, interval_name
+from bayesclf._workflow.frames import COLUMNS, Summary, interval_name, rows_text
 from bayesclf._workflow.inputs import UserColumns
 from bayesclf.errors import InferenceWarning, _listing, _warn
 
@@ -32,22 +32,23 @@ _SCALES: dict[str, tuple[str, Function, Function]] = {
 
 @dataclass(frozen=True)
 class Groups:
-    """Each row's code, and the groups' labels. They are None where all rows are one group."""
+    """Each row's code and weight, and the groups' labels, or None where all rows are one group."""
 
     codes: Array
+    weights: Array
     labels: pd.Index | None = None
 
     @classmethod
-    def of(cls, by: pd.Series | None, n_rows: int) -> Self:
+    def of(cls, by: pd.Series | None, weights: Array) -> Self:
         if by is None:
-            return cls(np.zeros(n_rows, dtype=int))
+            return cls(np.zeros(len(weights), dtype=int), weights)
         codes, labels = pd.factorize(by, sort=True, use_na_sentinel=False)
-        return cls(codes, pd.Index(np.asarray(labels), name=by.name))
+        return cls(codes, weights, pd.Index(np.asarray(labels), name=by.name))
 
     def means(self) -> Matrix:
         """(groups, rows)."""
-        shares, n = 1 / np.bincount(self.codes)[self.codes], len(self.codes)
-        return sparse.csc_array((shares, self.codes, np.arange(n + 1)))
+        shares = self.weights / np.bincount(self.codes, self.weights)[self.codes]
+        return sparse.csc_array((shares, self.codes, np.arange(len(shares) + 1)))
 
 
 @dataclass(frozen=True)
@@ -153,9 +154,8 @@ class Question:
             figures = ", ".join(
                 f"{row[0]:.3g} ({row[2]:.3g} to {row[3]:.3g})" for row in cells[:12]
             )
-            notes[0] += (
-                f" Moved together, their effect is {figures}{', row by row' * (len(cells) > 1)}."
-            )
+            order = ", row by row" if len(cells) > 1 else ""
+            notes[0] += f" Moved together, their effect is {figures}{order}."
         title = f"{name} the average {self._subject}, against {self.column} = {_shown(chosen[0])}"
         return self._frame(found, chosen[1:], title, notes)
 
@@ -171,16 +171,16 @@ class Question:
         binary = len(self.classes) == 2
         return f"probability of {f'class {self.classes[1]!r}' if binary else 'each class'}"
 
-    def _values(self, given: object, default: Function) -> list[object]:
+    def _values(self, given: object, default: Callable[[Array, Array], Array]) -> list[object]:
         levels, table = self.inputs.levels.get(self.column), self.inputs.table
         if given is None and levels is not None:
             return list(levels)
         if given is None:
             cells = self.inputs.numbers([self.column])[:, 0]
-            if not len(cells := cells[~np.isnan(cells)]):
+            if not (known := ~np.isnan(cells)).any():
                 raise ValueError(f"Column {self.column!r} is empty in X. Pass values=[...].")
             kind = table.column(table.names.index(self.column)).dtype.kind
-            found = default(cells)
+            found = default(cells[known], self.groups.weights[known])
             is_whole = kind in "biu" and not np.any(found % 1)
             return found.astype(bool if kind == "b" else int if is_whole else float).tolist()
         chosen = np.atleast_1d(np.array(given, dtype=object))
@@ -206,11 +206,12 @@ class Question:
             n for own in self.inputs.twins if self.column in own for n in own if n != self.column
         ):
             pair = self.inputs.numbers([self.column, name])
-            ours, theirs = pair[~np.isnan(pair).any(axis=1)].T
-            line = (
-                np.polynomial.Polynomial.fit(ours, theirs, 1) if len(set(ours[:99])) > 2 else None
-            )
-            lines[name] = None if line is None else line.convert().coef[::-1]
+            known = ~np.isnan(pair).any(axis=1)
+            (ours, theirs), roots = pair[known].T, np.sqrt(self.groups.weights[known])
+            lines[name] = None
+            if len(np.unique(ours)) > 2:
+                line = np.polynomial.Polynomial.fit(ours, theirs, 1, w=roots)
+                lines[name] = line.convert().coef[::-1]
         return lines
 
     def _averages(self, values: list[object], moves_twins: bool) -> Averages:
@@ -231,12 +232,13 @@ class Question:
 
     def _frame(self, found: Array, values: list[object], title: str, notes: list[str]) -> Summary:
         axes = [self.groups.labels, pd.Index(values, name=self.column, tupleize_cols=False)]
-        axes += [pd.Index(self.classes, name="class")] * (len(self.classes) > 2)
+        if len(self.classes) > 2:
+            axes.append(pd.Index(self.classes, name="class"))
         *outer, last = [axis for axis in axes if axis is not None]
         index = pd.MultiIndex.from_product([*outer, last]) if outer else last
         cells = found.swapaxes(0, 1)[:, :, int(len(self.classes) == 2) :].reshape(-1, 4)
         kind = interval_name(self.predictor.posterior.point, self.prob)
-        lines = [f"{title}.", f"Averaged over {len(self.groups.codes):,} rows. {kind}."]
+        lines = [f"{title}.", f"Averaged over {rows_text(self.groups.weights)}. {kind}."]
         return Summary(cells, index, COLUMNS).noted(lines, notes + self.notes)
 
 
@@ -248,19 +250,31 @@ def _shown(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _quartiles(cells: Array) -> Array:
+def _quantiles(cells: Array, weights: Array, levels: Sequence[float], whole: bool = False) -> Array:
+    """NumPy's, of the cells repeated by their weights. ``whole`` rounds down to one of the cells."""
+    order = np.argsort(cells)
+    ends = np.cumsum(weights[order] / min(weights.min(), 1.0))  # a cell counts at least once
+    places = (ends[-1] - 1) * np.array(levels)
+    below, above = (
+        cells[order].take(np.searchsorted(ends, np.floor(places) + step, "right"), mode="clip")
+        for step in (0, 1)
+    )
+    return below if whole else below + (above - below) * (places % 1)
+
+
+def _quartiles(cells: Array, weights: Array) -> Array:
     """Where they are one value, it is compared with the median of the others."""
     if len(distinct := np.unique(cells)) <= 2:
         return distinct
-    low, high = np.quantile(cells, [0.25, 0.75])
-    return np.sort(
-        [low, high if low < high else np.quantile(cells[cells != low], 0.5, method="lower")]
-    )
+    low, high = _quantiles(cells, weights, [0.25, 0.75])
+    if low == high:
+        (high,) = _quantiles(cells[cells != low], weights[cells != low], [0.5], whole=True)
+    return np.sort([low, high])
 
 
-def _grid(cells: Array) -> Array:
+def _grid(cells: Array, weights: Array) -> Array:
     if len(distinct := np.unique(cells)) <= _GRID:
         return distinct
-    low, high = np.quantile(cells, [0.01, 0.99])
+    low, high = _quantiles(cells, weights, [0.01, 0.99])
     low, high = (low, high) if low < high else (distinct[0], distinct[-1])
     return np.linspace(low, high, _GRID)

@@ -29,7 +29,7 @@ from bayesclf._workflow.training import Training
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference._engine import Engine
 
-_OF_ONE_FIT = "_seen", "_prevalence", "_importances"
+_OF_ONE_FIT = "_seen", "_prevalence", "_importances", "_forecast"
 
 
 class Fitted(BaseEstimator):
@@ -179,6 +179,7 @@ class Estimator(Fitted):
 
         The estimate is the mode under ML and MAP, with Wald intervals, and otherwise the posterior
         mean. MCMC adds ``ess`` and ``r_hat``. ``exponentiate`` turns log odds into odds ratios.
+        It leaves sds, cutpoints and the like alone, and then marks the rows in ``exponentiated``.
         ``reference`` is a class against which to state the others' coefficients. The lines printed
         above and below the table are in its ``attrs["title"]`` and ``attrs["notes"]``.
         """
@@ -204,8 +205,9 @@ class Estimator(Fitted):
             *self._notes(),
             *self._remarks(),
             *self._cautions(),
-            *[EXPONENTIATED] * bool(exponentiate),
         ]
+        if exponentiate:
+            notes.append(EXPONENTIATED)
         return frame.noted(filter(None, title), [*notes, *found.notes])
 
     def to_arviz(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesclf._base import Array, check_number
-from bayesclf._workflow.frames import COLUMNS, Summary, interval_name
+from bayesclf._workflow.frames import COLUMNS, Summary, interval_name, rows_text
 from bayesclf._workflow.inputs import UserColumns
 from bayesclf._workflow.shares import Key, Shares, Variances
 from bayesclf.errors import InferenceWarning, _listing, _warn
@@ -25,12 +25,14 @@ def explain(shares: Shares, scores: Array, rows: pd.Index, labels: pd.Index | No
     return Summary(cells, rows, [*_names(shares.keys), BASELINE])
 
 
-def importance(shares: Shares, inputs: UserColumns, is_point: bool, prob: float) -> Summary:
+def importance(
+    shares: Shares, inputs: UserColumns, weights: Array, is_point: bool, prob: float
+) -> Summary:
     check_number("prob", prob, above=0, below=1)
     count, twins = len(shares.keys), inputs.twins
     sets = [[k] for k in range(count)]
     sets += [[k for k, key in enumerate(shares.keys) if set(key) <= set(own)] for own in twins]
-    found = _described(shares.spread(sets, np.ones(inputs.table.shape[0]), True), prob)
+    found = _described(shares.spread(sets, weights, True), prob)
     if np.isnan(found).any():
         _warn(
             "This point estimate has no Wald covariance, so the interval is NaN.", InferenceWarning
@@ -41,14 +43,14 @@ def importance(shares: Shares, inputs: UserColumns, is_point: bool, prob: float)
         for own, members, row in zip(twins, sets[count:], found[count:], strict=True)
         if not row[1] > found[members, 1].max()
     ]
-    apart = ", apart from interactions" * any(len(key) > 1 for key in shares.keys)
+    apart = ", apart from interactions" if any(len(key) > 1 for key in shares.keys) else ""
     notes = [
         f"{_listing(own, 20)} are near-duplicates, so each hides the others. Together their "
         f"importance is {row[0]:.3g} ({row[2]:.3g} to {row[3]:.3g}){apart}."
         for own, row in joint
     ]
     title = (
-        f"The sd of each share of the score, over {inputs.table.shape[0]:,} rows. "
+        f"The sd of each share of the score, over {rows_text(weights)}. "
         f"{interval_name(is_point, prob)}."
     )
     frame = Summary(found[:count], pd.Index(_names(shares.keys), name="column"), COLUMNS)

@@ -6,6 +6,8 @@ from html import escape
 import numpy as np
 import pandas as pd
 
+from bayesclf._base import Array
+
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 
 
@@ -57,3 +59,8 @@ _LIMITS = {"rows": "max_rows", "cols": "max_columns"}
 
 def interval_name(is_point: bool, prob: float) -> str:
     return f"{100 * prob:g}% {'Wald' if is_point else 'credible'} intervals"
+
+
+def rows_text(weights: Array) -> str:
+    rows = f"{len(weights):,} rows"
+    return rows if np.all(weights == 1) else f"{rows} of total weight {weights.sum():,.10g}"

@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesclf._base import Array, Matrix
-from bayesclf._tables.labels import count_rows, warn_if_reordered
+from bayesclf._tables.labels import count_rows, read_weights, warn_if_reordered
 from bayesclf._tables.levels import as_levels
 from bayesclf._tables.table import Table, read_table
-from bayesclf._types import Column, Keyed, Label, TableLike
+from bayesclf._types import Column, Keyed, Label, TableLike, Weights
 from bayesclf._workflow import effects, explanations
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.estimator import Estimator
@@ -64,28 +64,43 @@ class Answers(Estimator):
         if not self._twins() or "coef" not in self._predictor.dims or hasattr(self, "kernel_"):
             return []
         sets = [_listing(own, 3) for own in self._twins()]
-        listed = "; ".join(sets[:3] + ["and more"] * (len(sets) > 3))
+        listed = "; ".join([*sets[:3], "and more"] if len(sets) > 3 else sets)
         return [
             f"Near-duplicate columns hide each other: {listed}. importance gives their joint effect."
         ]
 
-    def _complete(self, X: TableLike) -> Table:
-        """Without the rows that a fit under ``missing="drop"`` would leave out."""
+    def _trials(self, table: Table) -> Array | None:
+        """How many observations each row stands for, where the table itself says."""
+        return None
+
+    def _population(self, X: TableLike, sample_weight: Weights) -> tuple[Table, Array]:
+        """The rows to average over, and their weights.
+
+        It leaves out those of no weight, and those that a fit under ``missing="drop"`` would.
+        """
         self._fitted()
         table = read_table(X)
-        if not (gaps := self._dropped(table)):
-            return table
-        kept = np.setdiff1d(np.arange(table.shape[0]), np.concatenate(list(gaps.values())))
-        if not len(kept):
-            raise ValueError(f"Every row of X has a gap in one of {_listing(gaps)}.")
-        count = table.shape[0] - len(kept)
-        _warn(f"Left out {count:,} rows, for missing values in {_listing(gaps)}.", DataWarning)
-        return table.take(kept)
+        warn_if_reordered(X, sample_weight, "sample_weight")
+        given = self._trials(table) if sample_weight is None else sample_weight
+        weights = read_weights(given, table.shape[0])
+        if gaps := self._dropped(table):
+            weights[blank := np.unique(np.concatenate(list(gaps.values())))] = 0.0
+            if not weights.any():
+                raise ValueError(f"Every row of X has a gap in one of {_listing(gaps)}.")
+            message = f"Left out {len(blank):,} rows, for missing values in {_listing(gaps)}."
+            _warn(message, DataWarning)
+        kept = np.flatnonzero(weights)
+        return table if len(kept) == len(weights) else table.take(kept), weights[kept]
 
     def _question(
-        self, X: TableLike, column: Column, by: Column | ArrayLike | None, prob: float
+        self,
+        X: TableLike,
+        column: Column,
+        by: Column | ArrayLike | None,
+        prob: float,
+        sample_weight: Weights,
     ) -> effects.Question:
-        table, labels = self._complete(X), None
+        (table, weights), labels = self._population(X, sample_weight), None
         if isinstance(by, str | int | np.integer):
             place = table.position(by, "by")
             labels = table.column(place).rename(name := table.names[place])
@@ -99,7 +114,7 @@ class Answers(Estimator):
                 )
             warn_if_reordered(X, by, "by")
             labels = pd.Series(by, name=getattr(by, "name", None) or "group").iloc[table.rows]
-        inputs, groups = self._inputs(table), effects.Groups.of(labels, table.shape[0])
+        inputs, groups = self._inputs(table), effects.Groups.of(labels, weights)
         name = inputs.name_of(column)
         classes, notes = self.classes_.tolist(), self._remarks() + self._cautions()
         return effects.Question(self._fitted(), inputs, name, groups, classes, prob, notes)
@@ -114,6 +129,7 @@ class Answers(Estimator):
         scale: Literal["difference", "ratio", "odds_ratio"] = "difference",
         by: Column | ArrayLike | None = None,
         prob: float = 0.95,
+        sample_weight: Weights = None,
     ) -> pd.DataFrame:
         """The change in the average probability over ``X``, when ``column`` is set to each later
         value instead of the first: ``estimate``, ``sd``, ``lower`` and ``upper``.
@@ -125,8 +141,10 @@ class Answers(Estimator):
         values : default to the levels of a factor, or the two quartiles of a number.
         scale : the "difference", "ratio" or "odds_ratio" of the two averages.
         by : a column of ``X``, or a label for each row, within whose groups to average.
+        sample_weight : each row's weight in the average. After a fit to ``p(successes, trials)`` it
+            defaults to the trials, where ``X`` holds them.
         """
-        return self._question(X, column, by, prob).effect(values, scale)
+        return self._question(X, column, by, prob, sample_weight).effect(values, scale)
 
     @absent_if("_no_probabilities")
     def effect_curve(
@@ -137,12 +155,13 @@ class Answers(Estimator):
         *,
         by: Column | ArrayLike | None = None,
         prob: float = 0.95,
+        sample_weight: Weights = None,
     ) -> pd.DataFrame:
         """The average probability over ``X`` with ``column`` set to each value, as for ``effect``.
 
         A number's values default to 25 points between its 1st and 99th percentiles.
         """
-        return self._question(X, column, by, prob).curve(values)
+        return self._question(X, column, by, prob, sample_weight).curve(values)
 
     def _score_shares(self, inputs: UserColumns) -> Shares:
         if (found := self._term_shares(inputs.encode(inputs.table))) is not None:
@@ -186,14 +205,17 @@ class Answers(Estimator):
         ]
         return frame.noted([f"Shares of the score of {about}."], notes)
 
-    def importance(self, X: TableLike, *, prob: float = 0.95) -> pd.DataFrame:
+    def importance(
+        self, X: TableLike, *, prob: float = 0.95, sample_weight: Weights = None
+    ) -> pd.DataFrame:
         """The sd over the rows ``X`` of each share of ``explain``, largest first, with an interval.
 
         Its notes give the joint importance of near-duplicate columns that hide each other.
+        ``sample_weight`` is as for ``effect``.
         """
-        inputs = self._inputs(self._complete(X))
-        is_point = self._predictor.posterior.point
-        return explanations.importance(self._score_shares(inputs), inputs, is_point, prob)
+        table, weights = self._population(X, sample_weight)
+        inputs, is_point = self._inputs(table), self._predictor.posterior.point
+        return explanations.importance(self._score_shares(inputs), inputs, weights, is_point, prob)
 
     @property
     def feature_importances_(self) -> Array:
@@ -262,7 +284,7 @@ class Answers(Estimator):
             return super()._remarks()
         shares = zip(self._prevalence, self.classes_.tolist(), strict=True)
         listed = ", ".join(f"{100 * share:.3g}% {label!r}" for share, label in shares)
-        apart = " The parameters are those of the training rows." * isinstance(
-            self._predictor, Reweighted
-        )
-        return [*super()._remarks(), f"Adjusted to a population of {listed}.{apart}"]
+        remark = f"Adjusted to a population of {listed}."
+        if isinstance(self._predictor, Reweighted):
+            remark += " The parameters are those of the training rows."
+        return [*super()._remarks(), remark]

@@ -24,9 +24,14 @@ ENGINES = {
     "exact": "exact posterior",
 }
 EXPONENTIATED = (
-    "Exponentiated: these are odds ratios only under the logit link. Read the interval, not sd."
+    "Exponentiated coefficients are odds ratios only under the logit link, where an intercept is "
+    "the odds. Read the interval, not sd."
 )
-_NAMED_BY_LABEL = (("coef", "feature"), ("cutpoints", "cutpoint"))
+_NAMED_BY_LABEL = (
+    ("coef", "feature"),
+    ("smooth_slopes", "smooth_slope"),
+    ("cutpoints", "cutpoint"),
+)
 
 
 def summarise(predictor: Predictor, coords: Coords, prob: float, exponentiate: bool) -> Summary:
@@ -63,6 +68,8 @@ def summarise(predictor: Predictor, coords: Coords, prob: float, exponentiate: b
             for column in ("estimate", "lower", "upper"):
                 table[column] = np.where(logs, np.exp(table[column]), table[column])
         table["sd"] = table["sd"] * np.where(logs, table["estimate"], 1.0)
+        if not logs.all():
+            table["exponentiated"] = logs
     return Summary(table, index=pd.Index(names, name="parameter"))
 
 
@@ -72,7 +79,7 @@ def data_line(seen: Seen | None, classes: Sequence[object], against: int = 0) ->
     if len(classes) == 2:
         outcome += f": class {classes[1 - against]!r} against {classes[against]!r}"
     if seen is None:
-        return f"{outcome}." * (len(classes) == 2)
+        return f"{outcome}." if len(classes) == 2 else ""
     counts = [f"{count:,.0f}" for count in seen.counts]
     by_class = f", {counts[1 - against]} events" if len(classes) == 2 else ""
     if 2 < len(classes) <= 10:

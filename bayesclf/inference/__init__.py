@@ -36,6 +36,8 @@ def _automatic(traits: Traits) -> Engine:
         return MAP()
     if traits.has_effects or not traits.gaussian_shape:
         return MCMC()
+    if traits.known_by_mode:
+        return MAP()
     return Laplace(correct_mean=True) if traits.likelihood and traits.smooth else MAP()
 
 

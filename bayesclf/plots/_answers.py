@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bayesclf._base import check_number
 from bayesclf._tables.labels import count_rows
 from bayesclf._tables.table import read_table
-from bayesclf._types import Column, Label, TableLike
+from bayesclf._types import Column, Label, TableLike, Weights
 from bayesclf._workflow.classifier import Classifier
 from bayesclf._workflow.frames import COLUMNS
 from bayesclf.plots._canvas import GUIDE, axes, colour, legend, line, literal
@@ -30,11 +30,13 @@ def effect(
     *,
     by: Column | ArrayLike | None = None,
     prob: float = 0.95,
+    sample_weight: Weights = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """``model.effect_curve``: a curve with a band for a number, and intervals for a factor's levels."""
     _require(model, "effect_curve")
-    return draw_curve(model.effect_curve(X, column, values, by=by, prob=prob), model, prob, ax)
+    curve = model.effect_curve(X, column, values, by=by, prob=prob, sample_weight=sample_weight)
+    return draw_curve(curve, model, prob, ax)
 
 
 def draw_curve(frame: pd.DataFrame, model: Classifier, prob: float, ax: "Axes | None") -> "Axes":
@@ -114,12 +116,19 @@ def explanation(
 
 
 def importance(
-    model: Classifier, X: TableLike, *, most: int = 15, prob: float = 0.95, ax: "Axes | None" = None
+    model: Classifier,
+    X: TableLike,
+    *,
+    most: int = 15,
+    prob: float = 0.95,
+    sample_weight: Weights = None,
+    ax: "Axes | None" = None,
 ) -> "Axes":
     """The ``most`` largest rows of ``model.importance``. Near-duplicate columns are drawn as one."""
     _require(model, "importance")
     check_number("most", most, at_least=1, whole=True)
-    drawn = intervals({"": with_joint(model.importance(X, prob=prob)).head(most)}, ax, widest=54)
+    found = model.importance(X, prob=prob, sample_weight=sample_weight)
+    drawn = intervals({"": with_joint(found).head(most)}, ax, widest=54)
     drawn.set_xlabel(f"sd of the share of the score, with {100 * prob:g}% interval")
     return drawn
 

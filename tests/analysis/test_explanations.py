@@ -95,6 +95,22 @@ def test_scikit_learn_selects_by_input_column(tmp_path):
     np.testing.assert_allclose(bc.load(tmp_path / "m").feature_importances_, expected)
 
 
+def test_scikit_learn_selects_among_factors_and_a_formulas_columns():
+    rng, getter = np.random.default_rng(0), {"importance_getter": "feature_importances_"}
+    frame = pd.DataFrame(rng.normal(size=(500, 3)), columns=["a", "b", "c"])
+    frame.insert(1, "g", rng.choice(list("pqr"), 500))
+    labels = rng.logistic(size=500) < 2 * frame.c + 3 * (frame.g == "q")
+    for formula in (None, "~ c + b + g"):
+        selector = SelectFromModel(bc.LogisticRegression(formula=formula), **getter)
+        selector.set_output(transform="pandas").fit(frame, labels)
+        kept = selector.transform(frame[selector.feature_names_in_])
+        pd.testing.assert_frame_equal(kept[["g", "c"]], frame[["g", "c"]])
+        assert kept.shape[1] == 2
+    selector = RFE(bc.LogisticRegression(), n_features_to_select=2, **getter)
+    selector.fit(frame.astype({"g": "category"}), labels)
+    assert selector.get_feature_names_out().tolist() == ["g", "c"]
+
+
 def test_many_classes_have_a_row_each_or_one_label():
     model = bc.LogisticRegression().fit(X.drop(columns="race"), X.race)
     shares = model.explain(rows := X.drop(columns="race").iloc[5:9])

@@ -177,6 +177,7 @@ def test_exponentiate_touches_coefficients_only():
     model = fitted("grade ~ x + (1|g)", kind=bc.OrdinalRegression)
     plain, odds = model.summary(), model.summary(exponentiate=True)
     assert odds.estimate["x"] == pytest.approx(np.exp(plain.estimate["x"]))
+    assert odds.pop("exponentiated").tolist() == [True] + [False] * (len(odds) - 1)
     assert_allclose(odds[1:], plain[1:])
 
 

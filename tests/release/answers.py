@@ -16,7 +16,7 @@ from bayesclf.inference import MAP, VI, Laplace
 from bayesclf.kernels import RBF, Linear
 from bayesclf.priors import DoubleExponential, HalfNormal, Horseshoe, Jeffreys, Normal, StudentT
 from tests.release.interface import FOLDER, write
-from tests.store.offers import as_json
+from tests.store.offers import as_json, released_rows
 from tests.store.zoo import program
 
 i = np.arange(90)
@@ -156,7 +156,8 @@ def answers(pair):
         warnings.simplefilter("ignore")
         model, found = fitted(pair), {}
         is_kernel = hasattr(model, "kernel_")  # its features' signs are arbitrary
-        table, diagnostics = model.summary().iloc[: 0 if is_kernel else 12], model.diagnostics_
+        table, diagnostics = released_rows(model.summary()), model.diagnostics_
+        table = table.iloc[: 0 if is_kernel else 12]
         found["names"], found["estimate"], found["sd"] = table.index, table.estimate, table.sd
         if "|" in (getattr(model, "formula", None) or ""):
             effects = model.group_effects().iloc[:6]

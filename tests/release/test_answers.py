@@ -14,6 +14,11 @@ COMPILED = (
     "numpyro|student|firth|horseshoe|program|bernoulli|svm: mcmc|"
     "(coin|regression|noise): (laplace|corrected|vi|mcmc)|(groups|smooth|ordinal|additive).*mcmc"
 )
+CENTRES = [8, 17, 31, 37, 38, 40, 44, 46, 55, 56, 65, 67, 69, 83, 84, 85, 86, 88, 63, 78]
+# These held the prior's constant, even under ML. test_named_numbers.py has the right ones.
+MISSTATED_OBJECTIVE = (
+    "((wide |kernel |formula )?regression|known noise): (ml|map|numpyro-map|laplace|corrected)"
+)
 
 
 def tolerance(pair):
@@ -41,13 +46,17 @@ def without_drawn(pair, found, recorded):
     "pair",
     [pytest.param(p, marks=[pytest.mark.medium] * bool(re.search(COMPILED, p))) for p in PAIRS],
 )
-def test_the_answer_is_the_released_one(pair):
+def test_the_answer_is_the_released_one(pair, monkeypatch):
+    if pair.startswith("low rank"):  # the release chose its centres by their places in the table
+        monkeypatch.setattr("bayesclf.kernels._features._pivots", lambda *_: np.array(CENTRES))
     found = answers(pair)
     records = [record[pair] for record in RECORDS if pair in record]
     assert records
     for recorded in records:
         if "ess" not in recorded:
             recorded = without_drawn(pair, found, recorded)
+            if re.match(MISSTATED_OBJECTIVE, pair):
+                del recorded["objective"]
             assert_same(found, recorded, tolerance(pair), tolerance(pair))
             continue
         # A seed's draws differ between processors.

@@ -46,6 +46,8 @@ def test_each_kind_of_break_is_seen(current, expected):
 def test_every_released_signature_holds():
     current = interface.signatures()
     for path, released in (item for record in RECORDS for item in record["signatures"].items()):
+        if path.endswith((".formula", ".scale_prior")):  # class defaults, which served old pickles
+            continue
         assert path in current
         if released is not None:
             assert list(breaks(released, current[path])) == [], path

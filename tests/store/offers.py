@@ -31,7 +31,7 @@ def offers(model, X, y):
     calls = {name: lambda method: method(*rows) for name in OF_ROWS} | {
         "predict_proba_draws": lambda method: method(*rows, 1),
         "predict_counts": lambda method: method(3),
-        "summary": lambda method: method().iloc[:8],
+        "summary": lambda method: released_rows(method()).iloc[:8],
         "check": lambda method: dataclasses.replace(method(), message=""),
         "log_evidence": lambda method: method(),
         "group_effects": lambda method: method().iloc[:8].reset_index(),
@@ -59,6 +59,11 @@ def _is_refusal(error):
     return isinstance(error, UnsupportedError) or re.search(
         "needs (the training rows|at least)", str(error)
     )
+
+
+def released_rows(summary):
+    """Version 0.1 had no rows for a smooth's straight part."""
+    return summary[~summary.index.str.contains(r"^s\(.* (?:slope|intercept)")]
 
 
 def program_densities(model, X, y):

@@ -23,7 +23,7 @@ from bayesclf._linear.terms.scaled import Group, ScaledTerm, column
 from bayesclf._numerics.quadrature import normal_nodes
 from bayesclf._tables.blocks import as_dense, map_rows
 
-SLOPES = "smooth_slopes"
+SLOPES, SLOPE_AXIS = "smooth_slopes", "smooth_slope"
 
 
 @dataclass(frozen=True)
@@ -66,21 +66,25 @@ class MixedPredictor(Predictor):
         return site_axes(self.likelihood, self.terms)[1]
 
     def is_coefficient(self, site: str) -> bool:
-        return site in ("coef", "intercept")
+        return site in ("coef", "intercept", SLOPES)
 
     def _reported(self, sites: Sites) -> Sites:
         """Without single groups' effects and the splines' weights."""
         left_out = {site for term in self.terms for site in term.sites}
         kept = {name: value for name, value in sites.items() if name not in left_out}
-        return kept | {"coef": sites["coef"][: self.fixed.width - self.n_hidden]}
+        return self._with_slopes_apart(kept, axis=0)
+
+    def _with_slopes_apart(self, sites: Sites, axis: int) -> Sites:
+        if not self.n_hidden:
+            return sites
+        shown, slopes = np.split(sites["coef"], [self.fixed.width - self.n_hidden], axis)
+        return {"coef": shown, SLOPES: slopes} | {k: v for k, v in sites.items() if k != "coef"}
 
     def estimate(self) -> Sites:
         return self._reported(self.posterior.estimate)
 
     def sample(self, draws: int | None = None) -> Sites:
-        sites = self.posterior.sample(draws)
-        shown, hidden = np.split(sites["coef"], [self.fixed.width - self.n_hidden], axis=1)
-        return sites | {"coef": shown} | ({SLOPES: hidden} if self.n_hidden else {})
+        return self._with_slopes_apart(self.posterior.sample(draws), axis=1)
 
     def marginals(self, prob: float) -> Marginals:
         names = list(self.estimate())
@@ -284,7 +288,7 @@ def site_axes(
     """The names of each site's axes, and the labels along those of the groups."""
     dims, coords = site_dims(likelihood.basis.shape[1]), dict[str, list[object]]()
     by_class = dims["intercept"]
-    dims |= {CUTPOINTS: ("cutpoint",), SLOPES: ("smooth_slope", *by_class)}
+    dims |= {CUTPOINTS: ("cutpoint",), SLOPES: (SLOPE_AXIS, *by_class)}
     for term in terms:
         axis = f"{term.name}_{'group' if isinstance(term, Group) else 'basis'}"
         dims |= dict.fromkeys(term.sites, (axis, *by_class))

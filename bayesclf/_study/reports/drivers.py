@@ -10,8 +10,9 @@ from scipy import sparse
 from bayesclf._base import Array
 from bayesclf._study.reports.page import svg
 from bayesclf._tables.formula.encoder import FormulaEncoder
+from bayesclf._tables.sampling import weighted_sample
 from bayesclf._tables.table import Table
-from bayesclf._types import Label, TableLike
+from bayesclf._types import Label, TableLike, Weights
 from bayesclf._workflow import explanations
 from bayesclf._workflow.classifier import Classifier
 from bayesclf.plots._answers import draw_curve
@@ -36,33 +37,39 @@ class Driver:
     picture: str | None
 
 
-def find_drivers(model: object, X: TableLike) -> list[Driver]:
+def find_drivers(model: object, X: TableLike, sample_weight: Weights) -> list[Driver]:
     """Groups are none. Nor has a sparse matrix any, or a model whose score is no sum of terms."""
     if not (isinstance(model, Classifier) and hasattr(model, "effect")) or sparse.issparse(X):
         return []
-    table = model._complete(X)
-    table = table.take(np.sort(np.random.default_rng(0).permutation(table.shape[0])[:_MOST_ROWS]))
+    table, weights = model._population(X, sample_weight)
+    if len(weights) > _MOST_ROWS:
+        rows, weights = weighted_sample(model._matrix(table), weights, _MOST_ROWS)
+        table = table.take(rows)
     if (shares := model._term_shares(model._matrix(table))) is None:
         return []
     inputs, found = model._inputs(table), list[Driver]()
     sets = [own for own in inputs.twins if set(own) <= set(inputs.names)]
     sets += [(name,) for name in inputs.names if not any(name in own for own in sets)]
-    sizes = explanations.by_sets(shares, sets, np.ones(table.shape[0]))
+    sizes = explanations.by_sets(shares, sets, weights)
     groups = model._encoder.groups if isinstance(model._encoder, FormulaEncoder) else ()
     sizes *= [not any(own[0] in group.columns for group in groups) for own in sets]
     for k in np.argsort(-sizes, kind="stable")[:_MOST_LISTED]:
         drawn = len(found) < _MOST_DRAWN and len(model.classes_) <= _MOST_CLASSES
-        found += (
-            _driver(model, inputs.table, sets[k], sizes[k] / sizes.max(), drawn) if sizes[k] else []
-        )
+        if sizes[k]:
+            found += _driver(model, inputs.table, weights, sets[k], sizes[k] / sizes.max(), drawn)
     return found
 
 
 def _driver(
-    model: Classifier, table: Table, columns: tuple[str, ...], importance: float, is_drawn: bool
+    model: Classifier,
+    table: Table,
+    weights: Array,
+    columns: tuple[str, ...],
+    importance: float,
+    is_drawn: bool,
 ) -> list[Driver]:
     question = replace(
-        model._question(table, columns[0], None, 0.95), moves_twins=True, draws=_DRAWS
+        model._question(table, columns[0], None, 0.95, weights), moves_twins=True, draws=_DRAWS
     )
     cells, levels = (
         table.column(table.names.index(columns[0])),
@@ -70,9 +77,15 @@ def _driver(
     )
     if levels is None:
         numbers = question.inputs.numbers([columns[0]])[:, 0]
-        values = _usual_values(numbers[~np.isnan(numbers)])
+        values = _usual_values(numbers[~np.isnan(numbers)], weights[~np.isnan(numbers)])
     else:
-        common = set(cells.value_counts().index[:_MOST_LEVELS])
+        common = set(
+            pd.Series(weights)
+            .groupby(cells.to_numpy(), sort=False)
+            .sum()
+            .nlargest(_MOST_LEVELS)
+            .index
+        )
         values = [level for level in levels if level in common or level == levels[0]]
     if len(values) < 2:
         return []
@@ -102,11 +115,11 @@ def _driver(
     ]
 
 
-def _usual_values(numbers: Array) -> list[object]:
+def _usual_values(numbers: Array, weights: Array) -> list[object]:
     """From the 2nd percentile to the 98th."""
     distinct = np.unique(numbers)
     if len(distinct) > 2:
-        low, high = np.quantile(numbers, [0.02, 0.98], method="nearest")
+        low, high = np.quantile(numbers, [0.02, 0.98], method="inverted_cdf", weights=weights)
         distinct = distinct[(low <= distinct) & (distinct <= high)] if low < high else distinct
     return (
         distinct if len(distinct) <= 20 else np.linspace(distinct[0], distinct[-1], 20)

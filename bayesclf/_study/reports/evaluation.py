@@ -49,7 +49,7 @@ def render(
         pictures["calibration"] = svg(partial(draw_calibration, held_out, labels, bins, positive))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # scoring these rows has given them
-        drivers = find_drivers(scored.model, scored.X)
+        drivers = find_drivers(scored.model, scored.X, scored.weights)
     by_rule = None if scored.spent is None else np.average(scored.spent, 0, scored.weights)
     return filled(
         "evaluation.html",

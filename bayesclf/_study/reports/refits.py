@@ -70,7 +70,7 @@ class Refits:
             if isinstance(model, Classifier) and getattr(model, "kernel", None) is None:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # the fit's own are listed
-                    if drivers := find_drivers(self._fit(name), self.inputs.X):
+                    if drivers := find_drivers(self._fit(name), self.inputs.X, self.inputs.weights):
                         return name, drivers
         return None, []
 
@@ -108,8 +108,8 @@ class Refits:
             if len(model) > 1:
                 X, names = model[:-1].transform(X), _names_out(model[:-1], names)
             model = model[-1]
-        features, outputs = ours._features(ours._complete(X)), len(ours.coef_)
-        spread = Moments.of(features, np.ones(features.shape[0])).sd.repeat(outputs)
+        (table, weights), outputs = ours._population(X, self.inputs.weights), len(ours.coef_)
+        spread = Moments.of(ours._features(table), weights).sd.repeat(outputs)
         rows = pd.DataFrame(summary).iloc[outputs * ours._has_intercept() :].iloc[: ours.coef_.size]
         if names is not None and not hasattr(ours, "feature_names_in_"):
             rows = rows.rename(partial(re.sub, r"^x(\d+)", lambda m: str(names[int(m[1])])))
