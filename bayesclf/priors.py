@@ -23,6 +23,7 @@ __all__ = [
     "Horseshoe",
     "Jeffreys",
     "Normal",
+    "Orthogonal",
     "Prior",
     "StudentT",
     "TermScales",
@@ -106,6 +107,20 @@ class Normal(Prior):
 
     def _log_peak(self) -> float:
         return -0.5 * math.log(2 * math.pi)
+
+
+class Orthogonal(Normal):
+    """The prior that ``"weak"`` stands for in a formula, where one term contains another.
+
+    Each term has sd ``scale`` per sd of what is left of its columns, once the terms that it contains
+    are taken out. So no column's origin or unit matters. Without such terms it is
+    ``Normal(scale, standardize=True)``.
+    """
+
+    standardize = True
+
+    def __init__(self, scale: float = 2.5) -> None:
+        self.scale = scale
 
 
 class TermScales(Normal):
@@ -240,8 +255,8 @@ class Horseshoe(Prior):
 class HalfNormal(Configured):
     """A prior on the sd of a group's effects or of a smooth, for ``scale_prior``.
 
-    With ``standardize``, ``scale`` is read per sd of a slope's column, and in sds of a regression's
-    outcome. Otherwise it is in the units that ``summary`` reports.
+    With ``standardize``, ``scale`` is read per sd of a slope's column, or per range of a two-valued
+    one, and in sds of a regression's outcome. Otherwise it is in the units that ``summary`` reports.
     """
 
     def __init__(self, scale: float = 1.0, standardize: bool = True) -> None:

@@ -51,7 +51,7 @@ from bayesclf.errors import UnsupportedError
 from bayesclf.inference import MAP, Engine, InferenceArgument, Laplace
 from bayesclf.kernels._given import KernelArgument, as_kernel
 from bayesclf.losses import LossArgument
-from bayesclf.priors import Jeffreys, Normal, Prior
+from bayesclf.priors import Jeffreys, Normal, Orthogonal, Prior
 
 _ORDERED = (
     "The classes are an ordered categorical, and this model ignores their order. "
@@ -162,7 +162,7 @@ class LossClassifier(LinearClassifier):
     def _spec(self, weak: float = WEAK, part: int = 0) -> PriorSpec:
         spec = super()._spec(weak, part)
         if spec.default is None and not self._loss().likelihood:
-            return replace(spec, default=Normal(1.0, standardize=self.kernel is None))
+            return replace(spec, default=Orthogonal(1.0) if self.kernel is None else Normal(1.0))
         return spec
 
     def _reduction(self) -> type[Reduction] | None:
@@ -254,7 +254,11 @@ class LossClassifier(LinearClassifier):
             return self._keep(encoder, with_notes(predictor, notes), training, fitted, [])
         first = self._fitter(columns, engine, rng).learned(matrix, codes, weights)
         fitters = self._for_each_part(
-            first, encoder, 1 if reduction is None else reduction.count(len(classes))
+            first,
+            encoder,
+            matrix,
+            weights,
+            1 if reduction is None else reduction.count(len(classes)),
         )
         fitter: Fitter = first if reduction is None else partial(fit_reduction, reduction, fitters)
         predictor, training = fitter(matrix, codes, weights)
@@ -286,7 +290,9 @@ class LossClassifier(LinearClassifier):
         predictor, training = fitter.finish(fitter.model(parts, n_classes), parts)
         return self._keep(encoder, predictor, training, data.attributes, [], complete=False)
 
-    def _for_each_part(self, fitter: LinearFitter, encoder: object, count: int) -> Iterable[Fitter]:
+    def _for_each_part(
+        self, fitter: LinearFitter, encoder: object, X: Matrix, weights: Array, count: int
+    ) -> Iterable[Fitter]:
         """Each binary model of a reduction has its own prior, where those come as a list."""
         if not isinstance(priors := self._prior(), list):
             return repeat(fitter)
@@ -300,7 +306,9 @@ class LossClassifier(LinearClassifier):
             return [replace(fitter, columns=Columns(spec)) for spec in specs]
         if isinstance(encoder, FormulaEncoder):
             return [
-                replace(fitter, columns=self._formula_columns(encoder, fitter.engine, spec))
+                replace(
+                    fitter, columns=self._formula_columns(encoder, X, weights, fitter.engine, spec)
+                )
                 for spec in specs
             ]
         assert isinstance(encoder, Encoder)

@@ -178,7 +178,8 @@ class LinearEstimator(Estimator):
         table = rows.table
         if rows.structure is not None:
             by_formula, matrix = rows.by_formula(self.categorical, self._has_intercept())
-            return by_formula, matrix, self._formula_columns(by_formula, engine, spec)
+            columns = self._formula_columns(by_formula, matrix, rows.weights, engine, spec)
+            return by_formula, matrix, columns
         if isinstance(self.kernel, Precomputed):
             diagonal = self.kernel.get_params()["diagonal"]
             return *GramRows.learn(table, rows.source, diagonal, not engine._is_point), Columns(
@@ -192,11 +193,16 @@ class LinearEstimator(Estimator):
         encoder, columns = self._described(encoder, engine, spec, sparse.issparse(table.values))
         return encoder, encoder.transform(table), columns
 
-    def _formula_columns(self, encoder: FormulaEncoder, engine: Engine, spec: PriorSpec) -> Columns:
+    def _formula_columns(
+        self, encoder: FormulaEncoder, X: Matrix, weights: Array, engine: Engine, spec: PriorSpec
+    ) -> Columns:
         """Of the fixed terms."""
         if self.kernel is None:
             spec = _for_engine(spec, encoder, engine)
-            return Columns(spec, formula_terms(encoder, spec), encoder.names)
+            if (terms := formula_terms(encoder, spec, X, weights)).recoding is None:
+                spec = spec.by_columns()
+                terms = formula_terms(encoder, spec, X, weights)
+            return Columns(spec, terms, encoder.names)
         if not encoder.names:
             raise UnsupportedError("A kernel needs columns, and the formula has none. Add a term.")
         return Columns(spec)
@@ -204,7 +210,7 @@ class LinearEstimator(Estimator):
     def _described(
         self, encoder: Encoder, engine: Engine, spec: PriorSpec, is_sparse: bool
     ) -> tuple[Encoder, Columns]:
-        spec = _for_engine(spec, encoder, engine)
+        spec = _for_engine(spec, encoder, engine).by_columns()
         encoder, terms = self._terms(encoder, spec, is_sparse)
         return encoder, Columns(spec, terms, encoder.names, is_sparse)
 
@@ -427,5 +433,5 @@ def input_notes(rows: TrainingRows, encoder: object) -> tuple[str, ...]:
     return (
         *rows.notes,
         f"Some combinations of levels never occur, so {_listing(encoder.aliased)} cannot be "
-        "estimated, and count as zero.",
+        "estimated. The empty cells have no estimate, and predicting one gives a warning.",
     )

@@ -117,6 +117,10 @@ class LinearModel:
             standard = spreads(moments.many_valued(), intercept, shared_unit)
             units = [term.units(moments.sd[at], standard[at]) for term, at in terms]
             spread = np.where(family_of == 0, np.concatenate(units), spread)
+        if terms.recoding is not None:
+            spread = np.where(
+                terms.recoding.tied & (terms.recoding.units > 0), terms.recoding.units, spread
+            )
         share = np.divide(moments.sd, spread, out=np.zeros(len(spread)), where=spread > 0)
         score_sd = score_sd or max(float(np.linalg.norm(share[family_of == 0])), 0.5)
         scales = Scales(2.0 / score_sd, np.ones(len(family_of)) if by_terms else None, score_sd)

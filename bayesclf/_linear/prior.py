@@ -11,7 +11,7 @@ from bayesclf._base import Array
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
-from bayesclf.priors import Flat, HalfNormal, Jeffreys, Normal, Prior, TermScales
+from bayesclf.priors import Flat, HalfNormal, Jeffreys, Normal, Orthogonal, Prior, TermScales
 
 REST = "*"
 WEAK = 2.5
@@ -37,7 +37,7 @@ class PriorSpec:
         """``weak`` is the scale that "weak" stands for."""
         is_mapping = isinstance(prior, Mapping)
         given = {
-            key: Normal(weak, standardize=True) if mentions_weak(value) else value
+            key: Orthogonal(weak) if mentions_weak(value) else value
             for key, value in (prior if isinstance(prior, Mapping) else {REST: prior}).items()
         }
         default_prior = given.pop(REST, "auto")
@@ -77,6 +77,15 @@ class PriorSpec:
 
     def without_priors(self) -> "PriorSpec":
         return PriorSpec({}, Flat(), self.intercept and Flat())
+
+    def by_columns(self) -> "PriorSpec":
+        """For columns of which none contains another, where ``Orthogonal`` is a plain Normal."""
+
+        def plain(prior: Prior) -> Prior:
+            return Normal(prior.scale, standardize=True) if isinstance(prior, Orthogonal) else prior
+
+        named = {name: plain(prior) for name, prior in self.named.items()}
+        return replace(self, named=named, default=self.default and plain(self.default))
 
     def transformed(self, loc: float, scale: float, shift: float) -> "PriorSpec":
         """For a target in other units: ``loc`` and ``scale`` multiply, and the intercept shifts."""
@@ -131,18 +140,21 @@ class ColumnPriors:
         return replace(self, scale=self.scale * factor ** (1.0 * (self.family == 0)))
 
 
-def read_scale_prior(scale_prior: object) -> dict[str, HalfNormal]:
-    """By name, always with one for the rest."""
+def read_scale_prior(scale_prior: object) -> dict[str, HalfNormal | None]:
+    """By name, always with one for the rest. None stands for "auto"."""
     named = scale_prior if isinstance(scale_prior, Mapping) else {REST: scale_prior}
-    found = {}
+    found: dict[str, HalfNormal | None] = {}
     for key, prior in {REST: "auto", **named}.items():
-        found[key] = HalfNormal(WEAK) if isinstance(prior, str) and prior == "auto" else prior
-        if not isinstance(found[key], HalfNormal):
+        if isinstance(prior, str) and prior == "auto":
+            found[key] = None
+            continue
+        if not isinstance(prior, HalfNormal):
             raise ValueError(
                 "scale_prior must be 'auto', a bayesclf.priors.HalfNormal, or a dict of them by "
                 f"group or smooth; got {prior!r}."
             )
-        found[key]._validate()
+        prior._validate()
+        found[key] = prior
     return found
 
 

@@ -17,10 +17,11 @@ from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.joint import contrasts
 from bayesclf._linear.prior import ColumnPriors
 from bayesclf._linear.terms.base import Terms
+from bayesclf._tables.formula.orthogonal import Recoding
 from bayesclf.errors import UnsupportedError
 from bayesclf.priors import Jeffreys, Normal, Prior
 
-Blocks = Sequence[tuple[slice, dist.Distribution]]  # coefficients that have a joint prior
+Blocks = Sequence[tuple[slice | Array, dist.Distribution]]  # coefficients that have a joint prior
 
 
 def linear_model(
@@ -81,6 +82,8 @@ def of_coefficients(
     ends = np.cumsum([term.width for term in terms.parts]).tolist()
 
     def blocks(unit: ArrayLike) -> Blocks:
+        if terms.recoding is not None:
+            return _recoded(terms.recoding, prior, unit)
         return [
             (slice(end - term.width, end), law)
             for (term, at), end in zip(terms, ends, strict=True)
@@ -101,9 +104,17 @@ def of_coefficients(
             prior.families, prior.family[source], prior.loc[source], prior.scale[source]
         ),
         intercept_prior=intercept,
-        anchor=np.concatenate([term.features_of(anchor[at]) for term, at in terms]),
+        anchor=terms.features_of(anchor),
         blocks=blocks,
     )
+
+
+def _recoded(recoding: Recoding, prior: ColumnPriors, unit: ArrayLike) -> Blocks:
+    if not len(tied := np.flatnonzero(recoding.tied & prior.proper)):
+        return ()
+    upper = np.linalg.qr((recoding.matrix[tied][:, tied].toarray() * prior.scale[tied]).T, "r")
+    lower = upper.T * np.sign(upper.diagonal())
+    return [(tied, dist.MultivariateNormal(np.zeros(len(tied)), scale_tril=unit * lower))]
 
 
 def _law(

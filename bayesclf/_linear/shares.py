@@ -156,18 +156,22 @@ def term_shares(
     sources, parts = weight_sources(first.fixed, encoder, False), [first.fixed.features(X)]
     if isinstance(encoder, FormulaEncoder):
         encoded = encoder.sources()
-        if first.offset is not None:
-            sources.append(encoded[first.offset])
-            parts.append(column(X, first.offset)[:, None])
+        for at in encoder.offset_columns:
+            sources.append(encoded[at])
+            parts.append(column(X, at)[:, None])
         for term in first.terms:
             codes, values = term.slots(X)
             for own in term.sources():
                 sources += [tuple(dict.fromkeys(n for at in own for n in encoded[at]))] * term.count
             parts += [values] if codes is None else _by_level(codes, values, term.count)
-    means = [own.features_of(fixed.basis.center[at]) for own, at in first.fixed]
-    center = np.pad(np.concatenate(means), (0, len(sources) - first.fixed.width))
+    center = np.pad(
+        first.fixed.features_of(fixed.basis.center), (0, len(sources) - first.fixed.width)
+    )
     places = places_of(sources, names)
-    return TermShares(predictor, places, side_by_side(parts), center, _mixed_weights)
+    n_offsets = len(encoder.offset_columns) if isinstance(encoder, FormulaEncoder) else 0
+    return TermShares(
+        predictor, places, side_by_side(parts), center, partial(_mixed_weights, n_offsets)
+    )
 
 
 def _parts(predictor: ClassPredictor) -> Iterator[ClassPredictor]:
@@ -187,11 +191,11 @@ def _by_level(codes: Array, values: Array, count: int) -> list[Matrix]:
     return [sparse.csr_array((own * (codes >= 0), *cells), (len(codes), count)) for own in values.T]
 
 
-def _mixed_weights(predictor: ClassPredictor, draws: int | None) -> Array:
+def _mixed_weights(n_offsets: int, predictor: ClassPredictor, draws: int | None) -> Array:
     assert isinstance(predictor, MixedClasses)
     posterior, m = predictor.posterior, predictor.likelihood.basis.shape[1]
     sites = posterior.estimate if draws is None else posterior.sample(draws)
-    parts = [sites["coef"], np.ones((draws or 1, int(predictor.offset is not None), m))]
+    parts = [sites["coef"], np.ones((draws or 1, n_offsets, m))]
     parts += [sites[site] for term in predictor.terms for site in term.sites]
     return np.concatenate(
         [np.reshape(part, (draws or 1, -1, m)) for part in parts if part.size] or [parts[1]], axis=1

@@ -34,4 +34,10 @@ def _new(kind: str, /, **fields: object) -> object:
 
 RECORDS: dict[str, Builder] = {
     **{kind.strip(): partial(_new, kind.strip()) for kind in _UNCHANGED.split(",")},
+    "encoder.formula": partial(_new, "encoder.formula", cells=()),
+    "encoder.factor": partial(_new, "encoder.factor", is_flag=False),
+    "formula.smooth": partial(_new, "formula.smooth", centred=False),
+    "terms": partial(_new, "terms", recoding=None),
+    "term.group": partial(_new, "term.group", centring=None),
+    "term.smooth": partial(_new, "term.smooth", center=0.0),
 }

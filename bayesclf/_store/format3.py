@@ -44,8 +44,10 @@ from bayesclf._structured.perceptron import Perceptron
 from bayesclf._structured.svm import StructuredSVM
 from bayesclf._tables import encoding, items, seen
 from bayesclf._tables.design import Design
+from bayesclf._tables.formula.aliasing import Cells
 from bayesclf._tables.formula.coding import Block
 from bayesclf._tables.formula.encoder import FormulaEncoder, GroupColumns, SmoothColumns
+from bayesclf._tables.formula.orthogonal import Recoding
 from bayesclf._tables.formula.syntax import Node
 from bayesclf._tables.formula.variables import Variables
 from bayesclf._workflow.prevalence import Reweighted
@@ -86,30 +88,33 @@ _MODEL = "terms likelihood spec encoded prior anchor scales basis working residu
 # Frozen dataclasses of plain arrays.
 RECORDS = {
     "encoder": Kind(encoding.Encoder, "columns factors medians flagged marks_unseen"),
-    "encoder.factor": Kind(encoding.Factor, "levels shares"),
+    "encoder.factor": Kind(encoding.Factor, "levels shares is_flag"),
     "encoder.items": Kind(items.Items, ""),
     "encoder.inputs": Kind(items.Inputs, "encoder labels"),
     "encoder.gram": Kind(items.GramRows, "n_training diagonal needs_diagonal"),
     "encoder.families": Kind(Columns, "names families levels container guessed"),
     "encoder.formula": Kind(
         FormulaEncoder,
-        "variables inputs terms n_hidden intercept extras offsets groups smooths aliased",
+        "variables inputs terms n_hidden intercept extras offsets groups smooths aliased cells",
     ),
     "formula.variables": Kind(Variables, "formula numbers factors constants"),
+    "formula.cells": Kind(Cells, "factors seen"),
+    "formula.recoding": Kind(Recoding, "matrix units tied"),
     "formula.node": Kind(Node, "kind text at parts"),
     "formula.block": Kind(Block, "label names levels numbers factors cells"),
     "formula.group": Kind(GroupColumns, "name levels code start effects correlated columns keys"),
-    "formula.smooth": Kind(SmoothColumns, "name x by k"),
+    "formula.smooth": Kind(SmoothColumns, "name x by k centred"),
     "seen": Kind(seen.Seen, "outcome counts fitted ranges"),
     "seen.ranges": Kind(seen.Ranges, "columns low high typical twins"),
-    "terms": Kind(Terms, "parts"),
+    "terms": Kind(Terms, "parts recoding"),
     "term.numeric": Kind(Numeric, "start stop shares_unit prior"),
     "term.against first": Kind(factor.AgainstFirst, "start stop prior"),
     "term.levels": Kind(factor.Levels, "start stop unseen first_name unseen_name prior"),
     "term.two levels": Kind(factor.TwoLevels, "start stop unseen unseen_name prior"),
     "term.kernel": Kind(KernelTerm, "basis prior"),
-    "term.group": Kind(Group, f"{_SCALED} levels code start effects correlated"),
-    "term.smooth": Kind(Smooth, f"{_SCALED} x by knots heights"),
+    "term.group": Kind(Group, f"{_SCALED} levels code start effects correlated centring"),
+    "term.empty cells": Kind(factor.EmptyCells, "start stop prior"),
+    "term.smooth": Kind(Smooth, f"{_SCALED} x by knots heights center"),
     "term.curve": Kind(additive.Curve, "name inputs count prior"),
     "term.rule": Kind(additive.Rule, "name inputs means prior"),
     "term.surface": Kind(additive.Surface, "name inputs metric basis trend prior"),

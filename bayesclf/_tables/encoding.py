@@ -21,7 +21,7 @@ from bayesclf._tables.levels import (
     places_of,
     warn_if_rounded,
 )
-from bayesclf._tables.table import Table, as_numbers, is_numeric
+from bayesclf._tables.table import Table, as_numbers, is_boolean, is_numeric
 from bayesclf.errors import DataWarning, _listing, _warn
 
 _MOST_DENSE_INDICATORS = 4_000_000
@@ -33,6 +33,7 @@ class Factor:
 
     levels: tuple[Any, ...]
     shares: Array  # of the training weight, by level
+    is_flag: bool = False  # a Boolean column, whose True goes by the column's own name
 
     @property
     def has_gap_level(self) -> bool:
@@ -46,7 +47,10 @@ class Factor:
         return texts
 
     def level_names(self, column: str) -> list[str]:
-        return [f"{column}[{text}]" for text in self.level_texts]
+        names = [f"{column}[{text}]" for text in self.level_texts]
+        if self.is_flag and self.level_texts[:2] == ["False", "True"]:
+            names[1] = column
+        return names
 
     @property
     def commonest(self) -> object:
@@ -70,7 +74,7 @@ class Factor:
         for part, weight in ((self, 1 - share), (other, share)):
             places = np.append(places_of(part.levels, levels, None), -1)[: len(part.shares)]
             np.add.at(shares, places, weight * part.shares)
-        return Factor(levels, shares)
+        return replace(self, levels=levels, shares=shares)
 
     def starting_at(self, first: int) -> "Factor":
         """With that level moved to the front."""
@@ -130,7 +134,13 @@ class Encoder:
                     continue
                 warn_if_numbers(table.column(j), names[j])
                 discrete.add(j)
-        factors = {j: _learn_factor(table.column(j), weights) for j in sorted(discrete)}
+        # A Boolean with gaps has three levels, as it would if it were text.
+        gapped = [] if missing == "error" or not table.is_frame else table.gaps()
+        flags = {j for j in map(names.index, gapped) if is_boolean(table.column(j))} - discrete
+        factors = {
+            j: replace(_learn_factor(table.column(j), weights), is_flag=j in flags)
+            for j in sorted(discrete | flags)
+        }
         if not partial:
             for j, factor in factors.items():
                 warn_if_rounded(factor.levels, names[j])

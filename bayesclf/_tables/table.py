@@ -200,6 +200,10 @@ def is_numeric(column: pd.Series, name: str, rows: Array | None = None) -> bool:
     )
 
 
+def is_boolean(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column, skipna=True) == "boolean"
+
+
 def as_numbers(column: pd.Series, name: str, rows: Array | None = None) -> Array:
     """A column as floats, with NaN for its gaps. ``rows`` are the user's numbers for its cells."""
     if column.dtype.kind in "biuf":

@@ -45,6 +45,7 @@ class TrainingRows:
     notes: tuple[str, ...]
     counts: Array  # the weights before any class weights
     name: str | None  # of the outcome
+    repeats: Array  # of each row of the table: the user's own weights
 
     @classmethod
     def read(
@@ -81,7 +82,7 @@ class TrainingRows:
         warn_if_not_counts(weights)
         notes = _drop(gaps, weights)
 
-        rows = np.arange(n_rows)
+        rows, repeats = np.arange(n_rows), weights
         if left is not None:
             rows = np.flatnonzero(weights)
             rows, values, counts = left.observations(rows, constants, weights[rows], numeric)
@@ -95,7 +96,7 @@ class TrainingRows:
         place, imputes = np.cumsum(is_first) - 1, missing == "impute"
         name = name_of(outcome) if left is None else label(left.left)
         read = table, place, values, weights, outcome, structure, constants, imputes, notes
-        return cls(*read, counts, name)
+        return cls(*read, counts, name, repeats[rows[is_first]])
 
     def seen(self, codes: Array | None, encoder: object, n_classes: int = 1) -> Seen:
         """``codes`` are the observations' classes."""
@@ -123,7 +124,7 @@ class TrainingRows:
         assert self.structure is not None
         totals = np.bincount(self.place, self.weights)
         encoder, matrix = learn_formula(
-            self.structure, self.table, totals, categorical, self.missing, intercept
+            self.structure, self.table, totals, self.repeats, categorical, self.missing, intercept
         )
         variables = encoder.variables
         variables = replace(variables, constants=variables.constants | self.constants)

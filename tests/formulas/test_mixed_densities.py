@@ -84,10 +84,16 @@ def program_values(model, sites):
         sds, correlation = np.array([sites[name] for name in term.sd_sites]), np.eye(term.width)
         for (i, j), name in term.correlation_sites.items():
             correlation[i, j] = correlation[j, i] = sites[name]
-        lower = np.linalg.cholesky(correlation)
         effects = np.stack([sites[name].reshape(term.count, -1) for name in term.sites], axis=1)
+        names = term.sd_sites
+        if getattr(term, "centring", None) is not None:  # the prior is on the centred effects
+            back, names = np.linalg.inv(term.centring), [f"centred_{name}" for name in names]
+            covariance, effects = back @ (correlation * np.outer(sds, sds)) @ back.T, back @ effects
+            sds = np.sqrt(covariance.diagonal())
+            correlation = covariance / np.outer(sds, sds)
+        lower = np.linalg.cholesky(correlation)
         raw = np.linalg.solve(sds[:, None] * lower, effects @ basis.T)
-        values |= dict(zip(term.sd_sites, sds, strict=True)) | {f"raw({term.sites[0]})": raw}
+        values |= dict(zip(names, sds, strict=True)) | {f"raw({term.sites[0]})": raw}
         free += [sds, raw]
         if term.correlation_sites:
             values[f"cholesky({term.sites[0]})"] = lower

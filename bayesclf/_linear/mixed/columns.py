@@ -35,7 +35,7 @@ class Columns:
                 dense.append(own / term.units)
                 continue
             index.append(start + codes[:, None] * term.width + np.arange(term.width))
-            values.append(own / term.units)
+            values.append(own @ term.mix)
             start += term.count * term.width
         return cls(np.hstack(index), np.hstack(values), start, np.hstack(dense))
 

@@ -11,7 +11,7 @@ from bayesclf._linear.likelihoods.normal import Continuous
 from bayesclf._linear.mixed.intervals import ON_EDGE
 from bayesclf._linear.mixed.model import MixedModel
 from bayesclf._linear.model import LinearModel
-from bayesclf._linear.prior import REST
+from bayesclf._linear.prior import REST, WEAK
 from bayesclf._linear.regression.model import RegressionModel
 from bayesclf._linear.terms.scaled import Group, ScaledTerm, column
 from bayesclf._linear.terms.smooth import Smooth, spline_basis
@@ -36,7 +36,7 @@ def mixed_model(
     encoder: FormulaEncoder,
     X: Matrix,
     weights: Array,
-    priors: dict[str, HalfNormal],
+    priors: dict[str, HalfNormal | None],
     with_prior: bool,
     outcome_sd: float = 1.0,
 ) -> MixedModel:
@@ -47,9 +47,14 @@ def mixed_model(
             "An offset would move every class's score alike, and so do nothing. It needs two "
             "classes, or OrdinalRegression."
         )
-    terms = [_group(group, X, weights, with_prior) for group in encoder.groups]
+    stated = _by_term(priors, [own.name for own in (*encoder.groups, *encoder.smooths)])
+    terms = [
+        _group(encoder, group, X, weights, with_prior, stated[group.name] is None)
+        for group in encoder.groups
+    ]
     terms += [_smooth(smooth, X, weights) for smooth in encoder.smooths]
-    for k, (term, prior) in enumerate(zip(terms, _by_term(priors, terms), strict=True)):
+    for k, term in enumerate(terms):
+        prior = stated[term.name] or HalfNormal(WEAK)
         own = np.full(term.width, outcome_sd) if prior.standardize else term.units
         terms[k] = replace(term, prior_scales=prior.scale * own / unit)
     for group in encoder.groups if fixed.likelihood == Continuous(None) else ():
@@ -64,7 +69,15 @@ def mixed_model(
     )
 
 
-def _group(group: GroupColumns, X: Matrix, weights: Array, with_prior: bool) -> ScaledTerm:
+def _group(
+    encoder: FormulaEncoder,
+    group: GroupColumns,
+    X: Matrix,
+    weights: Array,
+    with_prior: bool,
+    is_default: bool,
+) -> ScaledTerm:
+    """The default prior on correlated effects is on their orthogonal columns."""
     if len(group.levels) < 2:
         raise ValueError(
             f"The group {group.name!r} has only one level, so its effects have no spread to learn. "
@@ -72,7 +85,12 @@ def _group(group: GroupColumns, X: Matrix, weights: Array, with_prior: bool) -> 
         )
     values = as_dense(X[:, group.start : group.start + len(group.effects)])
     moments = Moments.of(values, weights)
-    units = np.where(moments.sd > 0, moments.sd, np.abs(moments.mean))
+    units, centring = np.where(moments.sd > 0, moments.spread, np.abs(moments.mean)), None
+    if group.correlated and (is_default or not with_prior):
+        tied = np.full(len(units), True)
+        if recoding := encoder.orthogonal(encoder.blocks_of(group), values, weights, False, tied):
+            units, centring = recoding.units, recoding.matrix.toarray()
+            moments = Moments.of(values := values @ centring, weights)
     scaled = values / np.where(units > 0, units, 1.0)
     if np.linalg.matrix_rank(scaled) < len(units):
         raise ValueError(
@@ -87,28 +105,30 @@ def _group(group: GroupColumns, X: Matrix, weights: Array, with_prior: bool) -> 
             DataWarning,
         )
     columns = group.levels, group.code, group.start, group.effects, group.correlated
-    return Group(group.name, units, units, *columns)
+    return Group(group.name, units, units, *columns, centring)
 
 
 def _smooth(smooth: SmoothColumns, X: Matrix, weights: Array) -> ScaledTerm:
     by = np.ones(len(weights)) if smooth.by is None else column(X, smooth.by)
     unit = np.sqrt([weights @ by**2 / (weights @ (by != 0))]) if by.any() else np.ones(1)
-    basis = spline_basis(column(X, smooth.x), weights, smooth.k)
-    return Smooth(smooth.name, unit, unit, smooth.x, smooth.by, *basis)
+    basis, center = spline_basis(column(X, smooth.x), weights, smooth.k), 0.0
+    if smooth.centred and (moments := Moments.of(by[:, None], weights)).sd.all():
+        unit, center = moments.spread, float(moments.mean[0])
+    return Smooth(smooth.name, unit, unit, smooth.x, smooth.by, *basis, center)
 
 
-def _by_term(given: dict[str, HalfNormal], terms: list[ScaledTerm]) -> list[HalfNormal]:
+def _by_term(given: dict[str, HalfNormal | None], terms: list[str]) -> dict[str, HalfNormal | None]:
     """A key may name a group, a curve, or a smooth with all its curves."""
     names = [
-        [term.name, *([term.name.rpartition("):")[0] + ")"] * ("):" in term.name)), REST]
-        for term in terms
+        [name, name.rpartition("):")[0] + ")", REST] if "):" in name else [name, REST]
+        for name in terms
     ]
     known = dict.fromkeys(name for own in [*names, [REST]] for name in own)
     if unknown := [key for key in given if key not in known]:
         raise ValueError(
             f"scale_prior names {_listing(unknown)}, but the known names are {_listing(known, 40)}."
         )
-    return [next(given[name] for name in own if name in given) for own in names]
+    return {own[0]: next(given[name] for name in own if name in given) for own in names}
 
 
 def fit_mixed(

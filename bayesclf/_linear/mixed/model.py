@@ -30,6 +30,8 @@ from bayesclf._linear.terms.scaled import Group, ScaledTerm, column
 from bayesclf._tables.blocks import as_dense, check_size
 from bayesclf.errors import UnsupportedError
 
+_MOST_CORRELATED = 12  # effects of one group; the work grows as the sixth power of their number
+
 
 @dataclass(frozen=True)
 class MixedModel:
@@ -85,6 +87,13 @@ class MixedModel:
                 f"Beside its largest group, such a model may have {MOST_DENSE:,} weights, and this "
                 f"one has {size:,}. Use fewer columns or groups, or merge rare levels."
             )
+        for term in self.terms:
+            if term.correlation_sites and term.width > _MOST_CORRELATED:
+                raise UnsupportedError(
+                    f"{term.name!r} has {term.width} effects for each of its {term.count:,} levels, "
+                    f"with {len(term.correlation_sites):,} correlations to learn. The limit is "
+                    f"{_MOST_CORRELATED} effects. For a factor f, (1 | {term.name}/f) has two sds."
+                )
         check_size(
             len(y) * len(fixed.prior.loc) * m * m, "The fixed columns", "Use fewer.", most=1e8
         )
@@ -179,21 +188,22 @@ class MixedModel:
         # An sd that is tiny beside the outcome's may still be large beside the noise.
         negligible = min(100 * LEAST_SD * self.typical_sd, 1e-2 * noise)
         for term, root in zip(terms, unknowns.roots, strict=True):
+            kept = (np.linalg.norm(root, axis=-1, keepdims=True) >= negligible) | (count > 1)
+            root = term.mix @ (root * kept)
             sds = np.linalg.norm(root, axis=-1)
-            zero = (sds < negligible) & (count == 1)
-            sites |= dict(zip(term.sd_sites, (~zero * sds * unit / term.units).T, strict=True))
+            sites |= dict(zip(term.sd_sites, unit * sds.T, strict=True))
             for (i, j), name in term.correlation_sites.items():
-                ratio = np.vecdot(root[:, i], root[:, j]) / (sds[:, i] * sds[:, j])
-                sites[name] = ratio * ~(zero[:, i] | zero[:, j])
+                product = sds[:, i] * sds[:, j]
+                sites[name] = np.vecdot(root[:, i], root[:, j]) / np.where(product > 0, product, 1)
             if unknowns.effects is not None:
                 shape = term.count, term.width, likelihood.n_scores
                 own = unknowns.effects[:, start : (start := start + int(np.prod(shape)))]
-                effects = own.reshape(count, *shape) * ~zero[:, None, :, None]
+                effects = term.mix @ (own.reshape(count, *shape) * kept[:, None])
                 sites |= self._shown(term, effects @ likelihood.basis)
         return sites
 
     def _shown(self, term: ScaledTerm, values: Array) -> Sites:
-        by_site = np.moveaxis(values * (self._units[1] / term.units[:, None]), -2, 0)
+        by_site = np.moveaxis(values * self._units[1], -2, 0)
         by_site = by_site[..., 0] if values.shape[-1] == 1 else by_site
         return dict(zip(term.sites, by_site, strict=True))
 

@@ -82,9 +82,10 @@ class PointMarginal(Marginal):
         """The effects' are conditional on the other parameters, as in lme4."""
         mode, errors = self.at(x), super().standard_errors(x, factor)
         basis = self.bound.likelihood.basis
+        roots = [term.mix @ root for term, root in zip(self.bound.terms, mode.roots, strict=True)]
         sds = [
             np.sqrt(np.einsum("ki,jialb,kl,ac,bc->jkc", root, covariance, root, basis, basis))
-            for root, covariance in zip(mode.roots, mode.covariances, strict=True)
+            for root, covariance in zip(roots, mode.covariances, strict=True)
         ]
         for term, sd in zip(self.bound.terms, sds, strict=True):
             errors |= self.bound.shown(term, sd)

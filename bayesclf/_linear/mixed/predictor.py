@@ -16,6 +16,7 @@ from bayesclf._linear.likelihoods.joint import contrasts
 from bayesclf._linear.likelihoods.normal import NOISE, Continuous
 from bayesclf._linear.likelihoods.ordinal import CUTPOINTS, Ordinal
 from bayesclf._linear.mixed.intervals import scale_intervals
+from bayesclf._linear.prior import WEAK
 from bayesclf._linear.regression.predictor import mixture_ends, normal_observations
 from bayesclf._linear.scores import site_dims, versus
 from bayesclf._linear.terms.base import Terms
@@ -135,11 +136,17 @@ class MixedPredictor(Predictor):
     def _new_sd(self, sites: Sites, X: Matrix) -> Array:
         """(draws, rows): that of the new levels' share of each score."""
         variance = np.zeros((len(sites["coef"]), X.shape[0]))
+        variance += self._empty_cell_sd(sites) ** 2 * self.fixed.residual_variance(X, X[:, :0])
         for group in self.groups:
             codes, values = group.slots(X)
             if (new := codes < 0).any():
                 variance[:, new] += np.sum(self._loadings(sites, group, values[new]) ** 2, axis=1)
         return np.sqrt(variance)
+
+    def _empty_cell_sd(self, sites: Sites) -> Array:
+        """(draws, 1). A point estimate has no prior to take it from."""
+        noise = sites.get(NOISE, getattr(self.likelihood, "noise", 1.0))
+        return np.reshape(0.0 if self.posterior.point else WEAK * noise, (-1, 1))
 
     @property
     def _free(self) -> Array:
@@ -152,7 +159,12 @@ class MixedPredictor(Predictor):
         sites = self.posterior.sample(draws)
 
         def sample(X: Matrix) -> Array:
-            scores = self._means(sites, X)
+            scores, free = self._means(sites, X), self._free
+            for k, term in enumerate(self.fixed.parts):
+                if term.has_residual:
+                    noise = term.residual_draws(X, len(scores) * len(free), self.posterior.seed + k)
+                    noise = free.T @ noise.reshape(len(scores), len(free), -1)
+                    scores += self._empty_cell_sd(sites)[..., None] * noise
             for k, group in enumerate(self.groups):
                 codes, values = group.slots(X)
                 rows, keys = np.flatnonzero(codes < 0), -2 * codes

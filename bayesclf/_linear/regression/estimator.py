@@ -23,7 +23,6 @@ from bayesclf._linear.terms.scaled import column
 from bayesclf._progress import shows_progress
 from bayesclf._tables.labels import warn_if_reordered
 from bayesclf._tables.moments import Moments
-from bayesclf._tables.table import Table
 from bayesclf._tables.training_rows import TrainingRows
 from bayesclf._types import Categorical, Missing, RandomState, Rank, TableLike, Target, Weights
 from bayesclf._workflow import uncertainty
@@ -31,7 +30,7 @@ from bayesclf._workflow.training import with_notes
 from bayesclf.inference import ML, Exact, InferenceArgument
 from bayesclf.kernels._features import KernelFeatures
 from bayesclf.kernels._given import KernelArgument, as_kernel
-from bayesclf.priors import Normal, Prior
+from bayesclf.priors import Orthogonal, Prior
 
 
 class LinearRegression(RegressorMixin, LinearEstimator):
@@ -181,22 +180,17 @@ class LinearRegression(RegressorMixin, LinearEstimator):
 
     def _noise_guess(self, rows: TrainingRows, spread: float) -> float:
         """That of least squares, or the ``spread`` of y where there are too few rows to tell."""
-        X, y, weights, intercept = rows.table, rows.y, rows.weights, self._has_intercept()
-        plain = LinearRegression(
-            Normal(1e4, standardize=True),
+        y, weights, intercept = rows.y, rows.weights, self._has_intercept()
+        plain = clone(self).set_params(
+            prior=Orthogonal(1e4),
+            intercept_prior=None,
+            kernel=None,
             inference="map",
-            fit_intercept=intercept,
-            categorical=self.categorical,
-            missing=self.missing,
             keep_data=False,
         )
         with warnings.catch_warnings():  # the real fit gives the same ones
             warnings.simplefilter("ignore")
-            if rows.structure is not None:  # its fixed columns
-                encoder, matrix = rows.by_formula(self.categorical, intercept)
-                X = Table(matrix[:, : len(encoder.names)], None)
-                plain.set_params(categorical=None)
-            residuals = y - plain.fit(X, y, weights).predict(X)
+            residuals = y - plain.fit(rows.table, y, weights).predict(rows.table)
         left = weights.sum() - len(plain.coef_) - intercept
         return (
             max(float(np.sqrt(weights @ residuals**2 / left)), 1e-6 * spread)

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 from bayesclf._base import Array, Matrix
 from bayesclf._numerics.linalg import inverse_root
+from bayesclf._tables.formula.orthogonal import Recoding
 from bayesclf.priors import Prior
 
 if TYPE_CHECKING:
@@ -128,6 +130,7 @@ class Terms:
     """A sum of terms, whose columns, weights and coefficients follow one another."""
 
     parts: tuple[Term, ...]
+    recoding: Recoding | None = None  # a formula's, which ties the columns of different terms
 
     def __iter__(self) -> Iterator[tuple[Term, slice]]:
         """Each term, and where its weights lie."""
@@ -149,12 +152,21 @@ class Terms:
         return side_by_side([term.features(X) for term in self.parts])
 
     def columns(self, X: Matrix) -> Matrix:
-        return side_by_side([term.columns(X) for term in self.parts])
+        columns = side_by_side([term.columns(X) for term in self.parts])
+        return columns if self.recoding is None else columns @ self.recoding.matrix
+
+    def features_of(self, columns: Array) -> Array:
+        """The features of one row, from its columns."""
+        if self.recoding is not None:
+            columns = spsolve(self.recoding.matrix.T, columns)
+        return np.concatenate([term.features_of(columns[at]) for term, at in self])
 
     def origin(self) -> Array:
         return np.concatenate([term.origin() for term in self.parts])
 
     def contrasts(self) -> Matrix:
+        if self.recoding is not None:
+            return self.recoding.matrix
         blocks = [
             sparse.eye_array(t.size) if t.contrasts is None else t.contrasts for t in self.parts
         ]
@@ -162,6 +174,8 @@ class Terms:
 
     def coefficients(self, weights: Array) -> Array:
         """(k, weights) to (k, coefficients)."""
+        if self.recoding is not None:
+            return weights @ self.recoding.matrix.T
         return side_by_side(
             [
                 weights[:, at] if term.contrasts is None else (term.contrasts @ weights[:, at].T).T

@@ -108,3 +108,22 @@ class TwoLevels(Run):
 
     def features_of(self, columns: Array) -> Array:
         return columns[:1]
+
+
+@dataclass(frozen=True)
+class EmptyCells(Run):
+    """An interaction's cells that no training row is in. Each departs from what the other cells
+    suggest by an effect that keeps its prior. The column at ``start`` has a code for each."""
+
+    has_residual = True
+
+    def _codes(self, X: Matrix) -> Array:
+        return as_dense(X[:, self.start : self.start + 1])[:, 0].astype(int)
+
+    def residual_variance(self, X: Matrix, columns: Matrix) -> Array:
+        return 1.0 * (self._codes(X) > 0)
+
+    def residual_draws(self, X: Matrix, count: int, seed: int) -> Array:
+        cells, rows = np.unique(self._codes(X), return_inverse=True)
+        draws = [np.random.default_rng([seed, code]).standard_normal(count) for code in cells]
+        return (np.transpose(draws) * (cells > 0))[:, rows]

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import combinations
 
+import numpy as np
+
 from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import as_dense
 
@@ -35,6 +37,11 @@ class ScaledTerm(ABC):
         return len(self.units)
 
     @property
+    def mix(self) -> Array:
+        """The weights that users see are this times the fit's, whose columns are times this too."""
+        return np.diag(1 / self.units)
+
+    @property
     def sd_sites(self) -> list[str]:
         return [f"sd({site})" for site in self.sites]
 
@@ -61,6 +68,11 @@ class Group(ScaledTerm):
     start: int
     effects: tuple[str, ...]
     correlated: bool
+    centring: Array | None = None  # takes the lower-order effects' columns out of each one's
+
+    @property
+    def mix(self) -> Array:
+        return super().mix if self.centring is None else self.centring / self.units
 
     @property
     def count(self) -> int:

@@ -14,7 +14,7 @@ KNOTS = 10
 
 @dataclass(frozen=True)
 class Smooth(ScaledTerm):
-    """A natural cubic spline's departure from a straight line, times the column ``by`` if given.
+    """A natural cubic spline's departure from a straight line, times any ``by`` - ``center``.
 
     The sum of its squared weights is proportional to ∫ f''², so its sd is its roughness. That sd
     is also the typical size of the departure, over the training rows. Past the outer knots it is
@@ -25,6 +25,7 @@ class Smooth(ScaledTerm):
     by: int | None
     knots: Array
     heights: Array  # (knots, weights)
+    center: float = 0.0
 
     @property
     def count(self) -> int:
@@ -36,7 +37,9 @@ class Smooth(ScaledTerm):
 
     def slots(self, X: Matrix) -> tuple[None, Array]:
         basis = _natural(self.knots, self.heights, column(X, self.x))
-        return None, basis if self.by is None else basis * column(X, self.by)[:, None]
+        return None, basis if self.by is None else basis * (column(X, self.by) - self.center)[
+            :, None
+        ]
 
     def sources(self) -> list[tuple[int, ...]]:
         return [(self.x,) if self.by is None else (self.x, self.by)]

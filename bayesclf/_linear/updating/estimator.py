@@ -16,6 +16,7 @@ from bayesclf._linear.model import LinearModel
 from bayesclf._linear.predictor import LinearPredictor
 from bayesclf._linear.prior import WEAK
 from bayesclf._linear.updating.belief import NO_COVARIANCE, Belief
+from bayesclf._linear.updating.growth import continued_columns
 from bayesclf._linear.updating.order import Forecast, worst_forecast
 from bayesclf._linear.updating.update import carried, continuing, require_small, updated
 from bayesclf._tables.encoding import Encoder
@@ -137,7 +138,9 @@ class Updating(LossClassifier):
             assert rows.structure is not None
             totals = np.bincount(rows.place, rows.weights)
             encoder = grown_formula(known, rows.structure, rows.table, totals, share)
-            columns, old_width = self._formula_columns(encoder, engine, old.spec), len(known.names)
+            matrix, old_width = encoder.transform(rows.table)[rows.place], len(known.names)
+            columns = self._formula_columns(encoder, matrix, rows.weights, engine, old.spec)
+            columns = continued_columns(old, columns)
         else:
             grown, is_sparse = (
                 known.grown(rows.table, rows.weights, share),
@@ -145,7 +148,7 @@ class Updating(LossClassifier):
             )
             encoder, columns = self._described(grown, engine, old.spec, is_sparse)
             old_width = len(known.names) + len(known.marks_unseen)
-        matrix = encoder.transform(rows.table)[rows.place]
+            matrix = encoder.transform(rows.table)[rows.place]
         model, belief = carried(
             self._predictor, old, old_width, columns, matrix, codes, rows.weights
         )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from bayesclf._base import Array, Matrix
 from bayesclf._linear.basis import Basis
@@ -12,7 +13,24 @@ from bayesclf._linear.fit import Columns
 from bayesclf._linear.model import LinearModel
 from bayesclf._linear.terms.factor import Levels, TwoLevels
 from bayesclf._linear.updating.belief import Belief
+from bayesclf._tables.formula.orthogonal import Recoding
 from bayesclf._tables.moments import Moments
+
+
+def continued_columns(old: LinearModel, columns: Columns) -> Columns:
+    """A formula's, in which each column that the ``old`` model has stays recoded as it was."""
+    if (known := old.terms.recoding) is None:
+        return columns
+    size, places = len(columns.names), {name: j for j, name in enumerate(columns.names)}
+    at = [places[name] for name in old.encoded]
+    identity = sparse.eye_array(size, format="csr")
+    new = columns.terms.recoding or Recoding(
+        identity, np.ones(size), np.full(size, known.tied.all())
+    )
+    is_new = ~np.isin(np.arange(size), at)
+    matrix = new.matrix * is_new + identity[:, at] @ known.matrix @ identity[at]
+    terms = replace(columns.terms, recoding=replace(new, matrix=sparse.csr_array(matrix)))
+    return replace(columns, spec=old.spec, terms=terms)
 
 
 @dataclass(frozen=True)
@@ -27,7 +45,7 @@ class Growth:
     def _center(self) -> Array:
         """The old rows' mean, as an encoded row of the old model."""
         center = (self.old.basis.lift or self.old.basis).center
-        means = np.concatenate([term.features_of(center[at]) for term, at in self.old.terms])
+        means = self.old.terms.features_of(center)
         return np.pad(means, (0, self.old_width - len(means)))
 
     def _recoded(self, rows: Array) -> Array:

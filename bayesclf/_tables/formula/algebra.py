@@ -101,9 +101,8 @@ class Expansion:
             left, right = (self._summand(part) for part in node.parts)
             if node.kind == "/":
                 return _distinct(left + self._products(node, [frozenset().union(*left)], right))
-            return _distinct(
-                (left + right) * (node.kind == "*") + self._products(node, left, right)
-            )
+            margins = left + right if node.kind == "*" else []
+            return _distinct(margins + self._products(node, left, right))
         columns = [Node("name", name, node.at) for name in self.others if node.kind == "dot"]
         variables = [self.variable(part) for part in (columns if node.kind == "dot" else [node])]
         self.mentioned += variables

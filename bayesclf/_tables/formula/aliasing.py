@@ -1,7 +1,9 @@
 """Columns that add nothing, for reasons that only the training rows show."""
 
 import math
+import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -10,9 +12,48 @@ from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.formula.arithmetic import label
 from bayesclf._tables.formula.coding import ONES, Block
-from bayesclf._tables.formula.variables import Values
+from bayesclf._tables.formula.variables import Values, Variables
+from bayesclf.errors import DataWarning, _warn
 
 _MOST_WORK = 2e9  # rows times columns squared
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The combinations of some factors' levels that the training rows have, where others they lack."""
+
+    factors: tuple[str, ...]
+    seen: Array  # (cells, factors)
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block], values: Values) -> "list[Cells]":
+        """For each interaction that has empty cells."""
+        found = []
+        for factors in dict.fromkeys(b.factors for b in blocks if len(b.factors) > 1):
+            seen = np.unique(_levels(factors, values), axis=0)
+            if len(seen) < math.prod(values.indicators[name].shape[1] - 1 for name in factors):
+                found.append(cls(factors, seen))
+        return found
+
+    def codes(self, variables: Variables, values: Values) -> Array:
+        """Zero for a row in a cell that was seen, and otherwise a number for its cell."""
+        cells, rows = np.unique(_levels(self.factors, values), axis=0, return_inverse=True)
+        seen, codes, empty = set(map(tuple, self.seen.tolist())), np.zeros(len(cells)), []
+        for k, cell in enumerate(map(tuple, cells.tolist())):
+            if cell not in seen and min(cell) >= 0:
+                own = zip(self.factors, cell, strict=True)
+                empty.append(
+                    ":".join(f"{f}[{variables.factors[f].level_texts[at]}]" for f, at in own)
+                )
+                codes[k] = 1 + zlib.crc32(empty[-1].encode(errors="replace"))
+        if empty:
+            others = f" So it is with {len(empty) - 1:,} more." if len(empty) > 1 else ""
+            _warn(
+                f"No training row is in the cell {empty[0]}, so that cell has no estimate.{others} "
+                "Its prediction is a guess from the other cells, with a wide interval if it has one.",
+                DataWarning,
+            )
+        return codes[rows]
 
 
 def without_empty_cells(blocks: Sequence[Block], intercept: bool, values: Values) -> list[Block]:
@@ -24,12 +65,13 @@ def without_empty_cells(blocks: Sequence[Block], intercept: bool, values: Values
             count = math.prod(values.indicators[name].shape[1] - 1 for name in block.factors)
             if len(_distinct_rows(block.factors, values)) < count:
                 numbers = set(map(label, block.numbers))
-                earlier = [ONES] * intercept + kept
+                earlier = [ONES, *kept] if intercept else kept
                 alike = [b for b in earlier if set(map(label, b.numbers)) == numbers] + [block]
                 rows = _distinct_rows(list({f: 0 for b in alike for f in b.factors}), values)
                 parts = [sparse.csr_array(b.indicators(values))[rows] for b in alike]
                 block = block.take(_adds(parts)[-len(block.names) :])
-        kept += [block] * bool(block.names)
+        if block.names:
+            kept.append(block)
     return kept
 
 
@@ -37,7 +79,7 @@ def without_spanned(
     lines: Sequence[Block], fixed: Sequence[Block], intercept: bool, values: Values
 ) -> list[Block]:
     """The smooths' straight ``lines``, less any that the model has in other units: scale(x), say."""
-    blocks = [*[ONES] * intercept, *fixed, *lines]
+    blocks = [ONES, *fixed, *lines] if intercept else [*fixed, *lines]
     ends = np.cumsum([len(block.names) for block in blocks])
     if not lines or ends[-1] >= len(values.calculate.rows):  # then any column would seem spanned
         return list(lines)
@@ -47,9 +89,15 @@ def without_spanned(
 
 def _distinct_rows(factors: Sequence[str], values: Values) -> Array:
     """One row for each combination of levels that occurs."""
-    each = [values.indicators[name] for name in factors]
-    codes = np.column_stack([matrix @ np.arange(matrix.shape[1]) for matrix in each])
-    return np.unique(codes, axis=0, return_index=True)[1]
+    return np.unique(_levels(factors, values), axis=0, return_index=True)[1]
+
+
+def _levels(factors: Sequence[str], values: Values) -> Array:
+    """(rows, factors): each row's level, or -1 for one that is new and so stands for the average."""
+    each = [values.indicators[name][:, :-1] for name in factors]
+    codes = [own @ np.arange(own.shape[1]) for own in each]
+    is_known = [own.power(2).sum(axis=1) == 1 for own in each]
+    return np.where(is_known, codes, -1).astype(int).T
 
 
 def _adds(parts: Sequence[Matrix]) -> Array:

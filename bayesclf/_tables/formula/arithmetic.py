@@ -1,6 +1,7 @@
 """Numeric expressions, such as ``log(dose + 1)``: which are allowed, their names and values."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ _LEARNED = ("center", "scale")
 _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power}
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "**": 4}
 _SIGN, _ATOM = 3, 5
+_MOST_DEGREE = 12  # of a power that is read as a polynomial
 _PLACES = {
     "C": "C() makes a factor, which can only be a term, part of an interaction, or a smooth's by",
     "s": "s() must be a term of its own, on the right side",
@@ -83,6 +85,22 @@ def label(node: Node) -> str:
     return node.bare.text if node.bare.kind in ("name", "gap") else spelled(node)
 
 
+def powers(node: Node) -> Counter[str]:
+    """The variables that it is a polynomial in, each with its degree. Any other function is one."""
+    node = node.bare
+    parts = [part for part in node.parts if any(part.names())]
+    if node.kind == "*":
+        return sum(map(powers, parts), Counter[str]())
+    is_linear = node.kind in ("+", "-") or (node.kind == "call" and node.text in ("I", *_LEARNED))
+    if len(parts) == 1 and (is_linear or (node.kind == "/" and parts[0] is node.parts[0])):
+        return powers(parts[0])
+    if node.kind == "**" and (exponent := node.parts[1].bare).kind == "number":
+        degree = float(exponent.text)
+        if degree.is_integer() and 1 <= degree <= _MOST_DEGREE:
+            return Counter({name: k * int(degree) for name, k in powers(node.parts[0]).items()})
+    return Counter([label(node)])
+
+
 def _precedence(node: Node) -> int:
     if node.kind not in _PRECEDENCE:
         return _ATOM
@@ -117,12 +135,12 @@ class Calculator:
                 for part, cells in zip(node.parts, given, strict=True)
                 if any(part.names())
             ]
+            where = f", where {' and '.join(causes)}" if causes else ""
             raise error_at(
                 self.formula,
                 node.at,
-                f"{spelled(node)} is {values[row]} at row {self.rows[row]}"
-                f"{', where ' * bool(causes)}{' and '.join(causes)}. It must be a finite number: "
-                "change the expression, or leave out such rows.",
+                f"{spelled(node)} is {values[row]} at row {self.rows[row]}{where}. It must be a "
+                "finite number: change the expression, or leave out such rows.",
             )
         return values
 

@@ -5,7 +5,7 @@ A term gets columns for the pieces that no earlier term with the same numbers ha
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 
@@ -14,11 +14,10 @@ from scipy import sparse
 
 from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import check_size
-from bayesclf._tables.encoding import Factor
 from bayesclf._tables.formula.algebra import Term
 from bayesclf._tables.formula.arithmetic import label
 from bayesclf._tables.formula.syntax import Node, error_at
-from bayesclf._tables.formula.variables import Values
+from bayesclf._tables.formula.variables import Values, Variables
 
 
 @dataclass(frozen=True)
@@ -75,8 +74,9 @@ ONES = Block("1", ("1",), ("",), (), (), np.zeros((1, 0), dtype=int))
 class Coder:
     """Codes terms one after another, so that none repeats what the earlier ones span."""
 
-    def __init__(self, factors: Mapping[str, Factor], intercept: bool) -> None:
-        self._levels = {name: factor.level_texts for name, factor in factors.items()}
+    def __init__(self, variables: Variables, intercept: bool) -> None:
+        self._levels = {name: factor.level_texts for name, factor in variables.factors.items()}
+        self._flags = variables.flags
         self._spanned: set[frozenset[str]] = {frozenset()} if intercept else set()
 
     def blocks(self, terms: Iterable[Term]) -> list[Block]:
@@ -90,16 +90,20 @@ class Coder:
         what, remedy = f"The term {':'.join(labels)}", "Merge rare levels, or make it a group term."
         check_size(100 * math.prod(max(size, 2) for size in sizes), what, remedy, most=5e7)
         cells = self._cells(term, sizes)
+        # Against False, a Boolean's True goes by the column's own name.
+        plain = [f for k, f in enumerate(factors) if f in self._flags and all(c[k] for c in cells)]
         names, levels = [], []
         for cell in cells:
             shown = {f: self._levels[f][k] for f, k in zip(factors, cell, strict=True) if k >= 0}
+            spelled = {f: level for f, level in shown.items() if f not in plain or level != "True"}
             parts = [
-                f"{text}[{shown[text]}]" if variable.is_factor else text
+                f"{text}[{spelled[text]}]" if variable.is_factor and text in spelled else text
                 for variable, text in zip(term, labels, strict=True)
                 if not variable.is_factor or text in shown
             ]
             names.append(":".join(parts))
-            levels.append(":".join(shown.values()) if len(shown) == len(factors) else names[-1])
+            is_whole = len(shown) == len(factors)
+            levels.append(":".join((spelled or shown).values()) if is_whole else names[-1])
         return Block(
             ":".join(labels),
             tuple(names),

@@ -11,9 +11,11 @@ from scipy import sparse
 from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.encoding import are_many_indicators
+from bayesclf._tables.formula.aliasing import Cells
 from bayesclf._tables.formula.coding import Block
 from bayesclf._tables.formula.formula import require_columns
 from bayesclf._tables.formula.groups import GroupColumns
+from bayesclf._tables.formula.orthogonal import Recoding, orthogonal
 from bayesclf._tables.formula.syntax import Node
 from bayesclf._tables.formula.variables import Values, Variables
 from bayesclf._tables.levels import level_text
@@ -30,22 +32,25 @@ class SmoothColumns:
     x: int  # the column of its argument
     by: int | None  # the column that multiplies it
     k: int | None
+    centred: bool = False  # whether ``by`` is a number, and the argument has a curve without it
 
 
 @dataclass(frozen=True)
 class FormulaEncoder:
-    """The matrix holds the fixed columns, then those of ``extras``, the offset, and groups' codes."""
+    """The matrix holds the fixed columns, then those of ``extras``, the summed offsets, the groups'
+    codes, and the codes of empty ``cells``."""
 
     variables: Variables
     inputs: tuple[Node, ...]  # the columns that are used, in the training table's order
     terms: tuple[Block, ...]  # the fixed ones
     n_hidden: int  # of the last fixed columns, which are the straight lines of smooths
     intercept: bool
-    extras: tuple[Block, ...]  # what group effects multiply, and smooths' arguments
+    extras: tuple[Block, ...]  # what group effects multiply, smooths' arguments, and offsets
     offsets: tuple[Node, ...]
     groups: tuple[GroupColumns, ...]
     smooths: tuple[SmoothColumns, ...]
     aliased: tuple[str, ...]  # columns of interactions that empty cells left no place for
+    cells: tuple[Cells, ...] = ()
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -65,6 +70,34 @@ class FormulaEncoder:
     def offset(self) -> int | None:
         """The column of the summed offsets."""
         return sum(len(b.names) for b in self.terms + self.extras) if self.offsets else None
+
+    @property
+    def offset_columns(self) -> list[int]:
+        """Those of the offsets one by one."""
+        blocks, found = self.terms + self.extras, []
+        for block, end in zip(blocks, np.cumsum([len(b.names) for b in blocks]), strict=True):
+            if block.label.startswith("offset(") and block.numbers[0] in self.offsets:
+                found.append(int(end) - 1)
+        return found or ([] if self.offset is None else [self.offset])
+
+    @property
+    def cell_columns(self) -> range:
+        """Those of the empty cells' codes."""
+        width = len(self.sources())
+        return range(width - len(self.cells), width)
+
+    def orthogonal(
+        self, blocks: Sequence[Block], X: Matrix, weights: Array, intercept: bool, tied: Array
+    ) -> Recoding | None:
+        """Of some of its blocks, whose columns are ``X``."""
+        n_levels = {name: len(own.shares) for name, own in self.variables.factors.items()}
+        return orthogonal(blocks, n_levels, X, weights, intercept, tied)
+
+    def blocks_of(self, group: GroupColumns) -> list[Block]:
+        """Those that a group's effects multiply."""
+        blocks = self.terms + self.extras
+        ends = np.cumsum([len(block.names) for block in blocks]) - group.start
+        return [b for b, end in zip(blocks, ends, strict=True) if 0 < end <= len(group.effects)]
 
     @property
     def levels(self) -> dict[int, tuple[object, ...]]:
@@ -95,8 +128,11 @@ class FormulaEncoder:
     def sources(self) -> list[tuple[str, ...]]:
         """The input columns behind each of the matrix's."""
         found = [block.sources for block in self.terms + self.extras for _ in block.names]
-        offsets = dict.fromkeys(name.text for node in self.offsets for name in node.names())
-        return found + [tuple(offsets)] * bool(self.offsets) + [g.columns for g in self.groups]
+        if self.offsets:
+            found.append(
+                tuple(dict.fromkeys(n.text for node in self.offsets for n in node.names()))
+            )
+        return found + [g.columns for g in self.groups] + [own.factors for own in self.cells]
 
     def labels(self, matrix: Matrix) -> dict[str, Array]:
         """The level in each training row, as text, of each group and each factor that is a term."""
@@ -114,7 +150,7 @@ class FormulaEncoder:
         """The fixed terms that are not hidden: the levels of each one's columns, if it has any."""
         ends = np.cumsum([len(term.names) for term in self.terms])
         return {
-            term.label: term.levels if term.factors else None
+            term.label: term.levels if term.factors and term.names != (term.label,) else None
             for term, end in zip(self.terms, ends, strict=True)
             if end <= len(self.names) - self.n_hidden
         }
@@ -130,6 +166,7 @@ class FormulaEncoder:
         if self.offsets:
             parts.append(np.sum([values.calculate(node) for node in self.offsets], axis=0)[:, None])
         parts += [column[:, None] for column in codes]
+        parts += [cells.codes(self.variables, values)[:, None] for cells in self.cells]
         if are_many_indicators(sum(len(t.names) for t in self.terms if t.factors), n_rows):
             return sparse.hstack(
                 [sparse.csr_array(p) for p in parts], format="csr"

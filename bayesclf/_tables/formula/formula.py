@@ -49,6 +49,14 @@ class Formula:
     def outcome_names(self) -> list[Node]:
         return [] if self.left is None else list(self.left.names())
 
+    @property
+    def revealing_names(self) -> set[str]:
+        """The columns that give the outcome away. A number of trials does not."""
+        if self.left is not None and self.left.calls("p"):
+            successes, trials = ({name.text for name in part.names()} for part in self.left.parts)
+            return successes | trials if successes & trials else successes
+        return {name.text for name in self.outcome_names}
+
 
 def _nodes(root: Node) -> Iterator[Node]:
     left = [root]

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesclf._base import Array, Matrix
 from bayesclf._tables.formula.algebra import Term, Variable, as_factor
-from bayesclf._tables.formula.aliasing import without_empty_cells, without_spanned
+from bayesclf._tables.formula.aliasing import Cells, without_empty_cells, without_spanned
 from bayesclf._tables.formula.arithmetic import label
 from bayesclf._tables.formula.coding import ONES, Block, Coder
 from bayesclf._tables.formula.encoder import FormulaEncoder
@@ -18,7 +18,7 @@ from bayesclf._tables.formula.smooths import smooth_columns, straight_lines
 from bayesclf._tables.formula.structure import Structure
 from bayesclf._tables.formula.syntax import Node, error_at
 from bayesclf._tables.formula.variables import Variables
-from bayesclf._tables.table import Table, is_numeric
+from bayesclf._tables.table import Table, is_boolean, is_numeric
 from bayesclf.errors import _listing
 
 
@@ -26,13 +26,17 @@ def learn_formula(
     written: Structure,
     table: Table,
     weights: Array,
+    repeats: Array,
     categorical: object,
     missing: str,
     intercept: bool,
 ) -> tuple[FormulaEncoder, Matrix]:
-    """The encoder, and the matrix of these rows."""
+    """The encoder, and the matrix of these rows.
+
+    ``repeats`` are their weights without any trials or class weights, for center() and scale().
+    """
     structure, variables = _typed(written, table, weights, categorical, missing)
-    values, coder = variables.read(table, weights), Coder(variables.factors, intercept)
+    values, coder = variables.read(table, repeats), Coder(variables, intercept)
     coded = coder.blocks(_with_gap_terms(structure.fixed, variables))
     fixed = without_empty_cells(coded, intercept, values)
     extras: list[Block] = []
@@ -48,6 +52,8 @@ def learn_formula(
         replace(s, x=s.x + width, by=None if s.by is None else s.by + width) for s in smooths
     ]
     groups, codes = _group_columns(structure, variables, table, extras, width)
+    if len(structure.offsets) > 1:
+        extras += map(_offset_block, structure.offsets)
     first_code = width + _width(extras) + bool(structure.offsets)
     used = {name.text: name for name in reversed(structure.names())}
     kept = {name for block in fixed for name in block.names}
@@ -62,6 +68,7 @@ def learn_formula(
         tuple(replace(group, code=first_code + k) for k, group in enumerate(groups)),
         tuple(smooths),
         tuple(name for block in coded for name in block.names if name not in kept),
+        tuple(Cells.of(coded, values)),
     )
     return encoder, encoder.matrix(values, codes)
 
@@ -78,9 +85,15 @@ def grown_formula(
     }
     numbers = old.numbers.grown(table.select(old.numbers.columns), weights, share)
     variables = replace(old, factors=factors, numbers=numbers)
-    structure = _with_factors(written, factors.keys() - set(numbers.columns))
-    blocks = Coder(factors, known.intercept).blocks(_with_gap_terms(structure.fixed, variables))
-    return replace(known, variables=variables, terms=tuple(_distinctly_named(blocks)), aliased=())
+    structure = _with_factors(written, factors.keys() - set(numbers.columns) | old.flags)
+    blocks = Coder(variables, known.intercept).blocks(_with_gap_terms(structure.fixed, variables))
+    terms = tuple(_distinctly_named(blocks))
+    return replace(known, variables=variables, terms=terms, aliased=(), cells=())
+
+
+def _offset_block(node: Node) -> Block:
+    name = f"offset({label(node)})"
+    return replace(ONES, label=name, names=(name,), numbers=(node,))
 
 
 def _with_factors(written: Structure, names: set[str]) -> Structure:
@@ -107,7 +120,8 @@ def _typed(
 
     plain = {v.node.text for v in written.variables() if v.node.kind == "name"}
     discrete = {name for name in table.names if name in plain and holds_levels(name)}
-    structure = _with_factors(written, discrete)
+    flags = {name for name in plain - discrete if is_boolean(table.column(places[name]))}
+    structure = _with_factors(written, discrete | flags)
     nodes = [v.node for v in structure.variables() if not v.is_factor] + structure.offsets
     numbers = {name.text: name for node in nodes for name in node.names()}
     for name, node in numbers.items():
@@ -116,11 +130,11 @@ def _typed(
             raise error_at(text, node.at, f"{message} Convert it, or use it as a term by itself.")
     factors = list(dict.fromkeys(v.column.text for v in structure.variables() if v.is_factor))
     listed |= {v.column.text for v in written.variables() if v.is_factor}
-    declared = [name for name in factors if name in listed]
+    declared = [name for name in factors if name in listed | flags]
     variables = Variables.learn(
         text, table.select(list(numbers)), table.select(factors), weights, declared, missing
     )
-    return structure, variables.with_references(structure.references)
+    return structure, variables.with_flags(flags - listed).with_references(structure.references)
 
 
 def _mapped(structure: Structure, change: Callable[[Variable], Variable]) -> Structure:
@@ -176,9 +190,8 @@ def _group_columns(
     groups, all_codes = list[GroupColumns](), []
     for term in structure.groups:
         columns = tuple(dict.fromkeys(name.text for name in term.columns))
-        blocks = [ONES] * term.intercept + Coder(variables.factors, term.intercept).blocks(
-            term.slopes
-        )
+        slopes = Coder(variables, term.intercept).blocks(term.slopes)
+        blocks = [ONES, *slopes] if term.intercept else slopes
         name, effects = ":".join(columns), tuple(name for b in blocks for name in b.names)
         earlier = [
             e for group in groups if set(group.columns) == set(columns) for e in group.effects

@@ -23,11 +23,15 @@ def smooth_columns(
         _check_argument(smooth, values)
         x = sum(len(block.names) for block in extras)
         name, given = f"s({label(smooth.x.node)})", [v for v in (smooth.x, smooth.by) if v]
-        extras += [Coder(variables.factors, intercept=False).block((v,)) for v in given]
+        extras += [Coder(variables, intercept=False).block((v,)) for v in given]
         curves = [SmoothColumns(name, x, None, smooth.k)]
         if smooth.by is not None:
             multipliers = enumerate(extras[-1].names, x + 1)
-            curves = [SmoothColumns(f"{name}:{by}", x, at, smooth.k) for at, by in multipliers]
+            plain = (other for other in smooths if other.by is None or other.by.is_factor)
+            centred = not smooth.by.is_factor and any(other.x == smooth.x for other in plain)
+            curves = [
+                SmoothColumns(f"{name}:{by}", x, at, smooth.k, centred) for at, by in multipliers
+            ]
         if curves[0].name in found:
             message = f"The formula has {curves[0].name} twice. Keep one."
             raise error_at(variables.formula, smooth.at, message)
@@ -51,7 +55,8 @@ def straight_lines(smooths: Sequence[SmoothTerm], coder: Coder) -> list[Block]:
             else f"s({x}):{text} intercept"
             for text in (block.label, *block.names)
         ]
-        lines += [replace(block, label=texts[0], names=tuple(texts[1:]))] * bool(block.names)
+        if block.names:
+            lines.append(replace(block, label=texts[0], names=tuple(texts[1:])))
     return lines
 
 

@@ -39,13 +39,11 @@ class Structure:
         """Only the names of the ``columns`` are looked at."""
         written = cls._expanded(formula, columns, ())
         taken = [*formula.outcome_names, *(name for g in written.groups for name in g.columns)]
-        for node in [*written.offsets, *(smooth.x.node for smooth in written.smooths)]:
-            taken += node.names()
+        taken += [name for smooth in written.smooths for name in smooth.x.node.names()]
         excluded = {name.text for name in taken}
         found = cls._expanded(formula, columns, [name for name in columns if name not in excluded])
-        outcome = {name.text for name in formula.outcome_names}
         for name in found.names():
-            if name.text in outcome:
+            if name.text in formula.revealing_names:
                 message = f"{name.text!r} is part of the outcome, so it cannot be a predictor."
                 raise error_at(formula.text, name.at, f"{message} Take it off the right side.")
         return found
@@ -64,15 +62,16 @@ class Structure:
             elif node.calls("offset"):
                 (inside,), _ = arguments(text, node, 1, "offset(x)")
                 arithmetic.check(text, inside)
-                found.offsets.append(inside)
+                if arithmetic.spelled(inside) not in map(arithmetic.spelled, found.offsets):
+                    found.offsets.append(inside)
             else:
                 found.fixed.append(term)
         plain = [variable for variable in expansion.mentioned if not variable.stands_alone]
         removed = [name for variable in plain for name in _names(variable)]
         outcome = [name.text for name in formula.outcome_names]
-        require_columns(
-            text, (n for n in removed + found.names() if n.text not in outcome), columns
-        )
+        needed = [name for name in removed if name.text not in outcome]
+        needed += [name for name in found.names() if name.text not in formula.revealing_names]
+        require_columns(text, needed, columns)
         found.references.extend(
             (variable.column.text, part.parts[0])
             for variable in plain

@@ -49,6 +49,15 @@ class Variables:
         by_name = {factors.names[j]: factor for j, factor in found.items()}
         return cls(formula, Encoder.learn(numbers, weights, None, missing), by_name, {})
 
+    @property
+    def flags(self) -> set[str]:
+        """The factors that are Boolean columns, written without C()."""
+        return {name for name, factor in self.factors.items() if factor.is_flag}
+
+    def with_flags(self, names: set[str]) -> "Variables":
+        flags = {name: replace(self.factors[name], is_flag=True) for name in names}
+        return replace(self, factors=self.factors | flags)
+
     def with_references(self, references: Sequence[tuple[str, Node]]) -> "Variables":
         """With each of those levels first in its factor."""
         chosen: dict[str, int] = {}

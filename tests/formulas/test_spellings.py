@@ -1,0 +1,241 @@
+"""A formula's answer does not depend on how the formula, or its columns, were written."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import bayesclf as bc
+from bayesclf.errors import DataWarning, UnsupportedError
+from bayesclf.priors import HalfNormal, Normal, Orthogonal
+from tests.formulas.mixed import data, grouped
+
+
+def fit(formula, frame, kind=bc.LogisticRegression, **options):
+    return kind(formula=formula, random_state=0, **options).fit(frame)
+
+
+def labelled(frame, score, seed=99):
+    return frame.assign(
+        y=1 * (np.random.default_rng(seed).random(len(frame)) < special.expit(score))
+    )
+
+
+# Origins and units
+
+
+@pytest.mark.parametrize("prior", ["auto", "weak", {"checks": Normal(1.0), "*": "weak"}])
+def test_an_interaction_with_a_year(prior):
+    arrests = data("carData", "Arrests").assign(y=lambda frame: 1 * (frame.released == "Yes"))
+    terms = "colour + checks + year + colour:year" if isinstance(prior, dict) else "colour * year"
+    name, peer = "colour[T.White]:year", smf.logit(f"y ~ {terms}", arrests).fit(disp=0)
+    model = fit(f"y ~ {terms}", arrests, prior=prior)
+    row = model.summary().loc["colour[White]:year", ["estimate", "lower", "upper"]]
+    assert_allclose(row, [peer.params[name], *peer.conf_int().loc[name]], atol=0.002)
+    if prior == "auto":
+        assert_allclose(row, [-0.157, -0.265, -0.048], atol=0.002)
+    again = fit(f"y ~ {terms}", arrests, prior=model.prior_, inference=model.inference_)
+    assert_allclose(again.coef_, model.coef_)
+
+
+def test_a_parabola_in_the_year():
+    year = np.random.default_rng(1).integers(2000, 2021, 3000)
+    frame = labelled(pd.DataFrame({"year": year}), 1 - 0.03 * (year - 2010) ** 2)
+    new = pd.DataFrame({"year": [2000, 2010, 2020]})
+    peer = smf.logit("y ~ I(year - 2010) + I((year - 2010)**2)", frame).fit(disp=0)
+    found = fit("y ~ year + I(year^2)", frame).predict_proba(new)[:, 1]
+    assert_allclose(found, peer.predict(new), atol=0.002)
+    assert_allclose(found, special.expit([-2, 1, -2]), atol=0.03)
+
+
+def test_the_prior_is_per_sd_of_what_is_left():
+    frame = grouped().assign(x=lambda frame: 50 + 3 * frame.x, z=lambda frame: frame.z + 4)
+    ones = np.ones(len(frame))
+    lower, product = np.column_stack([ones, frame.x, frame.z]), frame.x * frame.z
+    by_hand = frame[["x", "z"]].assign(left=product - lower @ np.linalg.lstsq(lower, product)[0])
+    peer = bc.LogisticRegression(Normal(0.3, standardize=True)).fit(by_hand, frame.y)
+    model = fit("y ~ x * z", frame, prior=Orthogonal(0.3))
+    assert_allclose(model.predict_proba(frame), peer.predict_proba(by_hand), atol=1e-6)
+    assert model.log_evidence().value == pytest.approx(peer.log_evidence().value)
+
+
+@pytest.mark.medium
+def test_the_program_has_that_prior():
+    import jax
+    from numpyro import handlers
+
+    frame = grouped().assign(x=lambda frame: 50 + 3 * frame.x, t=lambda frame: frame.h > 1)
+    model = fit("y ~ x * t", frame)
+    with jax.enable_x64(True):
+        trace = handlers.trace(handlers.seed(model.numpyro_model(), 0))
+        program = handlers.substitute(trace, {"intercept": 0.0})
+        program(frame)
+        law = trace.trace["coef"]["fn"]
+        change = float(law.log_prob(model.coef_[0]) - law.log_prob(np.zeros(3)))
+    lower = np.column_stack([np.ones(len(frame)), frame.x, frame.t])
+    slopes = np.linalg.lstsq(lower, 1.0 * frame.x * frame.t)[0]
+    left = frame.x * frame.t - lower @ slopes
+    x, t, both = model.coef_[0]
+    weights = [x + both * slopes[1], t + both * slopes[2], both]
+    units = [frame.x.std(ddof=0), 1.0, left.std(ddof=0) / frame.t.std(ddof=0)]
+    assert change == pytest.approx(-np.sum(np.multiply(weights, units) ** 2) / 2 / 2.5**2)
+
+
+@pytest.mark.parametrize("engine", ["ml", "map", "vi"])
+def test_a_groups_slope_far_from_zero(engine):
+    survey, formula = data("mlmRev", "Contraception"), "use ~ age + (1 + age | district)"
+    moved = survey.assign(age=survey.age + 2000)
+    near, far = (fit(formula, frame, inference=engine) for frame in (survey, moved))
+    sds = [model.summary().estimate["sd(age|district)"] for model in (near, far)]
+    assert sds[1] == pytest.approx(sds[0], rel=0.01)
+    assert sds[1] > 0.005
+    assert_allclose(far.predict_proba(moved), near.predict_proba(survey), atol=1e-3)
+    # The intercepts are still reported where age is zero.
+    ours, theirs = (model.group_effects().estimate.unstack() for model in (far, near))
+    assert_allclose(ours["1"] + 2000 * ours["age"], theirs["1"], atol=0.01)
+
+
+@pytest.mark.parametrize("engine", ["ml", "map"])
+def test_a_curve_for_the_coefficient_of_a_number(engine):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.uniform(-3, 3, 1500), "b": rng.normal(size=1500)})
+    frame = labelled(frame, np.cos(frame.a) + frame.b * np.sin(2 * frame.a))
+    moved = frame.assign(b=40 + frame.b)
+    one, other = (fit("y ~ s(a) + s(a, by=b)", own, inference=engine) for own in (frame, moved))
+    assert_allclose(other.predict_proba(moved), one.predict_proba(frame), atol=1e-4)
+    a = np.linspace(-2.5, 2.5, 11)
+    high, low = (other.decision_function(pd.DataFrame({"a": a, "b": b})) for b in (41, 40))
+    assert_allclose(high - low, np.sin(2 * a), atol=0.45)
+
+
+def test_partial_fit_keeps_the_origin_when_a_level_arrives():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"year": rng.uniform(2000, 2020, 900), "t": rng.random(900) < 0.5})
+    frame = labelled(frame.assign(a=[*"pq" * 449, "r", "r"]), (frame.year - 2010) * frame.t / 5)
+    model = fit("y ~ year * t + a", frame[:898]).partial_fit(frame[898:899])
+    whole = fit("y ~ year * t + a", frame[:899]).summary().loc["year:t"]
+    assert model.summary().estimate["year:t"] == pytest.approx(whole.estimate, abs=0.1 * whole.sd)
+
+
+# Empty cells
+
+
+def without_a_cell():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.choice([*"pqr"], 900), "b": rng.choice([*"uv"], 900)})
+    frame = labelled(frame.assign(g=np.arange(900) % 9), (frame.a == "q") + 0.5 * (frame.b == "v"))
+    return frame[(frame.a != "q") | (frame.b != "v")]
+
+
+CELLS = pd.DataFrame({"a": ["q", "q"], "b": ["v", "u"], "g": 1})
+
+
+@pytest.mark.parametrize("terms", ["a * b", "a / b", "b / a", "0 + a:b", "a:b", "a * b + (1 | g)"])
+def test_an_empty_cell_has_a_wide_interval(terms):
+    model = fit(f"y ~ {terms}", without_a_cell(), inference="laplace")
+    with pytest.warns(DataWarning, match=r"cell (a\[q\]:b\[v\]|b\[v\]:a\[q\]), so .* no estimate"):
+        lower, upper = model.predict_proba_interval(CELLS)
+    assert lower[0, 1] < 0.05
+    assert upper[0, 1] > 0.98
+    assert upper[1, 1] - lower[1, 1] < 0.25
+    with pytest.warns(DataWarning):
+        draws = model.predict_proba_draws(CELLS.iloc[[0, 0]])[..., 1]
+    assert_allclose(draws[:, 0], draws[:, 1])  # rows of one cell share its effect
+    assert special.logit(draws).std() == pytest.approx(2.5, abs=0.2)
+
+
+@pytest.mark.parametrize("terms", ["a * b", "a / b", "0 + a:b"])
+def test_ml_says_that_an_empty_cell_has_no_estimate(terms):
+    frame = without_a_cell()
+    model = fit(f"y ~ {terms}", frame, inference="ml")
+    assert "empty cells have no estimate" in str(model.summary())
+    assert_allclose(model.predict_proba(frame)[:, 1], frame.groupby(["a", "b"]).y.transform("mean"))
+    with pytest.warns(DataWarning, match="no estimate"):
+        model.predict_proba(CELLS)
+
+
+# Booleans
+
+
+@pytest.mark.parametrize(
+    ("terms", "names"),
+    [
+        ("t / x", ["t", "t[False]:x", "t[True]:x"]),
+        ("0 + t", ["t[False]", "t[True]"]),
+        ("t * x", ["t", "x", "t:x"]),
+        ("a * t", ["a[q]", "t", "a[q]:t"]),
+        ("t:a", ["t[True]:a[p]", "t[False]:a[q]", "t[True]:a[q]"]),
+        ("C(t)", ["t[True]"]),
+        ("t + I(t * x)", ["t", "I(t * x)"]),
+    ],
+)
+def test_a_boolean_is_a_factor(terms, names):
+    frame = grouped(12, 30).assign(t=lambda f: f.z > 0, a=lambda f: np.where(f.h > 1, "p", "q"))
+    model = fit(f"y ~ {terms}", frame, inference="ml")
+    assert model.coef_names_.tolist() == names
+    peer = smf.logit(f"y ~ {terms}", frame).fit(disp=0)
+    assert_allclose(model.predict_proba(frame)[:, 1], peer.predict(frame), atol=1e-6)
+
+
+@pytest.mark.parametrize("terms", ["x + (0 + t | g)", "s(x, by=t)"])
+def test_a_boolean_in_a_group_or_a_smooth(terms):
+    frame = grouped(12, 30).assign(t=lambda frame: frame.z > 0)
+    text = frame.assign(t=frame.t.astype(str))
+    ours, theirs = (fit(f"y ~ {terms}", own, inference="map") for own in (frame, text))
+    assert any("t[False]" in name for name in ours.summary().index)
+    assert_allclose(ours.predict_proba(frame), theirs.predict_proba(text), atol=1e-8)
+
+
+# Offsets and counts
+
+
+def test_offsets():
+    frame = grouped()[["y", "x", "z", "effect"]]
+    once, twice = (fit(f"y ~ x + {o}", frame) for o in ("offset(z)", "offset(z) + offset( z )"))
+    assert_allclose(twice.coef_, once.coef_)
+    shares = fit("y ~ x + offset(z) + offset(2 * effect)", frame).explain(frame)
+    assert shares.columns.tolist() == ["x", "z", "effect", "(baseline)"]
+    assert_allclose(shares[["z", "effect"]], frame[["z", "effect"]] * [1, 2])
+    assert fit("y ~ . + offset(z)", frame).coef_names_.tolist() == ["x", "z", "effect"]
+
+
+def test_the_trials_may_be_a_predictor_but_not_the_successes():
+    import statsmodels.api as sm
+
+    herds = data("lme4", "cbpp")
+    counts = np.column_stack([herds.incidence, herds["size"] - herds.incidence])
+    for term, x in (
+        ("log(size)", np.log(herds["size"])),
+        ("scale(size)", stats.zscore(herds["size"], ddof=1)),
+    ):
+        model = fit(f"p(incidence, size) ~ {term}", herds, inference="ml")
+        peer = sm.GLM(counts, sm.add_constant(np.asarray(x)), sm.families.Binomial()).fit()
+        assert_allclose(model.summary().estimate, peer.params, atol=1e-6)
+    for formula in ("p(incidence, size) ~ incidence", "p(incidence, incidence + size) ~ size"):
+        with pytest.raises(ValueError, match="part of the outcome"):
+            fit(formula, herds)
+
+
+# A group's prior and size
+
+
+@pytest.mark.medium
+def test_the_scale_prior_of_a_two_valued_slope_is_per_range():
+    frame = grouped().assign(t=lambda frame: 1.0 * (frame.z > 0))
+    model = bc.LogisticRegression(
+        formula="y ~ (0 + t | g)", intercept_prior=Normal(), scale_prior=HalfNormal(0.5)
+    )
+    sds = bc.prior_predictive(model, frame, draws=4000, random_state=0).prior["sd(t|g)"]
+    law = stats.halfnorm(scale=0.5)
+    assert float(sds.mean()) == pytest.approx(law.mean(), abs=4 * law.std() / np.sqrt(4000))
+
+
+@pytest.mark.parametrize("engine", ["auto", "ml"])
+def test_a_huge_covariance_is_refused_with_its_size(engine):
+    i = np.arange(100)
+    frame = pd.DataFrame({"f": [f"f{k}" for k in i // 2], "g": i % 50, "y": i % 3 == 0})
+    model = bc.LogisticRegression(formula="y ~ (f | g)", inference=engine)
+    with pytest.raises(UnsupportedError, match=r"50 effects .* 1,225 correlations"):
+        model.fit(frame)
