@@ -112,7 +112,7 @@ def of_coefficients(
 def _recoded(recoding: Recoding, prior: ColumnPriors, unit: ArrayLike) -> Blocks:
     if not len(tied := np.flatnonzero(recoding.tied & prior.proper)):
         return ()
-    upper = np.linalg.qr((recoding.matrix[tied][:, tied].toarray() * prior.scale[tied]).T, "r")
+    upper = np.linalg.qr((recoding.matrix[tied][:, tied].toarray() * prior.scale[tied]).T).R
     lower = upper.T * np.sign(upper.diagonal())
     return [(tied, dist.MultivariateNormal(np.zeros(len(tied)), scale_tril=unit * lower))]
 

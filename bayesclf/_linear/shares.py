@@ -156,9 +156,9 @@ def term_shares(
     sources, parts = weight_sources(first.fixed, encoder, False), [first.fixed.features(X)]
     if isinstance(encoder, FormulaEncoder):
         encoded = encoder.sources()
-        for at in encoder.offset_columns:
-            sources.append(encoded[at])
-            parts.append(column(X, at)[:, None])
+        for j in encoder.offset_columns:
+            sources.append(encoded[j])
+            parts.append(column(X, j)[:, None])
         for term in first.terms:
             codes, values = term.slots(X)
             for own in term.sources():

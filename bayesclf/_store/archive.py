@@ -4,7 +4,7 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
 from importlib.metadata import version
@@ -42,7 +42,11 @@ Model = (
 )
 
 FORMAT = 3
-_READERS = {1: format1.RECORDS, 2: format2.RECORDS, 3: RECORDS}
+_READERS: dict[int, Mapping[str, format2.Builder]] = {
+    1: format1.RECORDS,
+    2: format2.RECORDS,
+    3: RECORDS,
+}
 _MANIFEST = "model.json"
 _MOST_BYTES, _MOST_MANIFEST_BYTES = 8 * 2**30, 2**27
 

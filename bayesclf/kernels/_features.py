@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from bayesclf._base import Array, Matrix, check_number
 from bayesclf._tables.blocks import check_size
 from bayesclf._tables.items import Inputs
-from bayesclf._tables.sampling import shuffled_rows
 from bayesclf._types import TableLike
 from bayesclf.errors import InferenceWarning, _warn
 from bayesclf.kernels._algebra import Kernel
@@ -152,7 +151,7 @@ def _pivots(kernel: Kernel, X: Matrix, weights: Array, rank: int) -> Array:
     Always taking the worst row would spend the basis on outliers.
     """
     rng = np.random.default_rng(0)
-    pool = shuffled_rows(X, weights)[: max(rank, min(20 * rank, _MOST_CANDIDATES))]
+    pool = np.sort(rng.permutation(X.shape[0])[: max(rank, min(20 * rank, _MOST_CANDIDATES))])
     X, weights = X[pool], weights[pool]
     left, factor = np.abs(kernel.diagonal(X)), np.empty((rank, len(pool)))
     floor, chosen = 1e-12 * left.max(), list[int]()

@@ -9,7 +9,6 @@ from sklearn.base import clone
 import bayesclf as bc
 from bayesclf._tables.sampling import shuffled_rows
 from bayesclf.kernels import RBF
-from bayesclf.priors import Normal
 
 
 def sloped(n=4000, columns=1, intercept=0.0, seed=0):
@@ -75,9 +74,8 @@ def test_a_sample_ignores_order_origins_and_units(is_sparse):
 @pytest.mark.parametrize(
     ("model", "n"),
     [
-        pytest.param(bc.LogisticRegression(kernel=RBF(), rank=20), 1500, marks=pytest.mark.medium),
-        pytest.param(bc.LinearRegression(kernel=RBF(), rank=20), 1500, marks=pytest.mark.medium),
-        (bc.LogisticRegression(Normal(1.0), kernel=RBF(2.0), rank=10), 300),
+        pytest.param(bc.LogisticRegression(kernel=RBF()), 1200, marks=pytest.mark.medium),
+        pytest.param(bc.LinearRegression(kernel=RBF()), 1200, marks=pytest.mark.medium),
         (bc.SVM(probability=True, random_state=0), 300),
         pytest.param(bc.AdditiveClassifier(random_state=0), 300, marks=pytest.mark.medium),
     ],

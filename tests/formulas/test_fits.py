@@ -76,7 +76,7 @@ def test_a_scaled_outcome_is_scored_in_the_training_units(births):
         (bc.LogisticRegression(), {"prior": "weak"}),
         (bc.LogisticRegression({"lwt": "auto"}), {"prior": "weak"}),
         (
-            bc.LogisticRegression({"race": Normal(0.1), "smoke:ui": Normal(0.2)}),
+            bc.LogisticRegression({"race": Normal(0.1), "both": Normal(0.2)}),
             {"prior": {"x2": Normal(0.1), "x3": Normal(0.1), "x5": Normal(0.2), "*": WEAK}},
         ),
         (bc.LinearRegression(), {"prior": "weak"}),
@@ -86,7 +86,9 @@ def test_a_scaled_outcome_is_scored_in_the_training_units(births):
     ],
 )
 def test_a_formula_is_its_columns_under_the_weak_prior(births, model, same):
-    ours = clone(model).set_params(formula=TEXT).fit(births)
+    # A column of its own contains no other term, as smoke:ui would.
+    births = births.assign(both=births.smoke * births.ui)
+    ours = clone(model).set_params(formula="low ~ smoke + ui + C(race) + lwt + both").fit(births)
     plain = clone(model).set_params(**same).fit(by_hand(births), births.low)
     method = "decision_function" if hasattr(model, "decision_function") else "predict_interval"
     found, expected = getattr(ours, method)(births), getattr(plain, method)(by_hand(births))
@@ -96,7 +98,7 @@ def test_a_formula_is_its_columns_under_the_weak_prior(births, model, same):
 def test_counts_are_weighted_rows():
     herds = rdataset("lme4", "cbpp")
     weights = 1 + herds.index % 2
-    model = bc.LogisticRegression(formula="p(incidence, size) ~ scale(period)", inference="ml")
+    model = bc.LogisticRegression(formula="p(incidence, size) ~ log(period)", inference="ml")
     model.fit(herds, sample_weight=weights)
     X, y, counts = bc.expand_counts(herds.assign(w=weights), herds.incidence, herds["size"])
     expected = clone(model).fit(X, y, counts * X.w)

@@ -87,7 +87,7 @@ def test_the_columns_span_what_patsys_do_and_are_independent(text):
         ("I( age ^ 2.0 ) + I((age)**2) + log(age)", "I(age**2) log(age)"),
         ("y ~ (. - a - b - c - n)^2", "age x age:x"),
         ("y ~ . - a - c", "age x b[v] n"),
-        ("y ~ . + (1 | a/c) + offset(log(age)) + offset(x)", "b[v] n"),
+        ("y ~ . + (1 | a/c) + offset(log(age)) + offset(x)", "age x b[v] n"),
     ],
 )
 def test_names_and_their_order(text, expected):

@@ -103,7 +103,9 @@ def test_ml_does_not_depend_on_where_a_slopes_column_is_zero():
     )
     assert_allclose(far.predict(frame), near.predict(frame), atol=1e-4)
     with pytest.warns(DataWarning, match=r"center\(year\)"):
-        fitted("number ~ year + (year|g)", "map", frame, bc.LinearRegression)
+        bc.LinearRegression(
+            formula="number ~ year + (year|g)", inference="map", scale_prior=HalfNormal()
+        ).fit(frame)
 
 
 @pytest.mark.parametrize("engine", ["ml", "map", "vi"])

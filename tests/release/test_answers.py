@@ -14,11 +14,8 @@ COMPILED = (
     "numpyro|student|firth|horseshoe|program|bernoulli|svm: mcmc|"
     "(coin|regression|noise): (laplace|corrected|vi|mcmc)|(groups|smooth|ordinal|additive).*mcmc"
 )
-CENTRES = [8, 17, 31, 37, 38, 40, 44, 46, 55, 56, 65, 67, 69, 83, 84, 85, 86, 88, 63, 78]
-# These held the prior's constant, even under ML. test_named_numbers.py has the right ones.
-MISSTATED_OBJECTIVE = (
-    "((wide |kernel |formula )?regression|known noise): (ml|map|numpyro-map|laplace|corrected)"
-)
+# It was off by the log of the outcome's sd. test_named_numbers.py has the right one.
+MISSTATED_OBJECTIVE = "((formula )?regression|known noise): ml"
 
 
 def tolerance(pair):
@@ -46,9 +43,7 @@ def without_drawn(pair, found, recorded):
     "pair",
     [pytest.param(p, marks=[pytest.mark.medium] * bool(re.search(COMPILED, p))) for p in PAIRS],
 )
-def test_the_answer_is_the_released_one(pair, monkeypatch):
-    if pair.startswith("low rank"):  # the release chose its centres by their places in the table
-        monkeypatch.setattr("bayesclf.kernels._features._pivots", lambda *_: np.array(CENTRES))
+def test_the_answer_is_the_released_one(pair):
     found = answers(pair)
     records = [record[pair] for record in RECORDS if pair in record]
     assert records

@@ -47,7 +47,8 @@ def mixed_model(
             "An offset would move every class's score alike, and so do nothing. It needs two "
             "classes, or OrdinalRegression."
         )
-    stated = _by_term(priors, [own.name for own in (*encoder.groups, *encoder.smooths)])
+    names = [own.name for own in encoder.groups] + [own.name for own in encoder.smooths]
+    stated = _by_term(priors, names)
     terms = [
         _group(encoder, group, X, weights, with_prior, stated[group.name] is None)
         for group in encoder.groups

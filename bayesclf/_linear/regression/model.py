@@ -68,14 +68,13 @@ class RegressionModel(LinearModel):
     def bind_rows(self, rows: Rows, near: Minimum | None = None) -> Problem:
         plain = super().bind_rows(rows)
         # The density of y itself, and of a flat intercept in y's units.
-        change = -rows.weights.sum() * np.log(self.unit)
-        flat = self.has_flat_intercept * self.uses_prior * np.log(self.unit)
-        log_peak = plain.log_normaliser + flat
+        is_flat = self.has_flat_intercept and self.uses_prior
+        change = (is_flat - rows.weights.sum()) * np.log(self.unit)
         conjugate = None
         if self.is_gaussian:
-            conjugate = self._conjugate(self.as_gaussian(rows), log_peak, change)
-        program = partial(_with_constant, plain.program, change + flat)
-        return Problem(self.traits, program, conjugate=conjugate, log_normaliser=log_peak)
+            conjugate = self._conjugate(self.as_gaussian(rows), plain.log_normaliser, change)
+        program = partial(_with_constant, plain.program, change)
+        return Problem(self.traits, program, conjugate=conjugate)
 
     def _conjugate(self, linear: LinearDensity, log_peak: float, change: float) -> Conjugate:
         total, proper = linear.rows.weights.sum(), np.count_nonzero(linear.precision)
@@ -93,7 +92,7 @@ class RegressionModel(LinearModel):
             scale=energy,
             mode_count=total + proper + self.uses_prior,
         )
-        constant = change - total / 2 * np.log(2 * np.pi)
+        constant = log_peak + change - total / 2 * np.log(2 * np.pi)
         obstacle = None
         if curvature is None:
             obstacle = (
@@ -105,7 +104,7 @@ class RegressionModel(LinearModel):
         log_evidence = np.nan
         if curvature is not None and not obstacle:
             volume = curvature.log_volume + linear.size / 2 * np.log(2 * np.pi)
-            log_evidence = log_peak + constant + volume + law.log_noise_integral()
+            log_evidence = constant + volume + law.log_noise_integral()
 
         def objective(sites: Sites, with_prior: bool) -> float:
             noise = sites.get(NOISE, 1.0)
