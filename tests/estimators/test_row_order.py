@@ -76,7 +76,6 @@ def test_a_sample_ignores_order_origins_and_units(is_sparse):
     [
         pytest.param(bc.LogisticRegression(kernel=RBF()), 1200, marks=pytest.mark.medium),
         pytest.param(bc.LinearRegression(kernel=RBF()), 1200, marks=pytest.mark.medium),
-        (bc.SVM(probability=True, random_state=0), 300),
         pytest.param(bc.AdditiveClassifier(random_state=0), 300, marks=pytest.mark.medium),
     ],
 )

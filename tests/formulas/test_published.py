@@ -121,6 +121,8 @@ def test_smooths_agree_with_another_basis(engine):
     assert list(model.summary().index) == [
         "intercept",
         "education",
+        "s(arsenic) slope",
+        "s(distance) slope",
         "sd(s(arsenic))",
         "sd(s(distance))",
     ]

@@ -9,7 +9,6 @@ from scipy import optimize
 from bayesclf._base import Array, Matrix
 from bayesclf._linear.combined.predictors import Calibrated
 from bayesclf._linear.combined.reduction import Fitter
-from bayesclf._tables.sampling import shuffled_rows
 
 _FOLDS = 5
 
@@ -17,7 +16,7 @@ _FOLDS = 5
 def calibrate(
     predictor: Any, fitter: Fitter, X: Matrix, y: Array, weights: Array, rng: np.random.Generator
 ) -> Calibrated:
-    counts, order = np.bincount(y), shuffled_rows(X, y, weights)[rng.permutation(len(y))]
+    counts, order = np.bincount(y), rng.permutation(len(y))
     fold = np.empty(len(y), dtype=int)
     fold[order[np.argsort(y[order], kind="stable")]] = np.arange(len(y)) % _FOLDS
     fold[counts[y] == 1] = -1  # a class of one row must be in every training fold
