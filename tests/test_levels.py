@@ -214,3 +214,21 @@ def test_predictions_depend_neither_on_a_boolean_being_text_nor_on_the_container
         for given in (pl.from_pandas(own), pa.table(own), own.to_numpy(dtype=object)):
             found = make(random_state=0).fit(given, Y).predict_proba(given)
             assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("dtype", ["float32", "Float32"])
+def test_an_id_that_a_float32_has_rounded(kind, dtype):
+    frame = pd.DataFrame({"x": X, "g": 20_000_001 + CODES})
+    new = pd.DataFrame({"x": [0.0], "g": [20_000_003]}).astype({"g": dtype})
+    with pytest.raises(ValueError, match="float32 keeps only 7 digits"):
+        MODELS[kind]().fit(frame, Y).predict_proba(new)
+    for own in (frame.assign(g=CODES), frame.assign(g=(2**25 + 4 * CODES).astype("float32"))):
+        model = MODELS[kind]().fit(own, Y)
+        assert_allclose(model.predict_proba(own.astype({"g": dtype})), model.predict_proba(own))
+
+
+def test_columns_in_another_order_are_within_their_own_ranges():
+    frame = pd.DataFrame({"x": X, "year": 2000 + CODES})
+    model = bc.LogisticRegression(formula="~ x + year").fit(frame, Y)
+    assert_array_equal(model.predict_proba(frame[["year", "x"]]), model.predict_proba(frame))

@@ -98,7 +98,7 @@ RECORDS = {
         "variables inputs terms n_hidden intercept extras offsets groups smooths aliased cells",
     ),
     "formula.variables": Kind(Variables, "formula numbers factors constants"),
-    "formula.cells": Kind(Cells, "factors seen"),
+    "formula.cells": Kind(Cells, "factors seen numbers"),
     "formula.recoding": Kind(Recoding, "matrix units tied"),
     "formula.node": Kind(Node, "kind text at parts"),
     "formula.block": Kind(Block, "label names levels numbers factors cells"),

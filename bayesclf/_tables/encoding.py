@@ -288,7 +288,7 @@ def are_many_indicators(count: int, n_rows: int) -> bool:
 
 
 def numbers_of(table: Table, columns: list[int], names: tuple[str, ...]) -> Matrix:
-    whole = len(columns) == table.shape[1]
+    whole = columns == list(range(table.shape[1]))
     if not table.is_frame:
         return table.values if whole else table.values[:, columns]
     frame = table.values if whole else table.values.iloc[:, columns]

@@ -110,7 +110,8 @@ def class_ranks(classes: Array, order: Sequence[Label] | None) -> Array:
         if any(isinstance(label, str | bytes) for label in labels):
             raise ValueError(
                 f"The labels {_listing(labels)} are text, whose order is not known. Pass "
-                "order=[lowest, ..., highest], or make y an ordered categorical."
+                "order=[lowest, ..., highest]. An ordered categorical y states it too, but "
+                "scikit-learn's ensembles and cross_val_predict do not pass that on."
             )
         return np.arange(len(labels))
     if isinstance(order, str | set) or not np.iterable(order) or len(set(order)) < len(order):

@@ -78,6 +78,7 @@ def joined_levels(
 
 def codes_of(column: pd.Series, levels: Sequence[object]) -> Array:
     """Each cell's index into ``levels``; -1 for a gap or a value that is none of them."""
+    reject_short_floats(column, levels)
     codes, found = pd.factorize(column)
     return np.append(places_of(found.tolist(), levels, column.name), -1)[codes]
 
@@ -116,6 +117,23 @@ def places_of(values: Sequence[object], levels: Sequence[object], name: object) 
                 same = _same_levels(values[k], near, name)
                 places[k] = index[same[0]] if same else -1
     return np.array(places, dtype=int)
+
+
+def reject_short_floats(column: pd.Series, levels: Sequence[object]) -> None:
+    """A float32 stands for several whole numbers from 2**24 on, which its ``tolist`` would hide."""
+    if getattr(column.dtype, "numpy_dtype", column.dtype) != np.float32:
+        return
+    large = set(column[column.abs() >= 2**24].tolist())
+    for level in levels if large else ():
+        meaning = _meaning(level)
+        if isinstance(meaning, int | Decimal) and -(2**127) < meaning < 2**127:
+            held = float(np.float32(float(meaning)))
+            if held in large and not (isinstance(level, float) and level == held):
+                raise ValueError(
+                    f"The value {level_text(held)} of {column.name!r} may or may not be the level "
+                    f"{level!r}: a float32 keeps only 7 digits. Read such codes as integers or as "
+                    "text, in training and afterwards."
+                )
 
 
 def warn_if_rounded(levels: Sequence[object], name: str) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -9,6 +10,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesclf._base import Array, Matrix
+from bayesclf._tables.formula.arithmetic import label as label_of
+from bayesclf._tables.formula.encoder import FormulaEncoder
+from bayesclf._tables.formula.formula import Formula
 from bayesclf._tables.labels import count_rows, read_weights, warn_if_reordered
 from bayesclf._tables.levels import as_levels
 from bayesclf._tables.table import Table, read_table
@@ -73,6 +77,20 @@ class Answers(Estimator):
         """How many observations each row stands for, where the table itself says."""
         return None
 
+    def _warn_of_lacking_trials(self, table: Table) -> None:
+        if not isinstance(self._encoder, FormulaEncoder) or self._seen is None:
+            return
+        formula = Formula.read(self._encoder.variables.formula)
+        left = formula.left
+        if left is not None and left.calls("p") and self._seen.outcome == label_of(left):
+            needed = replace(formula, left=left.parts[1]).outcome_names
+            lacking = dict.fromkeys(name.text for name in needed if name.text not in table.names)
+            _warn(
+                f"X lacks {_listing(lacking)}, for the trials of {label_of(left)}, so its rows count "
+                "equally in this average. Add that to X, or pass sample_weight.",
+                DataWarning,
+            )
+
     def _population(self, X: TableLike, sample_weight: Weights) -> tuple[Table, Array]:
         """The rows to average over, and their weights.
 
@@ -82,6 +100,8 @@ class Answers(Estimator):
         table = read_table(X)
         warn_if_reordered(X, sample_weight, "sample_weight")
         given = self._trials(table) if sample_weight is None else sample_weight
+        if given is None:
+            self._warn_of_lacking_trials(table)
         weights = read_weights(given, table.shape[0])
         if gaps := self._dropped(table):
             weights[blank := np.unique(np.concatenate(list(gaps.values())))] = 0.0

@@ -9,6 +9,7 @@ from scipy import special, stats
 
 import bayesclf as bc
 from bayesclf._study.reports.drivers import find_drivers
+from bayesclf.errors import DataWarning
 from bayesclf.inference import ML
 from bayesclf.priors import Jeffreys
 
@@ -35,10 +36,9 @@ def test_an_effect_after_counts_averages_over_the_trials(admissions):
     assert found.estimate.item() == pytest.approx(np.average(gaps, weights=sizes), abs=1e-7)
     assert found.estimate.item() == pytest.approx(-0.0426, abs=5e-5)
     assert "12 rows of total weight 4,526" in str(found)
-    for alike in (
-        model.effect(cells, "Gender", sample_weight=np.ones(12)),
-        model.effect(cells[["Gender", "Dept"]], "Gender"),
-    ):
+    with pytest.warns(DataWarning, match="lacks 'n'.*sample_weight"):
+        lacking = model.effect(cells[["Gender", "Dept"]], "Gender")
+    for alike in (model.effect(cells, "Gender", sample_weight=np.ones(12)), lacking):
         assert alike.estimate.item() == pytest.approx(gaps.mean(), abs=1e-7)
     expected = by_ml("y ~ Gender * Dept", applicants).importance(applicants)
     assert_allclose(model.importance(cells).estimate, expected.estimate, rtol=1e-6)

@@ -1,5 +1,7 @@
 """A formula's answer does not depend on how the formula, or its columns, were written."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayesclf as bc
-from bayesclf.errors import DataWarning, UnsupportedError
+from bayesclf.errors import DataWarning, InferenceWarning, UnsupportedError
 from bayesclf.priors import HalfNormal, Normal, Orthogonal
 from tests.formulas.mixed import data, grouped
 
@@ -28,22 +30,20 @@ def labelled(frame, score, seed=99):
 
 @pytest.mark.parametrize("prior", ["auto", "weak", {"checks": Normal(1.0), "*": "weak"}])
 def test_an_interaction_with_a_year(prior):
-    arrests = data("carData", "Arrests").assign(y=lambda frame: 1 * (frame.released == "Yes"))
+    frame = arrests()
     terms = "colour + checks + year + colour:year" if isinstance(prior, dict) else "colour * year"
-    name, peer = "colour[T.White]:year", smf.logit(f"y ~ {terms}", arrests).fit(disp=0)
-    model = fit(f"y ~ {terms}", arrests, prior=prior)
+    name, peer = "colour[T.White]:year", smf.logit(f"y ~ {terms}", frame).fit(disp=0)
+    model = fit(f"y ~ {terms}", frame, prior=prior)
     row = model.summary().loc["colour[White]:year", ["estimate", "lower", "upper"]]
     assert_allclose(row, [peer.params[name], *peer.conf_int().loc[name]], atol=0.002)
     if prior == "auto":
         assert_allclose(row, [-0.157, -0.265, -0.048], atol=0.002)
-    again = fit(f"y ~ {terms}", arrests, prior=model.prior_, inference=model.inference_)
+    again = fit(f"y ~ {terms}", frame, prior=model.prior_, inference=model.inference_)
     assert_allclose(again.coef_, model.coef_)
 
 
 def test_a_parabola_in_the_year():
-    year = np.random.default_rng(1).integers(2000, 2021, 3000)
-    frame = labelled(pd.DataFrame({"year": year}), 1 - 0.03 * (year - 2010) ** 2)
-    new = pd.DataFrame({"year": [2000, 2010, 2020]})
+    frame, new = parabola(), pd.DataFrame({"year": [2000, 2010, 2020]})
     peer = smf.logit("y ~ I(year - 2010) + I((year - 2010)**2)", frame).fit(disp=0)
     found = fit("y ~ year + I(year^2)", frame).predict_proba(new)[:, 1]
     assert_allclose(found, peer.predict(new), atol=0.002)
@@ -119,7 +119,159 @@ def test_partial_fit_keeps_the_origin_when_a_level_arrives():
     assert model.summary().estimate["year:t"] == pytest.approx(whole.estimate, abs=0.1 * whole.sd)
 
 
+def arrests():
+    frame = data("carData", "Arrests")
+    return frame.assign(y=1 * (frame.released == "Yes"), white=frame.colour == "White")
+
+
+@pytest.mark.parametrize("year", [1997, 1997.1, 0.3])
+@pytest.mark.parametrize("terms", ["colour * year", "colour / year", "colour * (year + I(year^2))"])
+def test_the_products_of_a_constant_are_not_fitted(terms, year):
+    frame = arrests().assign(year=year)
+    with pytest.warns(InferenceWarning, match="constant or linearly dependent"):
+        model = fit(f"y ~ {terms}", frame, inference="ml")
+    assert_allclose(model.coef_[0, 1:], 0, atol=1e-15)
+    assert_allclose(model.predict_proba(frame)[:, 1], frame.groupby("colour").y.transform("mean"))
+
+
+@pytest.mark.xfail(strict=True, reason="Growth.carried steps along coded, not recoded, columns")
+def test_partial_fit_by_yearly_batches():
+    frame, model = arrests(), bc.LogisticRegression(formula="y ~ colour * year")
+    for _, batch in frame.groupby("year"):
+        model.partial_fit(batch)
+    peer = smf.logit("y ~ colour * year", frame).fit(disp=0)
+    assert model.coef_[0, -1] == pytest.approx(peer.params.iloc[-1], abs=peer.bse.iloc[-1] / 5)
+
+
+def parabola():
+    year = np.random.default_rng(1).integers(2000, 2021, 3000)
+    return labelled(pd.DataFrame({"year": year}), 1 - 0.03 * (year - 2010) ** 2)
+
+
+def test_a_parabola_by_yearly_batches():
+    model = bc.LogisticRegression(formula="y ~ year + I(year^2)")
+    for _, batch in parabola().groupby("year"):
+        model.partial_fit(batch)
+    assert model.coef_[0, 1] == pytest.approx(-0.03, abs=0.004)
+
+
+@pytest.mark.parametrize(
+    ("terms", "named", "frame"),
+    [
+        ("colour * {}", "colour", arrests),
+        ("C(checks) * {}", "checks", arrests),
+        ("{0} + I({0}^2)", "{}", parabola),
+    ],
+)
+def test_a_stated_prior_on_a_lower_term_at_a_far_origin(terms, named, frame):
+    def fitted(year):
+        prior = {named.format(year): Normal(2.5, standardize=True)}
+        return fit(f"y ~ {terms.format(year)}", frame(), prior=prior)
+
+    with pytest.warns(DataWarning, match=r"prior of its own.*center\(year\)"):
+        fitted("year")
+    with warnings.catch_warnings(action="error"):
+        fitted("center(year)")
+
+
+def test_a_boolean_inside_a_product():
+    frame = arrests()
+    found = fit("y ~ white + year + I(white * year)", frame).coef_
+    assert_allclose(found, fit("y ~ white * year", frame).coef_, rtol=1e-6)
+    assert found[0, -1] == pytest.approx(-0.157, abs=0.002)
+
+
+def cells_and_slopes(n=4000):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(3, size=(2, n))
+    frame = pd.DataFrame({"a": np.array([*"pqr"])[a], "b": np.array([*"uvw"])[b]})
+    frame = frame.assign(t=a > 0, u=b > 0, x=rng.normal(size=n).round(1))
+    return labelled(frame, frame.x * ((a > 0) - 0.7 * (b > 0)) + 0.3 * a)
+
+
+def assert_any_origin_is_near_ml(terms, frame, saturated):
+    moved = frame.assign(x=frame.x + 2010)
+    near, far = (
+        fit(f"y ~ {terms}", own, inference="laplace").predict_proba(own) for own in (frame, moved)
+    )
+    assert_allclose(far, near, atol=1e-5)
+    peer = smf.logit(f"y ~ {saturated}", frame).fit(disp=0)
+    assert_allclose(far[:, 1], peer.predict(frame), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "center(x) + a + a:x",
+        "scale(x) + a + a:x",
+        "x + a * center(x)",
+        "x + a + a:I(x - 2010)",
+    ],
+)
+def test_one_variable_in_two_spellings(terms):
+    assert_any_origin_is_near_ml(terms, cells_and_slopes(), "a * x")
+
+
+def test_a_power_that_rounding_has_erased():
+    u = np.random.default_rng(0).uniform(-1, 1, 1000)
+    frame = labelled(pd.DataFrame({"x": 1.7e9 + 43200 * u, "t": 2000 + (u > 0)}), 4 * u**3 - 2 * u)
+    with pytest.warns(DataWarning, match=r"I\(x\*\*3\).*center\(x\)"):
+        fit("y ~ x + I(x^2) + I(x^3)", frame)
+    with warnings.catch_warnings(action="error"):
+        fit("y ~ center(x) + I(center(x)^2) + I(center(x)^3)", frame)
+        fit("y ~ t + I(t^2)", frame)  # a square of two values has nothing to lose
+
+
 # Empty cells
+
+
+@pytest.mark.parametrize("empty", ["pu", "qu", "pv", "rw"])
+@pytest.mark.parametrize(
+    "terms", ["a / b / x", "a:b + a:b:x", "a * b * x", "a * b + a:x + a:b:x", "0 + a:b + a:b:x"]
+)
+def test_slopes_beside_an_empty_cell(terms, empty):
+    frame = cells_and_slopes().assign(cell=lambda frame: frame.a + frame.b)
+    assert_any_origin_is_near_ml(terms, frame[frame.cell != empty], "cell * x")
+
+
+@pytest.mark.parametrize("empty", range(4))
+@pytest.mark.parametrize(
+    ("terms", "saturated"),
+    [("t / u / x", "C(cell) * x"), ("t * u * x", "C(cell) * x"), ("t:u + t:x", "C(cell) + t:x")],
+)
+def test_slopes_beside_an_empty_cell_of_booleans(terms, saturated, empty):
+    frame = cells_and_slopes().assign(cell=lambda frame: 2 * frame.t + frame.u)
+    assert_any_origin_is_near_ml(terms, frame[frame.cell != empty], saturated)
+
+
+@pytest.mark.parametrize("terms", ["t * u", "t + u + I(t * u)", "C(t) / u"])
+def test_an_empty_cell_of_two_valued_numbers(terms, tmp_path):
+    frame = cells_and_slopes().astype({"t": int, "u": int})
+    bc.save(fit(f"y ~ {terms}", frame[frame.t + frame.u < 2]), tmp_path / "model.bclf")
+    new = pd.DataFrame({"t": [1, 1], "u": [1, 0]})
+    with pytest.warns(DataWarning, match=r"cell t\[1\]:u\[1\], so .* no estimate"):
+        lower, upper = bc.load(tmp_path / "model.bclf").predict_proba_interval(new)
+    assert upper[0, 1] - lower[0, 1] > 0.9
+    assert upper[1, 1] - lower[1, 1] < 0.15
+
+
+@pytest.mark.parametrize("empty", [0, 2])
+def test_partial_fit_fills_an_empty_cell_of_numbers(empty):
+    frame = cells_and_slopes().astype({"t": int, "u": int})
+    inside, outside = frame[frame.t + frame.u == empty], frame[frame.t + frame.u != empty]
+    model = fit("y ~ t * u", outside[:900]).partial_fit(outside[900:])
+    with pytest.warns(DataWarning, match="no estimate"):
+        model.predict_proba(inside[:1])
+    found = model.partial_fit(inside).predict_proba(inside[:1])[0, 1]
+    assert found == pytest.approx(inside.y.mean(), abs=0.005)
+
+
+def test_a_product_without_its_margins_has_no_cells():
+    frame = cells_and_slopes().astype({"t": int, "u": int})
+    model = fit("y ~ t:u", frame[frame.t <= frame.u])
+    with warnings.catch_warnings(action="error"):
+        found = model.predict_proba(pd.DataFrame({"t": [1, 0], "u": 0}))
+    assert_allclose(found[0], found[1])
 
 
 def without_a_cell():

@@ -114,6 +114,29 @@ def test_a_numbers_origin_and_unit(case):
     case.assert_same(frame=moved, new=moved)
 
 
+@pytest.mark.parametrize("empty", range(4))
+@pytest.mark.parametrize("seed", range(19))
+def test_an_origin_beside_an_empty_cell(seed, empty):
+    case = Case(seed, "laplace")
+    nested = [["a / b / x"], ["a:b", "a:b:z"], ["t / b / z"], ["a * t * x"]][(seed + empty) % 4]
+    case.terms, case.outcome = [*SETS[seed], *nested], "y"
+    frame = case.frame
+    rows = (frame.a == "pq"[empty % 2]) if "t" not in nested[0] else (frame.t == empty % 2)
+    columns = (frame.b == "vw"[empty // 2]) if "b" in nested[0] else (frame.a == "pq"[empty // 2])
+    case.frame = frame = frame[~(rows & columns)]
+    moved = frame.assign(x=2000 + 7 * frame.x, z=0.5 - frame.z / 100)
+    case.assert_same(frame=moved, new=moved)
+
+
+@pytest.mark.parametrize("seed", range(19))
+def test_an_origin_beside_a_second_spelling(seed):
+    case = Case(seed, "laplace")
+    spelled = [["center(x)"], ["a * scale(z)"], ["t", "z", "I(t * z)"], ["b * I(x - 3)"]][seed % 4]
+    case.terms, case.outcome = [*spelled, *SETS[seed]], "y"
+    moved = case.frame.assign(x=2000 + 7 * case.frame.x, z=0.5 - case.frame.z / 100)
+    case.assert_same(frame=moved, new=moved)
+
+
 def test_the_order_of_rows_columns_and_terms(case):
     shuffled = case.frame.sample(frac=1, random_state=0).sample(frac=1, axis=1, random_state=1)
     turned = [":".join(term.split(":")[::-1]) for term in case.terms[::-1]]

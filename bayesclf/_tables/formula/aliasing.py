@@ -2,17 +2,18 @@
 
 import math
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import as_dense
-from bayesclf._tables.formula.arithmetic import label
+from bayesclf._tables.formula.arithmetic import label, powers
 from bayesclf._tables.formula.coding import ONES, Block
 from bayesclf._tables.formula.variables import Values, Variables
+from bayesclf._tables.levels import level_text
 from bayesclf.errors import DataWarning, _warn
 
 _MOST_WORK = 2e9  # rows times columns squared
@@ -20,31 +21,61 @@ _MOST_WORK = 2e9  # rows times columns squared
 
 @dataclass(frozen=True)
 class Cells:
-    """The combinations of some factors' levels that the training rows have, where others they lack."""
+    """The combinations of some factors' levels that the training rows have, where others they lack.
+
+    A two-valued number counts as a factor in a term whose margin without it is in the formula.
+    """
 
     factors: tuple[str, ...]
     seen: Array  # (cells, factors)
+    numbers: dict[str, Array]  # the two values of each factor that is a number
 
     @classmethod
     def of(cls, blocks: Sequence[Block], values: Values) -> "list[Cells]":
         """For each interaction that has empty cells."""
-        found = []
-        for factors in dict.fromkeys(b.factors for b in blocks if len(b.factors) > 1):
-            seen = np.unique(_levels(factors, values), axis=0)
-            if len(seen) < math.prod(values.indicators[name].shape[1] - 1 for name in factors):
-                found.append(cls(factors, seen))
-        return found
+        terms = [
+            dict.fromkeys([*b.factors, *(v for n in b.numbers for v in powers(n))]) for b in blocks
+        ]
+        margins, columns = set(map(frozenset, terms)), values.calculate.columns
+        crossed = {name for term in terms if len(term) > 1 for name in term if name in columns}
+        distinct = {name: np.unique(columns[name]) for name in crossed}
+        binary = {name: own for name, own in distinct.items() if len(own) == 2}
+        found: dict[tuple[str, ...], Cells] = {}
+        for block, term in zip(blocks, terms, strict=True):
+            numbers = {
+                name: binary[name]
+                for name in term
+                if name in binary
+                and name not in block.factors
+                and frozenset(term.keys() - {name}) in margins
+            }
+            factors = (*block.factors, *numbers)
+            if len(factors) > 1 and factors not in found:
+                seen = np.unique(_levels(factors, values, numbers), axis=0)
+                if len(seen) < np.prod(seen.max(axis=0) + 1.0):
+                    found[factors] = cls(factors, seen, numbers)
+        return list(found.values())
+
+    def grown(self, values: Values) -> "Cells":
+        """With the cells of more rows. Once a number takes a third value, none counts as empty."""
+        levels = _levels(self.factors, values, self.numbers)
+        if levels.min() < 0:
+            levels = np.array(list(np.ndindex(*self.seen.max(axis=0) + 1)))
+        return replace(self, seen=np.unique(np.vstack([self.seen, levels]), axis=0))
 
     def codes(self, variables: Variables, values: Values) -> Array:
         """Zero for a row in a cell that was seen, and otherwise a number for its cell."""
-        cells, rows = np.unique(_levels(self.factors, values), axis=0, return_inverse=True)
+        levels = _levels(self.factors, values, self.numbers)
+        cells, rows = np.unique(levels, axis=0, return_inverse=True)
+        texts = {
+            name: own.level_texts for name, own in variables.factors.items() if name in self.factors
+        }
+        texts |= {name: [*map(level_text, own.tolist())] for name, own in self.numbers.items()}
         seen, codes, empty = set(map(tuple, self.seen.tolist())), np.zeros(len(cells)), []
         for k, cell in enumerate(map(tuple, cells.tolist())):
             if cell not in seen and min(cell) >= 0:
                 own = zip(self.factors, cell, strict=True)
-                empty.append(
-                    ":".join(f"{f}[{variables.factors[f].level_texts[at]}]" for f, at in own)
-                )
+                empty.append(":".join(f"{name}[{texts[name][at]}]" for name, at in own))
                 codes[k] = 1 + zlib.crc32(empty[-1].encode(errors="replace"))
         if empty:
             others = f" So it is with {len(empty) - 1:,} more." if len(empty) > 1 else ""
@@ -89,12 +120,17 @@ def without_spanned(
 
 def _distinct_rows(factors: Sequence[str], values: Values) -> Array:
     """One row for each combination of levels that occurs."""
-    return np.unique(_levels(factors, values), axis=0, return_index=True)[1]
+    return np.unique(_levels(factors, values, {}), axis=0, return_index=True)[1]
 
 
-def _levels(factors: Sequence[str], values: Values) -> Array:
+def _levels(factors: Sequence[str], values: Values, numbers: Mapping[str, Array]) -> Array:
     """(rows, factors): each row's level, or -1 for one that is new and so stands for the average."""
-    each = [values.indicators[name][:, :-1] for name in factors]
+    each = [
+        sparse.csr_array(1.0 * (values.calculate.columns[name][:, None] == numbers[name]))
+        if name in numbers
+        else values.indicators[name][:, :-1]
+        for name in factors
+    ]
     codes = [own @ np.arange(own.shape[1]) for own in each]
     is_known = [own.power(2).sum(axis=1) == 1 for own in each]
     return np.where(is_known, codes, -1).astype(int).T

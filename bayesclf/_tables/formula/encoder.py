@@ -90,8 +90,9 @@ class FormulaEncoder:
         self, blocks: Sequence[Block], X: Matrix, weights: Array, intercept: bool, tied: Array
     ) -> Recoding | None:
         """Of some of its blocks, whose columns are ``X``."""
-        n_levels = {name: len(own.shares) for name, own in self.variables.factors.items()}
-        return orthogonal(blocks, n_levels, X, weights, intercept, tied)
+        binary = [name for name, own in self.variables.factors.items() if len(own.shares) == 2]
+        incomplete = [name for own in self.cells if not own.numbers for name in own.factors]
+        return orthogonal(blocks, binary, incomplete, X, weights, intercept, tied)
 
     def blocks_of(self, group: GroupColumns) -> list[Block]:
         """Those that a group's effects multiply."""

@@ -9,7 +9,14 @@ import pandas as pd
 
 from bayesclf._base import Array
 from bayesclf._tables.encoding import gap_error
-from bayesclf._tables.levels import as_levels, codes_of, level_text, levels_of, warn_if_rounded
+from bayesclf._tables.levels import (
+    as_levels,
+    codes_of,
+    level_text,
+    levels_of,
+    reject_short_floats,
+    warn_if_rounded,
+)
 from bayesclf._tables.table import Table
 from bayesclf.errors import DataWarning, _listing, _warn
 
@@ -35,6 +42,9 @@ class GroupColumns:
     keys: tuple[tuple[object, ...], ...]  # their values at each level, but for training's gaps
 
     def codes(self, table: Table) -> Array:
+        for k, name in enumerate(self.columns):
+            column = table.column(table.names.index(name))
+            reject_short_floats(column, [key[k] for key in self.keys])
         keys, codes = _combinations(table, self.columns)
         keys = self._as_trained(keys)
         known = {key: code for code, key in enumerate(self.keys)}

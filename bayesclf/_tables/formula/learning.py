@@ -88,7 +88,11 @@ def grown_formula(
     structure = _with_factors(written, factors.keys() - set(numbers.columns) | old.flags)
     blocks = Coder(variables, known.intercept).blocks(_with_gap_terms(structure.fixed, variables))
     terms = tuple(_distinctly_named(blocks))
-    return replace(known, variables=variables, terms=terms, aliased=(), cells=())
+    grown = replace(known, variables=variables, terms=terms, aliased=(), cells=())
+    if grown.names != known.names or not known.cells:
+        return grown
+    values = variables.read(table)
+    return replace(grown, cells=tuple(own.grown(values) for own in known.cells))
 
 
 def _offset_block(node: Node) -> Block:

@@ -4,31 +4,27 @@ The product of ``year`` and a treatment is all but a multiple of the treatment, 
 that column forbids the interaction. What is left once the treatment and the year are taken out is
 the same for any origin and unit of the year, and for any spelling of the model.
 
-A column is a *product* of numbers and two-level factors, within a *cell* of the other factors. The
-product is replaced by its residual on the lower products that the formula has in that cell. Cells
-are left as indicators, so that a factor of many levels stays sparse.
+Each column's product is replaced by its residual on the lower products that the formula has in its
+cell. Cells are left as indicators, so that a factor of many levels stays sparse.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
 
 import numpy as np
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix
-from bayesclf._tables.blocks import as_dense
-from bayesclf._tables.formula.arithmetic import powers
 from bayesclf._tables.formula.coding import Block
+from bayesclf._tables.formula.products import Powers, Product, Products
 from bayesclf._tables.moments import Moments
+from bayesclf.errors import DataWarning, _warn
 
-Product = frozenset[tuple[str, int]]  # variables, each with its power
-Cell = frozenset[tuple[str, int]]  # factors, each with a level other than its first
-
-_ONE: Product = frozenset()
 _ROUNDING = 1e-14  # a residual this small beside its column is none at all
+_FEW_DIGITS = 1e-13
+_FAR = 10.0  # times the size that a column would have with all its lower products taken out
 
 
 @dataclass(frozen=True)
@@ -41,9 +37,34 @@ class Recoding:
     tied: Array
 
 
+@dataclass(frozen=True)
+class Residual:
+    """What is left of a product by its ``slopes`` on lower ones. ``size`` is a root mean square."""
+
+    slopes: Array
+    size: float
+    sd: float
+    share: float  # the sd over the product's own size
+
+    @classmethod
+    def of(cls, column: Array, lower: Sequence[Array], weights: Array) -> "Residual":
+        root, slopes = np.sqrt(weights / weights.sum()), np.zeros(len(lower))
+        left = root * column
+        whole = float(np.hypot.reduce(left))
+        if lower:
+            known = root[:, None] * np.column_stack(lower)
+            sizes = np.maximum(np.hypot.reduce(known), 1e-300)
+            for _ in range(2):  # a second pass removes what rounding left
+                step = np.linalg.lstsq(known / sizes, left, rcond=1e-15)[0] / sizes
+                slopes, left = slopes + step, left - known @ step
+        sd = float(np.hypot.reduce(left - root * (root @ left)))
+        return cls(slopes, float(np.hypot.reduce(left)), sd, sd / (whole or 1.0))
+
+
 def orthogonal(
     blocks: Sequence[Block],
-    n_levels: Mapping[str, int],
+    binary: Collection[str],
+    incomplete: Collection[str],
     X: Matrix,
     weights: Array,
     intercept: bool,
@@ -51,104 +72,144 @@ def orthogonal(
 ) -> Recoding | None:
     """Of the ``blocks``' columns ``X``, among those marked in ``tied``. None where nothing changes.
 
-    ``intercept`` says that the model has one beside these columns.
+    The ``binary`` factors have two levels, and the ``incomplete`` ones are in interactions that have
+    empty cells. ``intercept`` says that the model has one beside these columns.
     """
-    keys = [key for block in blocks for key in _keys(block, n_levels)]
-    against_first = _against_first(blocks, tied)
-    places = {key: j for j, key in reversed([*enumerate(keys)])}
-    by_column = sparse.csc_array(X) if sparse.issparse(X) else X
+    if not tied.any():
+        return None
+    marks = np.split(tied, np.cumsum([len(block.names) for block in blocks])[:-1])
+    partly_tied = [b for b, own in zip(blocks, marks, strict=True) if own.any() and not own.all()]
+    irregular = {*incomplete, *(name for block in partly_tied for name in block.factors)}
+    shared = (blocks, set(binary) - irregular, irregular, X, intercept)
+    products, names = Products(*shared, tied), [name for block in blocks for name in block.names]
+    contained, regressions = products.contained(), _Regressions(products, weights)
+    lowers = {j: (products.keys[j][0], tuple(held)) for j, held in contained.items()}
+    if not tied.all():
+        every = Products(*shared, np.full(len(tied), True)).contained()
+        regressions.warn_if_held_back({names[j]: (*lowers[j], tuple(every[j])) for j in lowers})
+    regressions.warn_if_rounded({names[j]: lowers[j] for j in lowers})
 
-    def values(own: Product) -> Array:
-        if own == _ONE:
-            return np.ones(len(weights))
-        parts = against_first[:, [places[own, Cell()]]]
-        return as_dense(by_column[:, parts.indices]).sum(axis=1)
-
-    def is_held(own: Product, cell: Cell) -> bool:
-        if not own and not cell and intercept:
-            return True
-        has_values = not own or (own, Cell()) in places
-        return has_values and (own, cell) in places and tied[places[own, cell]]
-
-    @cache
-    def range_over_sd(variable: str) -> float:
-        if ((own := Product({(variable, 1)})), Cell()) not in places:
-            return 1.0
-        moments = Moments.of(values(own)[:, None], weights)
-        return float(moments.spread[0] / moments.sd[0]) if moments.sd[0] else 1.0
-
-    @cache
-    def residual(own: Product, lower: tuple[Product, ...]) -> tuple[Array, float]:
-        slopes, sd = _regression(values(own), [*map(values, lower)], weights)
-        return slopes, sd * float(np.prod([range_over_sd(variable) for variable, _ in own]))
-
-    changes, lowers = [], {}
-    for j in np.flatnonzero(tied).tolist():
-        own, cell = keys[j]
-        if own and (own, Cell()) in places:
-            lowers[j] = tuple(part for part in _divisors(own) if is_held(part, cell))
-            changes += [(j, k) for k, part in enumerate(lowers[j]) if (part, cell) in places]
-    if not changes and against_first.nnz == len(keys):
+    taken = sparse.dok_array(products.against_first.shape)
+    for j, held in contained.items():
+        for slope, parts in zip(regressions.slopes(*lowers[j]), held.values(), strict=True):
+            for at, multiple in parts.items():
+                taken[at, j] += slope * multiple
+    if products.against_first.nnz == len(names) and not any(
+        parts for held in contained.values() for parts in held.values()
+    ):
         return None
 
-    moments = Moments.of(X @ against_first, weights)
-    units = moments.spread if intercept else np.where(moments.sd > 0, moments.spread, 1.0)
-    for j, lower in lowers.items():
-        units[j] = residual(keys[j][0], lower)[1] * (moments.sd[j] > 0) or units[j]
-    rows = [places[lowers[j][k], keys[j][1]] for j, k in changes]
-    slopes = [residual(keys[j][0], lowers[j])[0][k] for j, k in changes]
-    taken = sparse.csc_array((slopes, (rows, [j for j, _ in changes])), shape=against_first.shape)
-    return Recoding(sparse.csr_array(against_first - against_first @ taken), units, tied)
-
-
-def _keys(block: Block, n_levels: Mapping[str, int]) -> Iterator[tuple[Product, Cell]]:
-    """For each column, once every factor is coded against its first level."""
-    numbers = sum(map(powers, block.numbers), Counter[str]())
-    for levels in block.cells.tolist():
-        later = {(name, k) for name, k in zip(block.factors, levels, strict=True) if k > 0}
-        two = {pair for pair in later if n_levels[pair[0]] == 2}
-        yield (
-            Product([*numbers.items(), *((f"C({name})", 1) for name, _ in two)]),
-            Cell(later - two),
+    def recoded(changed: Array) -> tuple[sparse.csr_array, Moments]:
+        change = (
+            products.against_first @ sparse.csc_array(taken) @ sparse.diags_array(1.0 * changed)
         )
+        matrix = sparse.csr_array(products.against_first - change)
+        return matrix, Moments.of(X @ matrix, weights)
+
+    units = np.zeros(len(names))
+    units[list(lowers)] = [regressions.unit(*pair) for pair in lowers.values()]
+    matrix, moments = recoded(np.full(len(names), True))
+    is_waiting = (units == 0) & (abs(sparse.csc_array(taken)).sum(axis=0) > 0)
+    if (is_noise := is_waiting & (moments.sd > 0)).any():  # which a fit would take for a column
+        matrix, moments = recoded(~is_noise)
+    plain = np.where((moments.sd > 0) | is_waiting | intercept, moments.spread, 1.0)
+    return Recoding(matrix, np.where((units > 0) & (moments.sd > 0), units, plain), tied)
 
 
-def _against_first(blocks: Sequence[Block], tied: Array) -> sparse.csc_array:
-    """Sums the coded columns so that one for a factor's first level holds for all its levels."""
-    rows, columns, start = list[int](), list[int](), 0
-    for block in blocks:
-        places = {tuple(levels): j for j, levels in enumerate(block.cells.tolist(), start)}
-        is_tied = tied[start : (start := start + len(block.names))].all()
-        for levels, j in places.items():
-            options = [{k, 0} if k > 0 and is_tied else {k} for k in levels]
-            sums = [places[other] for other in product(*options) if other in places]
-            rows += [j] * len(sums)
-            columns += sums
-    return sparse.csc_array((np.ones(len(rows)), (rows, columns)), shape=(start, start))
+Lower = tuple[Product, ...]
 
 
-def _divisors(own: Product) -> list[Product]:
-    """The lower products, from 1 upwards."""
-    variables = sorted(own)
-    every = product(*(range(power + 1) for _, power in variables))
-    return [
-        Product((name, k) for (name, _), k in zip(variables, degrees, strict=True) if k)
-        for degrees in sorted(every, key=sum)[:-1]
-    ]
+class _Regressions:
+    """Of products on lower ones. The many cells of a term share one."""
+
+    def __init__(self, products: Products, weights: Array) -> None:
+        self._products, self._weights = products, weights
+        self._residual, self._moments = cache(self._regressed), cache(self._measured)
+        self.slopes = cache(self._slopes)
+
+    def unit(self, own: Product, lower: Lower) -> float:
+        """The residual's sd, but per range of a two-valued variable. Zero where nothing is left."""
+        if (residual := self._residual(own, lower)).share <= _ROUNDING:
+            return 0.0
+        known = self._variables(own).values()
+        return residual.sd * math.prod(float(m.spread[0] / m.sd[0]) for m in known if m.sd[0])
+
+    def warn_if_held_back(self, columns: dict[str, tuple[Product, Lower, Lower]]) -> None:
+        """Each comes with the lower products that are taken out, and all that the formula has."""
+        for name, (own, lower, every) in columns.items():
+            left, least = self._residual(own, lower), self._residual(own, every)
+            if least.share > _ROUNDING and left.size > _FAR * least.size:
+                far = self._farthest(own)
+                _warn(
+                    f"A term that {name!r} contains has a prior of its own, which is read where "
+                    f"{far} is zero, far from the data. That holds {name!r} near zero. Write "
+                    f"center({far}) in place of {far}.",
+                    DataWarning,
+                )
+                return
+
+    def warn_if_rounded(self, columns: dict[str, tuple[Product, Lower]]) -> None:
+        for name, (own, lower) in columns.items():
+            if self._residual(own, lower).share < _FEW_DIGITS and self._is_distinct(own, lower):
+                far = self._farthest(own)
+                _warn(
+                    f"Rounding has left little or nothing of {name!r} beside its lower terms, as "
+                    f"{far} is far from zero. Write center({far}) in place of {far}.",
+                    DataWarning,
+                )
+                return
+
+    def _slopes(self, own: Product, lower: Lower) -> Array:
+        """Where a variable is constant at c, its x^k becomes (x - c)^k, ready for rows in which it
+        varies. Any other product that the lower ones span is left whole."""
+        if (residual := self._residual(own, lower)).share > _ROUNDING:
+            return residual.slopes
+        constants = {name: m.mean[0] for name, m in self._variables(own).items() if not m.sd[0]}
+        slopes = np.array([-_coefficient(own.powers, part.powers, constants) for part in lower])
+        column = self._products.values(own)
+        taken = sum(s * self._products.values(part) for s, part in zip(slopes, lower, strict=True))
+        return slopes if np.allclose(taken, column, rtol=1e-12, atol=0) else 0 * slopes
+
+    def _regressed(self, own: Product, lower: Lower) -> Residual:
+        values = self._products.values
+        return Residual.of(values(own), [*map(values, lower)], self._weights)
+
+    def _is_distinct(self, own: Product, lower: Lower) -> bool:
+        """Whether it would add to the lower products if its variables were centred."""
+        known = self._variables(own)
+        if len(known) < len(own.powers) or not all(m.sd[0] for m in known.values()):
+            return False
+        z = {name: (self._values(name) - m.mean) / m.sd for name, m in known.items()}
+        ones = np.ones(len(self._weights))
+        column, *others = (
+            math.prod((z[name] ** k for name, k in part.powers), start=ones)
+            for part in (own, *lower)
+        )
+        return Residual.of(column, others, self._weights).share > 1e-6
+
+    def _farthest(self, own: Product) -> str:
+        """The variable that is most sds from zero."""
+        known = self._variables(own)
+        distances = {name: abs(m.mean[0]) / m.sd[0] for name, m in known.items() if m.sd[0]}
+        return max(sorted(dict(own.powers)), key=lambda name: distances.get(name, np.inf))
+
+    def _variables(self, own: Product) -> dict[str, Moments]:
+        """Those that the formula also has by themselves."""
+        return {name: m for name, _ in own.powers if (m := self._moments(name)) is not None}
+
+    def _values(self, name: str) -> Array:
+        return self._products.values(self._products.spellings(Powers({(name, 1)}))[0])
+
+    def _measured(self, name: str) -> Moments | None:
+        if not self._products.spellings(Powers({(name, 1)})):
+            return None
+        return Moments.of(self._values(name)[:, None], self._weights)
 
 
-def _regression(column: Array, lower: list[Array], weights: Array) -> tuple[Array, float]:
-    """The column's slopes on the ``lower`` ones, and the sd of what is left.
-
-    A column that they span is left whole, with an sd of zero.
-    """
-    root, slopes = np.sqrt(weights / weights.sum()), np.zeros(len(lower))
-    left = root * column
-    if lower:
-        known = root[:, None] * np.column_stack(lower)
-        sizes = np.maximum(np.hypot.reduce(known), 1e-300)
-        for _ in range(2):  # a second pass removes what rounding left
-            step = np.linalg.lstsq(known / sizes, left, rcond=1e-15)[0] / sizes
-            slopes, left = slopes + step, left - known @ step
-    sd = float(np.hypot.reduce(left - root * (root @ left)))
-    return (slopes, sd) if sd > _ROUNDING * np.hypot.reduce(root * column) else (0 * slopes, 0.0)
+def _coefficient(whole: Powers, part: Powers, origins: dict[str, float]) -> float:
+    """That of ``part`` in the expansion of ``whole``, with its variables measured from ``origins``."""
+    degrees = dict.fromkeys(dict(whole), 0) | dict(part)
+    return math.prod(
+        math.comb(k, degrees[name]) * (-origins.get(name, 0.0)) ** (k - degrees[name])
+        for name, k in whole
+    )
