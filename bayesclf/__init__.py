@@ -5,12 +5,12 @@ underscore are private, and may change in any release.
 """
 
 from bayesclf import errors, inference, kernels, losses, plots, priors, structures
+from bayesclf._additive.estimator import AdditiveClassifier
 from bayesclf._coin.estimator import BetaBinomial
-from bayesclf._linear.additive.estimator import AdditiveClassifier
-from bayesclf._linear.classifier import LossClassifier
-from bayesclf._linear.ordinal import OrdinalRegression
-from bayesclf._linear.presets import SVM, LogisticRegression
-from bayesclf._linear.regression.estimator import LinearRegression
+from bayesclf._linear.estimators.classifier import LossClassifier
+from bayesclf._linear.estimators.ordinal import OrdinalRegression
+from bayesclf._linear.estimators.presets import SVM, LogisticRegression
+from bayesclf._linear.estimators.regression import LinearRegression
 from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._programs.estimator import NumPyroClassifier
 from bayesclf._store.archive import load, save

@@ -51,8 +51,8 @@ class Prior(Configured):
 
         return dist.ImproperUniform(dist.constraints.real, jnp.shape(loc), ())
 
-    def _for_data(self, n_rows: float, n_columns: int) -> "Prior":
-        """With any default that depends on the data's size filled in."""
+    def _for_data(self, information: float, n_columns: int) -> "Prior":
+        """With any default filled in that depends on the data's ``information`` about one column."""
         return self
 
     def _multipliers(self, shape: tuple[int, ...]) -> Any:
@@ -202,7 +202,8 @@ class Horseshoe(Prior):
     """The regularised horseshoe (Piironen and Vehtari 2017), for few real effects among many.
 
     w_j ~ Normal(0, τ λ_j c / √(c² + τ² λ_j²)), with λ_j ~ HalfCauchy(1), τ ~ HalfCauchy(scale), and
-    a slab c that gives large effects a Student t tail. It needs MCMC.
+    a slab c that gives large effects a Student t tail. It needs MCMC. In linear regression, both
+    scales are in units of the noise.
 
     Parameters
     ----------
@@ -225,9 +226,9 @@ class Horseshoe(Prior):
         self.slab_df = slab_df
         self.standardize = standardize
 
-    def _for_data(self, n_rows: float, n_columns: int) -> "Horseshoe":
+    def _for_data(self, information: float, n_columns: int) -> "Horseshoe":
         relevant = min(5.0, max(n_columns, 1) / 10)
-        scale = self.scale or relevant / (max(n_columns, 1) - relevant) * 2 / math.sqrt(n_rows)
+        scale = self.scale or relevant / (max(n_columns, 1) - relevant) / math.sqrt(information)
         return Horseshoe(scale, self.slab_scale, self.slab_df, self.standardize)
 
     def _distribution(self, loc: Any, scale: Any) -> Any:

@@ -128,7 +128,7 @@ def test_separation_is_found_across_partitions(client):
         bc.LogisticRegression(missing="impute"),
         bc.LogisticRegression(kernel=bc.kernels.RBF()),
         bc.SVM(),
-        bc.LinearRegression(),
+        bc.LinearRegression(inference="mcmc"),
         bc.Perceptron(),
     ],
     ids=repr,
@@ -152,7 +152,7 @@ def test_compare_on_joblibs_dask_backend(client):
 
 def test_many_rows_take_few_passes_to_the_in_memory_answer(monkeypatch):
     X, y = simulated(200_000, 3)
-    monkeypatch.setattr("bayesclf._linear.data._SAMPLED_CELLS", 60_000)
+    monkeypatch.setattr("bayesclf._linear.models.data._SAMPLED_CELLS", 60_000)
     fold, passes = Partitions.fold, []
     monkeypatch.setattr(Partitions, "fold", lambda *args: passes.append(1) or fold(*args))
     with dask.config.set(scheduler="synchronous"):

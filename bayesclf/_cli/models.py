@@ -7,12 +7,12 @@ from functools import partial
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier
 
+from bayesclf._additive.estimator import AdditiveClassifier
 from bayesclf._base import check_option
 from bayesclf._cli.spelling import find, key, plain_number
 from bayesclf._cli.tables import Dataset
-from bayesclf._linear.additive.estimator import AdditiveClassifier
-from bayesclf._linear.ordinal import OrdinalRegression
-from bayesclf._linear.presets import SVM, LogisticRegression
+from bayesclf._linear.estimators.ordinal import OrdinalRegression
+from bayesclf._linear.estimators.presets import SVM, LogisticRegression
 from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._study.candidates import candidates
 from bayesclf._types import Label

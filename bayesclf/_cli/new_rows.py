@@ -16,7 +16,7 @@ from bayesclf._cli.sheets import Sheet
 from bayesclf._cli.spelling import find
 from bayesclf._cli.tables import Dataset, labelled, read_weight, training_rows
 from bayesclf._cli.unusable import has_cells
-from bayesclf._linear.estimator import LinearEstimator
+from bayesclf._linear.estimators.base import LinearEstimator
 from bayesclf._structured.perceptron import Perceptron
 from bayesclf._workflow.classifier import Classifier
 

@@ -175,6 +175,11 @@ class Density(ABC):
         """How many draws a chain holds, where a Gaussian is kept as draws of the sites."""
         return DRAWS
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What must be said of those draws."""
+        return ()
+
     def doubt(self, gaussian: Gaussian) -> str | None:
         """A reason, found cheaply, to think that this Gaussian is far from the posterior."""
         return None

@@ -58,4 +58,5 @@ class Problem:
     log_normaliser: float = 0.0
     # The mode of an energy with kinks, from a tolerance and a budget, which may be left to it.
     kinked_mode: Callable[[float | None, int | None], Solution] | None = None
+    for_sampling: Density | None = None  # one for MCMC alone, where there is no ``density``
     shares_coordinates: bool = True  # whether the density's vector is the program's

@@ -90,8 +90,11 @@ class PriorSpec:
     def transformed(self, loc: float, scale: float, shift: float) -> "PriorSpec":
         """For a target in other units: ``loc`` and ``scale`` multiply, and the intercept shifts."""
 
+        if (loc, scale, shift) == (1, 1, 0):
+            return self
+
         def moved(prior: Any, shift: float = 0.0) -> Any:
-            if prior is None or not prior._proper:
+            if prior is None or not prior._proper or prior._hierarchical:
                 return prior
             prior = copy.copy(prior)
             prior.loc, prior.scale = prior.loc * loc + shift, prior.scale * scale

@@ -27,7 +27,7 @@ from bayesclf._tables.labels import (
     warn_if_redeclared,
 )
 from bayesclf._tables.levels import as_levels, by_level, codes_of
-from bayesclf._tables.partitions import is_dask
+from bayesclf._tables.partitions import Partitions, is_dask
 from bayesclf._tables.seen import Seen
 from bayesclf._tables.table import Table, read_table
 from bayesclf._types import Block, Column, Keyed, Label, RandomState, TableLike, Target, Weights
@@ -100,7 +100,7 @@ class NaiveBayes(Classifier):
             data = Labelled.read(X, y, sample_weight)
             warn_if_redeclared(y, data.classes)
             return self._fit(data, None)
-        engine, spread = self._engine(), Partitioned.read(X, y, sample_weight)
+        engine, spread = self._engine(), Partitioned.of_labels(Partitions.of(X, y, sample_weight))
         return self._keep(*fit_naive_bayes(self, spread, engine), spread.attributes, complete=False)
 
     def partial_fit(

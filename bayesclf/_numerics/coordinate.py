@@ -20,11 +20,18 @@ _AHEAD = 32
 
 
 def passes(
-    X: Matrix, y: Array, cost: Array, variance: Array, classes: Array, intercept: bool
+    X: Matrix,
+    y: Array,
+    cost: Array,
+    given: Array | None,
+    variance: Array,
+    classes: Array,
+    intercept: bool,
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Yield weights (columns, scores), intercepts and multipliers (rows, classes), without end.
 
     ``classes`` (classes, scores) turns scores into each class's own. ``variance`` is the prior's.
+    ``given`` is added to each row's score.
     """
     (n, d), rng = X.shape, np.random.default_rng(0)
     blocks = (row_view(X, rows) for rows in sparse_blocks(X))
@@ -34,7 +41,8 @@ def passes(
     alpha[np.arange(n), y] = cost
     weights, offset = np.zeros((d, classes.shape[1])), np.zeros(classes.shape[1])
     flow, threshold = np.zeros_like(offset), np.inf
-    data = X.indptr, X.indices, X.data, y, lengths + stiffness, variance, classes, stiffness
+    given = np.empty(0) if given is None else np.ascontiguousarray(given)
+    data = X.indptr, X.indices, X.data, y, given, lengths + stiffness, variance, classes, stiffness
     while True:
         active, visits = np.arange(n), 0
         for _ in range(50):  # over the rows still active, until that has cost as much as one more
@@ -61,6 +69,7 @@ def _visit(
     indices: Array,
     values: Array,
     y: Array,
+    given: Array,
     lengths: Array,
     variance: Array,
     classes: Array,
@@ -85,7 +94,7 @@ def _visit(
         gain[:] = 1.0
         gain[y[i]] = 0.0
         for s in range(n_scores):
-            score = offset[s]
+            score = offset[s] + (given[i] if len(given) else 0.0)
             for at in range(first, last):
                 score += values[at] * weights[np.uint32(indices[at]), s]
             for k in range(n_classes):

@@ -18,6 +18,10 @@ from bayesclf._progress import count_step
 class Margins(Protocol):
     """Linear margins (rivals, rows), and a quadratic penalty."""
 
+    @property
+    def given(self) -> Array:
+        """What is added to them."""
+
     def margins(self, x: Array) -> Array: ...
 
     def pull(self, multipliers: Array) -> Array:
@@ -34,7 +38,7 @@ def iterates(problem: Margins, x: Array, cost: Array) -> Iterator[tuple[Array, A
 
     The first constraint of a row is ξ ≥ 0. It ends when rounding error stops its progress.
     """
-    shortfall = np.vstack([np.zeros(len(cost)), 1 - problem.margins(x)])
+    shortfall = np.vstack([np.zeros(len(cost)), 1 - problem.given - problem.margins(x)])
     slack = shortfall.max(axis=0) + 1 - shortfall
     alpha = np.tile(cost / len(slack), (len(slack), 1))
     # Products in proportion to the costs make a weight act as repeats of its row, even where the

@@ -1,6 +1,6 @@
 """The kernel SVM's dual, by sequential minimal optimisation on working sets.
 
-Minimise ½ βᵀ(K + diag(ridge))β - y·β over lower ≤ β ≤ upper, and Σβ = 0 if there is an intercept.
+Minimise ½ βᵀ(K + diag(ridge))β - (y - given)·β over lower ≤ β ≤ upper, and Σβ = 0 given an intercept.
 A round takes the rows that most violate optimality, solves for them on their own small Gram matrix,
 and updates every score with one matrix product. The pair rule is that of Fan, Chen and Lin (2005).
 """
@@ -46,6 +46,7 @@ def rounds(
     among: Callable[[Array], Array],
     whole_rows: Callable[[Array], Array],
     y: Array,
+    given: Array | float,
     cost: Array,
     ridge: Array,
     intercept: bool,
@@ -60,7 +61,7 @@ def rounds(
     beta, scores, moved = np.zeros(n), np.zeros(n), np.empty(0, dtype=int)
     size = min(_WORKING, cache.capacity)
     while True:
-        residual = y - scores - ridge * beta
+        residual = y - given - scores - ridge * beta
         rows = np.arange(n)
         if n > size:
             # Keeping some free rows of the last round stops the working sets from zigzagging.

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from bayesclf._additive.estimator import AdditiveClassifier
 from bayesclf._base import Array
 from bayesclf._coin.estimator import BetaBinomial
-from bayesclf._linear.additive.estimator import AdditiveClassifier
-from bayesclf._linear.classifier import LossClassifier
-from bayesclf._linear.ordinal import OrdinalRegression
-from bayesclf._linear.regression.estimator import LinearRegression
+from bayesclf._linear.estimators.classifier import LossClassifier
+from bayesclf._linear.estimators.ordinal import OrdinalRegression
+from bayesclf._linear.estimators.regression import LinearRegression
 from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._programs.estimator import NumPyroClassifier
 from bayesclf._replacing import replacing
@@ -110,7 +110,9 @@ def load(path: str | os.PathLike[str], *user_code: object, **by_argument: object
         attributes = {
             k: v for k, v in reader.fields(manifest["attributes"]).items() if is_fitted_name(k)
         }
-        parts = {PARTS[name]: value for name, value in reader.fields(manifest["parts"]).items()}
+        found = reader.fields(manifest["parts"])
+        found = format2.restated(found) if manifest["version"] == 2 else found
+        parts = {PARTS[name]: value for name, value in found.items()}
         return model._become(**attributes, _predictor=parts.pop("_predictor"), **parts)
 
 

@@ -4,35 +4,33 @@ Only this module ties a file's names to the package's own.
 """
 
 from bayesclf import inference, kernels, losses, priors, structures
+from bayesclf._additive.estimator import AdditiveClassifier
+from bayesclf._additive.predictor import AdditivePredictor, Contrasts
 from bayesclf._coin import model as coin
 from bayesclf._coin.estimator import BetaBinomial
 from bayesclf._core import gaussian, laws, posterior, results
 from bayesclf._linear import basis, prior
-from bayesclf._linear.additive.estimator import AdditiveClassifier
-from bayesclf._linear.additive.predictor import AdditivePredictor, Contrasts
-from bayesclf._linear.classifier import LossClassifier
-from bayesclf._linear.combined import predictors as combined
+from bayesclf._linear.densities.conjugate import RegressionLaw
+from bayesclf._linear.estimators.classifier import LossClassifier
+from bayesclf._linear.estimators.ordinal import OrdinalRegression
+from bayesclf._linear.estimators.presets import SVM, LogisticRegression
+from bayesclf._linear.estimators.regression import LinearRegression
 from bayesclf._linear.factors import block_sparse, by_class
+from bayesclf._linear.fitting.conditions import Conditions
 from bayesclf._linear.likelihoods import binary, joint, normal, ordinal
-from bayesclf._linear.mixed.model import MixedModel
-from bayesclf._linear.mixed.predictor import MixedClasses, MixedNumbers
-from bayesclf._linear.model import LinearModel, Scales
-from bayesclf._linear.ordinal import OrdinalRegression
-from bayesclf._linear.predictor import LinearPredictor
-from bayesclf._linear.presets import SVM, LogisticRegression
-from bayesclf._linear.regression.estimator import LinearRegression
-from bayesclf._linear.regression.law import RegressionLaw
-from bayesclf._linear.regression.model import RegressionModel
-from bayesclf._linear.regression.predictor import RegressionPredictor
-from bayesclf._linear.scores import LinearScores
-from bayesclf._linear.svm import support
-from bayesclf._linear.svm.conditions import Conditions
+from bayesclf._linear.models import support
+from bayesclf._linear.models.model import Model, Scales
+from bayesclf._linear.predictors.classes import Classes
+from bayesclf._linear.predictors.numbers import Numbers
 from bayesclf._linear.terms import additive, factor
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.columns import Numeric
+from bayesclf._linear.terms.group import Group
 from bayesclf._linear.terms.kernel import KernelTerm
-from bayesclf._linear.terms.scaled import Group
 from bayesclf._linear.terms.smooth import Smooth
+from bayesclf._linear.terms.spread import Spread
+from bayesclf._linear.updating.belief import Belief
+from bayesclf._multiclass import predictors as combined
 from bayesclf._naive_bayes.columns import FAMILIES, Columns
 from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._naive_bayes.model import NaiveBayesModel, NaiveBayesPredictor
@@ -80,9 +78,7 @@ SETTINGS: dict[str, type] = {
 } | {"losses.hard margin": losses._HardMargin}
 
 _POSTERIOR = "estimate diagnostics seed"
-_SCORES = "posterior terms likelihood basis residual_scale"
-_SCALED = "name units prior_scales"
-_MIXED = "posterior fixed likelihood terms offset n_hidden"
+_SCORES = "posterior terms likelihood basis residual_scale by_moments"
 _MODEL = "terms likelihood spec encoded prior anchor scales basis working residual_scale"
 
 # Frozen dataclasses of plain arrays.
@@ -106,15 +102,16 @@ RECORDS = {
     "formula.smooth": Kind(SmoothColumns, "name x by k centred"),
     "seen": Kind(seen.Seen, "outcome counts fitted ranges"),
     "seen.ranges": Kind(seen.Ranges, "columns low high typical twins"),
-    "terms": Kind(Terms, "parts recoding"),
+    "terms": Kind(Terms, "parts recoding offset n_slopes"),
     "term.numeric": Kind(Numeric, "start stop shares_unit prior"),
     "term.against first": Kind(factor.AgainstFirst, "start stop prior"),
     "term.levels": Kind(factor.Levels, "start stop unseen first_name unseen_name prior"),
     "term.two levels": Kind(factor.TwoLevels, "start stop unseen unseen_name prior"),
-    "term.kernel": Kind(KernelTerm, "basis prior"),
-    "term.group": Kind(Group, f"{_SCALED} levels code start effects correlated centring"),
+    "term.kernel": Kind(KernelTerm, "basis n_inputs prior"),
+    "term.group": Kind(Group, "levels code start n_effects spread"),
     "term.empty cells": Kind(factor.EmptyCells, "start stop prior"),
-    "term.smooth": Kind(Smooth, f"{_SCALED} x by knots heights center"),
+    "term.smooth": Kind(Smooth, "x by knots heights center spread"),
+    "spread": Kind(Spread, "name count units prior_scales effects correlated centring"),
     "term.curve": Kind(additive.Curve, "name inputs count prior"),
     "term.rule": Kind(additive.Rule, "name inputs means prior"),
     "term.surface": Kind(additive.Surface, "name inputs metric basis trend prior"),
@@ -128,7 +125,7 @@ RECORDS = {
     "likelihood.binary": Kind(binary.Binary, "loss"),
     "likelihood.softmax": Kind(joint.Softmax, "loss n_classes n_scores"),
     "likelihood.hinge": Kind(joint.JointHinge, "loss n_classes n_scores"),
-    "likelihood.normal": Kind(normal.Continuous, "noise"),
+    "likelihood.normal": Kind(normal.Continuous, "noise center unit typical_sd"),
     "likelihood.ordinal": Kind(ordinal.Ordinal, "loss ranks spread cutpoints"),
     "posterior.point": Kind(posterior.Point, f"{_POSTERIOR} sd gaussian dual laws deviations"),
     "posterior.gaussian": Kind(
@@ -155,34 +152,32 @@ RECORDS = {
     "law.normal inverse gamma": Kind(laws.NormalInverseGamma, "sites loc count shape scale"),
     "law.regression": Kind(RegressionLaw, "loc covariance intercept noise shape scale mode_count"),
     "predictor.coin": Kind(coin.CoinPredictor, "posterior"),
-    "predictor.linear": Kind(LinearPredictor, _SCORES),
+    "predictor.classes": Kind(Classes, _SCORES),
     "predictor.additive": Kind(AdditivePredictor, f"{_SCORES} shown"),
-    "predictor.scores": Kind(LinearScores, _SCORES),
-    "predictor.regression": Kind(RegressionPredictor, "posterior scores center unit dof width"),
-    "predictor.mixed": Kind(MixedClasses, _MIXED),
-    "predictor.mixed regression": Kind(MixedNumbers, _MIXED),
+    "predictor.numbers": Kind(Numbers, f"{_SCORES} law"),
     "predictor.naive bayes": Kind(NaiveBayesPredictor, "posterior model"),
     "predictor.program": Kind(UserPredictor, "posterior class_count function codes"),
-    "predictor.support": Kind(support.SupportPredictor, "posterior kernel vectors coef"),
+    "predictor.support": Kind(
+        support.SupportPredictor, "posterior kernel vectors coef n_inputs offset"
+    ),
     "predictor.ovr": Kind(combined.OneVsRest, "posterior parts class_count"),
     "predictor.ovo": Kind(combined.OneVsOne, "posterior parts class_count"),
     "predictor.dag": Kind(combined.DecisionDag, "posterior parts class_count"),
     "predictor.calibrated": Kind(combined.Calibrated, "posterior inner temperature"),
     "predictor.reweighted": Kind(Reweighted, "posterior inner shift"),
     "model.coin": Kind(coin.CoinModel, "a b"),
-    "model.linear": Kind(LinearModel, _MODEL),
-    "model.regression": Kind(RegressionModel, f"{_MODEL} center unit uses_prior"),
-    "model.mixed": Kind(MixedModel, "fixed terms offset n_hidden with_prior typical_sd"),
+    "model.linear": Kind(Model, f"{_MODEL} uses_prior"),
     "model.naive bayes": Kind(
         NaiveBayesModel, "columns families counts class_concentration shares"
     ),
     "model.program": Kind(user.UserModel, "function n_classes improper observed codes counts"),
     "model.support": Kind(
-        support.SupportModel, "kernel dual_scale likelihood intercept X features"
+        support.SupportModel, "kernel dual_scale likelihood intercept X features n_inputs offset"
     ),
     "priors": Kind(prior.PriorSpec, "named default intercept is_mapping"),
     "priors.by column": Kind(prior.ColumnPriors, "families family loc scale"),
-    "training": Kind(Training, "X y weights model engine posterior parts"),
+    "training": Kind(Training, "X y weights model engine posterior parts is_stale"),
+    "belief": Kind(Belief, "precision pull constant"),
 } | {
     f"family.{name}": Kind(
         family, "columns concentration stats" + " levels" * (name == "categorical")
@@ -202,6 +197,7 @@ PARTS = {
     "binary tasks": "_tasks",
     "conditions": "_conditions",
     "training": "_training",
+    "belief": "_belief",
     "seen": "_seen",
     "prevalence": "_prevalence",
     "importances": "_importances",

@@ -11,8 +11,8 @@ from sklearn.pipeline import Pipeline
 
 from bayesclf import inference as engines
 from bayesclf._base import Array
-from bayesclf._linear.classifier import LossClassifier
-from bayesclf._linear.ordinal import OrdinalRegression
+from bayesclf._linear.estimators.classifier import LossClassifier
+from bayesclf._linear.estimators.ordinal import OrdinalRegression
 from bayesclf._programs.estimator import NumPyroClassifier
 from bayesclf._tables.labels import count_rows, find_classes, name_of, read_labels
 from bayesclf._types import Label, TableLike, Target

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, get_tags
 
 from bayesclf._base import Array, check_option, generator
-from bayesclf._linear.classifier import LossClassifier
+from bayesclf._linear.estimators.classifier import LossClassifier
 from bayesclf._study.candidates import candidates, fit_weighted, labels_for
 from bayesclf._study.gaps import without_gaps
 from bayesclf._study.inputs import Inputs

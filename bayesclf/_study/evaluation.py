@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import _safe_indexing
 
 from bayesclf._base import Array
-from bayesclf._linear.estimator import LinearEstimator
+from bayesclf._linear.estimators.base import LinearEstimator
 from bayesclf._study import scoring
 from bayesclf._study.gaps import dropped_rows
 from bayesclf._study.reports.evaluation import Scored, render

@@ -12,8 +12,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from bayesclf._base import Array, check_number, check_option, generator
-from bayesclf._linear.estimator import LinearEstimator
-from bayesclf._linear.ordinal import OrdinalRegression
+from bayesclf._linear.estimators.base import LinearEstimator
+from bayesclf._linear.estimators.ordinal import OrdinalRegression
 from bayesclf._study.candidates import candidates
 from bayesclf._study.jobs import count_notes, run_all
 from bayesclf._study.truth import Truth

@@ -10,12 +10,12 @@ from sklearn.base import clone, is_classifier
 
 from bayesclf._base import Array, check_number
 from bayesclf._core.predictor import draw_labels
-from bayesclf._linear.estimator import LinearEstimator
+from bayesclf._linear.estimators.base import LinearEstimator
+from bayesclf._linear.estimators.ordinal import OrdinalRegression
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.normal import NOISE
-from bayesclf._linear.mixed.model import MixedModel
-from bayesclf._linear.ordinal import OrdinalRegression
-from bayesclf._linear.terms.scaled import Group, column
+from bayesclf._linear.terms.group import Group
+from bayesclf._linear.terms.spread import Spread
 from bayesclf._tables.formula.outcome import Outcome
 from bayesclf._tables.table import Table
 from bayesclf._types import TableLike
@@ -34,7 +34,7 @@ class _Effects:
     covariance: Array
 
     @classmethod
-    def of(cls, group: Group, matrix: Array, truth: Mapping[str, float]) -> Self:
+    def of(cls, term: Group, group: Spread, matrix: Array, truth: Mapping[str, float]) -> Self:
         sds, correlation = np.array([truth[name] for name in group.sd_sites]), np.eye(group.width)
         for (i, j), name in group.correlation_sites.items():
             correlation[i, j] = correlation[j, i] = truth[name]
@@ -42,7 +42,8 @@ class _Effects:
             raise ValueError(
                 f"The true sds and correlations of {group.name!r} are not possible ones."
             )
-        codes, values = group.slots(matrix)
+        codes, values = term.slots(matrix)
+        assert codes is not None
         codes = np.where(codes < 0, group.count + np.arange(len(codes)), codes)
         return cls(codes, values, correlation * np.outer(sds, sds))
 
@@ -84,10 +85,9 @@ class Truth:
             # The trials weight the rows in each refit, and so set what scale() and center() learn.
             trial.fit(table.take(rows), y, None if trials is None else trials[rows])
             names = trial.summary().index
-        matrix, whole = trial._matrix(table), trial._model
-        terms = whole.terms if isinstance(whole, MixedModel) else ()
-        groups = [term for term in terms if isinstance(term, Group)]
-        if len(groups) < len(terms):
+        matrix, terms = trial._matrix(table), trial._model.terms
+        groups = [term for term in terms.parts if isinstance(term, Group)]
+        if len(groups) < len(terms.varying):
             raise UnsupportedError(
                 "A smooth's curve is no row of summary, so truth cannot state it. Write the curve "
                 "with terms such as I(x**2)."
@@ -102,16 +102,16 @@ class Truth:
                 )
         scores = trial._features(table) @ np.array([truth[name] for name in trial.coef_names_])
         scores = scores + truth.get("intercept", 0.0)
-        if isinstance(whole, MixedModel) and whole.offset is not None:
-            scores += column(matrix, whole.offset)
+        if terms.offset is not None:
+            scores += terms.offsets(matrix)
         cutpoints = np.array([truth[name] for name in trial._coords().get("cutpoint", ())])
         if np.any(np.diff(cutpoints) <= 0):
             raise ValueError(f"The true cutpoints must rise, and they are {cutpoints.tolist()}.")
         noise = truth.get(NOISE, getattr(model, NOISE, 1.0))
         check_number("The true noise_scale", noise, above=0)
-        likelihood = trial._fixed().likelihood
+        likelihood = trial._model.likelihood
         likelihood = likelihood.at(cutpoints) if len(cutpoints) else likelihood
-        effects = [_Effects.of(group, matrix, truth) for group in groups]
+        effects = [_Effects.of(t, t.spread, matrix, truth) for t in groups if t.spread]
         classes = trial.classes_ if is_classifier(model) else None
         return cls(table, scores, effects, likelihood, classes, noise, trials)
 

@@ -8,9 +8,9 @@ from typing import Self
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from bayesclf._linear.additive.estimator import AdditiveClassifier
-from bayesclf._linear.estimator import LinearClassifier
-from bayesclf._linear.presets import LogisticRegression
+from bayesclf._additive.estimator import AdditiveClassifier
+from bayesclf._linear.estimators.base import LinearClassifier
+from bayesclf._linear.estimators.presets import LogisticRegression
 from bayesclf._study.candidates import final_step
 from bayesclf._workflow.estimator import Estimator
 

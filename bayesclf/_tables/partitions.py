@@ -22,9 +22,9 @@ def _is_array(value: object) -> bool:
 
 def refuse(what: str) -> UnsupportedError:
     return UnsupportedError(
-        f"{what} needs all rows in one place. On Dask data, LogisticRegression (ML, MAP, Laplace or "
-        "'auto', with Normal or flat priors) and NaiveBayes fit, and predict labels, scores and "
-        "probabilities. For anything else, call .compute() on the rows that you need."
+        f"{what} needs all rows in one place. On Dask data, logistic, ordinal and linear regression (by "
+        "ML, MAP or 'auto', with Normal or flat priors) and NaiveBayes fit and predict. For "
+        "anything else, call .compute() on the rows that you need."
     )
 
 
@@ -35,12 +35,12 @@ class Partitions:
     parts: list[Any]
 
     @classmethod
-    def of(cls, X: Any, y: Any, weights: Any) -> "Partitions":
+    def of(cls, X: Any, y: Any, weights: Any, needs_y: bool = True) -> "Partitions":
         """Of ``(X, y, weights)``."""
         import dask
 
         X = by_rows(X)
-        if y is None:
+        if y is None and needs_y:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
         columns = [_delayed(X), _beside(X, y, "y"), _beside(X, weights, "sample_weight")]
         return cls([dask.delayed(_unless_empty)(*part) for part in zip(*columns, strict=True)])
@@ -121,7 +121,9 @@ def _beside(X: Any, values: Any, name: str) -> list[Any]:
 
 def _unless_empty(X: Any, y: Any, weights: Any) -> Any:
     weightless = weights is not None and not np.any(np.asarray(weights) != 0)
-    return None if (X.shape[0] == len(y) == 0) or weightless else (X, y, weights)
+    return (
+        None if (X.shape[0] == 0 and (y is None or len(y) == 0)) or weightless else (X, y, weights)
+    )
 
 
 def _apply(function: Callable[[Any], Any], value: Any) -> Any:

@@ -1,6 +1,5 @@
 """What every classifier of rows offers."""
 
-import copy
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import check_classes
 from bayesclf._tables.labels import (
     class_weights,
+    declared_order,
     find_classes,
     name_of,
     read_labels,
@@ -22,7 +22,7 @@ from bayesclf._tables.labels import (
 from bayesclf._tables.partitions import is_dask, lazily, refuse
 from bayesclf._tables.seen import Ranges, Seen
 from bayesclf._tables.table import Table, read_table
-from bayesclf._types import Cost, Costs, RandomState, TableLike, Target, Weights
+from bayesclf._types import Cost, Costs, Label, RandomState, TableLike, Target, Weights
 from bayesclf._workflow import decisions, uncertainty
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.estimator import column_attributes
@@ -40,6 +40,7 @@ class Labelled:
     classes: Array
     source: Array  # each row's position in the user's data
     name: str | None = None  # of the outcome
+    order: list[Label] | None = None  # that it declares
 
     @classmethod
     def read(
@@ -55,7 +56,7 @@ class Labelled:
         if len(kept) < len(weights):
             table, labels, weights = table.take(kept), labels[kept], weights[kept]
         classes, codes = find_classes(labels, least)
-        return cls(table, codes, weights, classes, kept, name_of(y))
+        return cls(table, codes, weights, classes, kept, name_of(y), declared_order(y))
 
     def attributes(self) -> dict[str, Any]:
         return {"classes_": self.classes, **column_attributes(self.table)}
@@ -83,13 +84,13 @@ class Classifier(ClassifierMixin, Answers):
         return matrix
 
     def _lazily(self, method: str, X: Any) -> Any:
-        """A Dask array. Each task gets the model without its training rows."""
+        """A Dask array."""
         self._fitted()
-        light, k = copy.copy(self), len(self.classes_)
-        light._training = None
-        labels = method == "predict"
+        k, labels = len(self.classes_), method == "predict"
         columns = () if labels or (method == "decision_function" and k == 2) else (k,)
-        return lazily(getattr(light, method), X, columns, self.classes_.dtype if labels else float)
+        return lazily(
+            getattr(self._light(), method), X, columns, self.classes_.dtype if labels else float
+        )
 
     def predict(self, X: TableLike) -> Array:
         """The likeliest label of each row, or where there are no probabilities, the best scored."""

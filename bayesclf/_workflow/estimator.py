@@ -1,5 +1,6 @@
 """What every estimator offers about its parameters, whatever it predicts."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -29,7 +30,7 @@ from bayesclf._workflow.training import Training
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference._engine import Engine
 
-_OF_ONE_FIT = "_seen", "_prevalence", "_importances", "_forecast"
+_OF_ONE_FIT = "_seen", "_prevalence", "_importances", "_forecast", "_belief"
 
 
 class Fitted(BaseEstimator):
@@ -163,6 +164,12 @@ class Estimator(Fitted):
             )
         return self._training
 
+    def _light(self) -> Self:
+        """Without its training rows, for Dask's tasks."""
+        light = copy.copy(self)
+        light._training = None
+        return light
+
     def _drawn(self, random_state: RandomState) -> ClassPredictor:
         """The predictor, with fresh draws if there is a ``random_state``."""
         predictor = self._fitted()
@@ -244,7 +251,7 @@ class Estimator(Fitted):
         sampling". A learned scale is integrated over, which takes five more fits. A flat
         intercept counts as density 1.
         """
-        return self._log_evidence(self._kept("log_evidence"))
+        return self._log_evidence(self._kept("log_evidence").current())
 
     def _log_evidence(self, training: Training) -> Evidence:
         return evidence.log_evidence(training)
@@ -261,7 +268,7 @@ class Estimator(Fitted):
         effective sample size and divergences. It judges the computation, not whether the model
         suits the data.
         """
-        return evidence.check(self._kept("check"))
+        return evidence.check(self._kept("check").current())
 
 
 def column_attributes(table: Table) -> dict[str, Any]:

@@ -40,12 +40,20 @@ class Training:
     engine: Engine
     posterior: Posterior
     parts: tuple["Training", ...] = ()  # of a multiclass reduction, whose first is the above
+    is_stale: bool = False  # an old file's posterior, in coordinates that the model no longer has
 
     def detached(self) -> "Training":
         """With rows of its own, which later changes to the user's array cannot reach."""
         X = self.X.copy()
         parts = tuple(replace(p, X=X) if p.X is self.X else p for p in self.parts)
         return replace(self, X=X, y=self.y.copy(), parts=parts)
+
+    def current(self) -> "Training":
+        """With a posterior in its problem's coordinates."""
+        if not self.is_stale:
+            return self
+        posterior = self.engine._run(self.problem(), self.posterior.rng(4))
+        return replace(self, posterior=posterior, is_stale=False)
 
     def problem(self) -> Problem:
         return self.model.bind(self.X, self.y, self.weights)

@@ -37,9 +37,10 @@ class GaussianEngine(Engine):
     ) -> Posterior:
         if density.linear_sites:
             return GaussianPosterior(density.sites_at(gaussian.mean), diagnostics, gaussian)
+        notes = Notes(diagnostics.notes + density.notes)
         if doubt := density.doubt(gaussian):
-            (notes := Notes(diagnostics.notes)).warn(doubt, InferenceWarning)
-            diagnostics = replace(diagnostics, notes=tuple(notes))
+            notes.warn(doubt, InferenceWarning)
+        diagnostics = replace(diagnostics, notes=tuple(notes))
         count = CHAINS * density.draws
         half = unpaired_nodes(1 << count.bit_length() - 1, density.size)
         mirrored, nodes = np.divmod(rng.permutation(count), count // 2)

@@ -92,6 +92,9 @@ class MCMC(Engine):
             check_number("target_accept", self.target_accept, above=0, below=1)
         check_option("progress", self.progress, ("auto", True, False))
 
+    def _fast(self, problem: Problem) -> Density | None:
+        return (problem.density or problem.for_sampling) if self.backend == "auto" else None
+
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         require_proper(problem)
         compiled = cache(partial(self._compiled, problem))

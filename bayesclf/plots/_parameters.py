@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesclf._base import T, check_number
 from bayesclf._coin.estimator import BetaBinomial
-from bayesclf._linear.estimator import LinearEstimator
+from bayesclf._linear.estimators.base import LinearEstimator
 from bayesclf._tables.levels import level_text
 from bayesclf._types import Keyed
 from bayesclf._workflow.estimator import Estimator

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import bayesclf as bc
-from bayesclf._linear.kernel.learning import LabelEvidence, target_evidence
+from bayesclf._linear.fitting.widths import LabelEvidence, target_evidence
 from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._numerics import smo
 from bayesclf.errors import InferenceWarning, UnsupportedError
@@ -248,7 +248,7 @@ def test_compare_supplies_a_precomputed_diagonal():
 @pytest.mark.parametrize("outlier", [0, 99, 99_999])
 @pytest.mark.filterwarnings("ignore:Column .* mostly between")
 def test_single_precision_is_used_only_where_the_gap_stays_true(outlier, C, loss, monkeypatch):
-    monkeypatch.setattr("bayesclf._linear.svm.dual._MOST_RECOMPUTED", 1000)
+    monkeypatch.setattr("bayesclf._linear.densities.hinge.dual._MOST_RECOMPUTED", 1000)
     X, y = simulated(1500, 10)
     X[701:704, 2] += outlier  # as a code for a missing value would
     model = bc.SVM(C, loss=loss, kernel=RBF(0.1)).fit(X, y)

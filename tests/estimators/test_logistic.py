@@ -140,7 +140,7 @@ def test_row_space_gives_the_column_space_answer(inference, intercept_prior, cla
 
     table, proba, draws = results()
     assert model._model.basis.lift is not None
-    for module in ("coordinates", "factors.plan"):
+    for module in ("models.coordinates", "factors.plan"):
         monkeypatch.setattr(f"bayesclf._linear.{module}.is_wide", lambda *args: False)
     direct = results()
     np.testing.assert_allclose(table, direct[0], atol=1e-6)
@@ -225,5 +225,5 @@ def test_a_hessian_summed_in_small_blocks_gives_the_same_fit(monkeypatch):
     X, y = simulated(300, 3, classes=5)
     model = bc.LogisticRegression(Normal(1.0), inference="map")
     whole = model.fit(X, y).summary()
-    monkeypatch.setattr("bayesclf._linear.problem.rows._MOST_BLOCK_CELLS", 500)
+    monkeypatch.setattr("bayesclf._linear.rows.rows._MOST_BLOCK_CELLS", 500)
     np.testing.assert_allclose(model.fit(X, y).summary(), whole, rtol=1e-9)

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
 
 import bayesclf as bc
-from bayesclf._linear.predictor import LinearPredictor
+from bayesclf._linear.predictors.classes import Classes
 from bayesclf.errors import InferenceWarning, UnsupportedError
 from bayesclf.losses import MarginLoss
 from bayesclf.priors import DoubleExponential, Horseshoe, Normal
@@ -149,10 +149,8 @@ def test_the_dag_asks_one_classifier_fewer_than_there_are_classes(monkeypatch):
         while len(left) > 1:
             left.pop(0 if scores[pairs[left[0], left[-1]]] > 0 else -1)
         expected += left
-    asked, score = [], LinearPredictor.score
-    monkeypatch.setattr(
-        LinearPredictor, "score", lambda self, X: asked.append(len(X)) or score(self, X)
-    )
+    asked, score = [], Classes.score
+    monkeypatch.setattr(Classes, "score", lambda self, X: asked.append(len(X)) or score(self, X))
     np.testing.assert_array_equal(model.predict(X), expected)
     assert sum(asked) == 4 * len(X)
 

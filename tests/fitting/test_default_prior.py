@@ -91,7 +91,7 @@ def test_the_search_finds_the_scale_that_exact_modes_would_on_separated_classes(
     table = table[table.artist.isin(table.artist.value_counts().index[:4])]
     X, y = TfidfVectorizer().fit_transform(table.title), table.artist
     scale = bc.LogisticRegression().fit(X, y).prior_.scale
-    monkeypatch.setattr("bayesclf._linear.fit.ScalePath", partial(ScalePath, tol=1e-6))
+    monkeypatch.setattr("bayesclf._linear.fitting.fit.ScalePath", partial(ScalePath, tol=1e-6))
     assert scale == pytest.approx(bc.LogisticRegression().fit(X, y).prior_.scale, rel=0.1)
 
 
@@ -112,7 +112,7 @@ def test_leverages_near_one_do_not_mislead_the_search(monkeypatch):
     X, y = clusters(60, 400, 2, 0.4)
     model = bc.LogisticRegression(link="cloglog")
     scale = model.fit(X, y).prior_.scale
-    monkeypatch.setattr("bayesclf._linear.fit.ScalePath", partial(ScalePath, tol=1e-6))
+    monkeypatch.setattr("bayesclf._linear.fitting.fit.ScalePath", partial(ScalePath, tol=1e-6))
     assert scale == pytest.approx(model.fit(X, y).prior_.scale, rel=0.1)
 
 

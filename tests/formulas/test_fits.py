@@ -194,9 +194,8 @@ def test_the_prior_predictive_and_the_program_take_the_frame(births):
 def test_what_cannot_go_with_a_formula_is_refused(births):
     import dask.dataframe as dd
 
-    for model in (bc.LogisticRegression(formula=TEXT), bc.LinearRegression(formula=TEXT)):
-        with pytest.raises(UnsupportedError, match="A formula"):
-            model.fit(dd.from_pandas(births, 2))
+    with pytest.raises(UnsupportedError, match="A group or a smooth"):
+        bc.LogisticRegression(formula="low ~ s(age)").fit(dd.from_pandas(births, 2))
     with pytest.raises(UnsupportedError, match="A kernel needs columns"):
         bc.SVM(formula="low ~ 1", kernel=bc.kernels.RBF()).fit(births)
     with pytest.raises(ValueError, match="removes the intercept"):

@@ -10,7 +10,7 @@ from scipy import integrate, special, stats
 from sklearn.model_selection import GroupKFold, cross_val_score
 
 import bayesclf as bc
-from bayesclf._linear.mixed import fit
+from bayesclf._linear.fitting import effects
 from bayesclf.errors import DataWarning, SeparationWarning, UnsupportedError
 from bayesclf.inference import MAP, VI, Laplace
 from bayesclf.priors import HalfNormal, Normal, StudentT
@@ -261,7 +261,7 @@ def test_the_report_lists_the_fixed_coefficients(formula, n_rows, tmp_path):
 
 
 def test_auto_is_vi_with_a_note_where_sampling_would_be_slow(monkeypatch):
-    monkeypatch.setattr(fit, "_MOST_SAMPLED", 10)
+    monkeypatch.setattr(effects, "_MOST_SAMPLED", 10)
     model = fitted("y ~ x + (1|g)", "auto")
     assert model.inference_ == VI()
     assert "'auto' chose VI" in model.diagnostics_.notes[0]
@@ -279,7 +279,6 @@ def test_separation_is_named():
     [
         (bc.SVM(formula="y ~ x + (1|g)"), "likelihood"),
         (bc.LossClassifier("squared", formula="y ~ s(x)"), "likelihood"),
-        (bc.LogisticRegression(formula="y ~ x + (1|g)", kernel=bc.kernels.RBF()), "kernel"),
         (bc.LogisticRegression(formula="kind ~ (1|g)", link="probit"), "one joint model"),
         (bc.LogisticRegression(formula="kind ~ x + offset(z)"), "do nothing"),
         (

@@ -122,14 +122,15 @@ def test_the_default_learns_its_prior():
         model.log_evidence()
 
 
-def test_an_unseen_level_is_the_average_one():
+def test_an_unseen_level_has_an_unknown_effect():
     frame = pd.DataFrame(
         {"level": np.where(FRAME.x > 0.5, "a", np.where(FRAME.x > -0.5, "b", "c"))}
     )
     model = bc.OrdinalRegression(random_state=0).fit(frame, Y)
-    with pytest.warns(DataWarning, match="average level"):
-        unseen = model.predict_latent(pd.DataFrame({"level": ["d"]}))[0]
-    assert unseen[0] == pytest.approx(model.predict_latent(frame)[0].mean())
+    with pytest.warns(DataWarning, match="a new level"):
+        mean, sd = model.predict_latent(pd.DataFrame({"level": [*"abcd"]}))
+    assert mean[2] < mean[3] < mean[0]
+    assert sd[3] > 3 * sd[:3].max()
 
 
 def test_separation_is_named():

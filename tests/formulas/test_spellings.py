@@ -134,7 +134,6 @@ def test_the_products_of_a_constant_are_not_fitted(terms, year):
     assert_allclose(model.predict_proba(frame)[:, 1], frame.groupby("colour").y.transform("mean"))
 
 
-@pytest.mark.xfail(strict=True, reason="Growth.carried steps along coded, not recoded, columns")
 def test_partial_fit_by_yearly_batches():
     frame, model = arrests(), bc.LogisticRegression(formula="y ~ colour * year")
     for _, batch in frame.groupby("year"):

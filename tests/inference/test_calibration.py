@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import bayesclf as bc
-from bayesclf._linear.problem.whitened import whitened
+from bayesclf._linear.densities.linear.whitened import whitened
 from bayesclf.inference import MCMC
 from bayesclf.priors import Normal
 
@@ -59,5 +59,5 @@ def test_a_sampler_of_the_squared_density_is_caught(monkeypatch):
         rows = replace(linear.rows, weights=2 * linear.rows.weights)
         return whitened(replace(linear, rows=rows, precision=2 * linear.precision), center, root)
 
-    monkeypatch.setattr("bayesclf._linear.problem.density.whitened", squared)
+    monkeypatch.setattr("bayesclf._linear.densities.linear.density.whitened", squared)
     assert least_p_value("auto", "hmc") < LEVEL

@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import bayesclf as bc
 from bayesclf._core.compiled import Compiled
-from bayesclf._linear.problem.whitened import WhitenedLogistic, whitened
+from bayesclf._linear.densities.linear.whitened import WhitenedLogistic, whitened
 from bayesclf.errors import InferenceWarning, UnsupportedError
 from bayesclf.inference import MAP, MCMC, ML, VI, Laplace
 from bayesclf.priors import Flat, Normal

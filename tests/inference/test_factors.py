@@ -60,7 +60,7 @@ def test_block_sparse(options, classes, stays_sparse, monkeypatch):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("options", INTERCEPTS)
 def test_row_span(options, classes, monkeypatch):
-    monkeypatch.setattr("bayesclf._linear.coordinates.is_wide", lambda *args: False)
+    monkeypatch.setattr("bayesclf._linear.models.coordinates.is_wide", lambda *args: False)
     X, y = simulated(30, 120, classes)
     linear = problem(X + 0.5, y, **options)
     x = np.random.default_rng(0).normal(0, 0.05, linear.size)

@@ -9,10 +9,10 @@ from scipy import sparse, special, stats
 import bayesclf as bc
 from bayesclf import _progress
 from bayesclf._core.compiled import Compiled
+from bayesclf._linear.densities.linear.softmax import SoftmaxSums
 from bayesclf._linear.factors import by_class
 from bayesclf._linear.likelihoods.joint import NARROW
 from bayesclf._linear.likelihoods.quantiles import softmax_quantiles
-from bayesclf._linear.problem.softmax import SoftmaxSums
 from bayesclf.inference import MCMC
 from bayesclf.priors import Horseshoe, Normal
 from tests.cases import monte_carlo_error, simulated
@@ -163,8 +163,8 @@ def test_narrow_scores_of_three_classes_against_quadrature():
     X, y = simulated(20_000, 2, 3)
     model = bc.LogisticRegression().fit(X, y)
     predictor, (z, weights) = model._predictor, np.polynomial.hermite_e.hermegauss(12)
-    design, residual = predictor._design(rows := np.array([[3.5, -3.0]]))
-    covariance = predictor._covariance(design, residual)[0]
+    read = predictor._read(rows := np.array([[3.5, -3.0]]))
+    design, covariance = read.design, predictor._covariance(read)[0]
     assert 0.2 * NARROW < np.trace(covariance) < NARROW
     noise = np.linalg.cholesky(covariance) @ np.reshape(np.meshgrid(z, z), (2, -1))
     proba = np.exp(predictor.likelihood.log_proba(design.scores(predictor.theta.T) + noise))

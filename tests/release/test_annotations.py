@@ -9,7 +9,7 @@ import pytest
 from numpy.typing import ArrayLike, NDArray
 
 import bayesclf as bc
-from bayesclf._linear.combined.reduction import REDUCTIONS
+from bayesclf._multiclass.reduction import REDUCTIONS
 from bayesclf._naive_bayes.columns import FAMILIES
 from bayesclf._naive_bayes.estimator import FamilyName
 from bayesclf._store.archive import Model

@@ -16,6 +16,9 @@ COMPILED = (
 )
 # It was off by the log of the outcome's sd. test_named_numbers.py has the right one.
 MISSTATED_OBJECTIVE = "((formula )?regression|known noise): ml"
+# An offset changed the objective's constant. Now a zero offset does not (test_one_core.py).
+OTHER_CONSTANT = "offset: (laplace|corrected)|offset (student|regression): map"
+WERE_DRAWN = "(offset|groups|smooth|ordinal).*: (laplace|corrected|vi|diagonal)"
 
 
 def tolerance(pair):
@@ -23,6 +26,16 @@ def tolerance(pair):
     if re.search("vi|diagonal|corrected|tempered", pair):
         return 1e-3 if re.search("vi|diagonal", pair) else 1e-4
     return 1e-5
+
+
+def _of_mixed_draws(pair, found, unit):
+    """The release took all of these from draws of the Gaussian, where moments now serve."""
+    errors = {key: unit / 2 * found[key] for key in ("sd", "score sd")}
+    if "regression" in pair:
+        return errors | {"predict_interval": unit / 2 * found["score sd"]}
+    width = np.ptp(found["predict_proba_interval"], axis=0)
+    errors |= {"predict_proba": unit / 4 * width, "predict_proba_interval": 1.5 * unit * width}
+    return errors
 
 
 def without_drawn(pair, found, recorded):
@@ -33,6 +46,8 @@ def without_drawn(pair, found, recorded):
             errors = dict.fromkeys(("score", "score sd"), 1.5 * unit * found["score sd"])
         lower, upper = found["predict_proba_interval"]
         errors["predict_proba_interval"] = 1.5 * unit * (upper - lower)
+    if re.match(WERE_DRAWN, pair) and found["score sd"].all():
+        errors = _of_mixed_draws(pair, found, unit)
     errors = {key: error for key, error in errors.items() if np.isfinite(error).all()}
     for key, error in errors.items():
         assert np.all(np.abs(found[key] - recorded[key]) <= error + 1e-9), key
@@ -50,7 +65,7 @@ def test_the_answer_is_the_released_one(pair):
     for recorded in records:
         if "ess" not in recorded:
             recorded = without_drawn(pair, found, recorded)
-            if re.match(MISSTATED_OBJECTIVE, pair):
+            if re.match(f"{MISSTATED_OBJECTIVE}|{OTHER_CONSTANT}", pair):
                 del recorded["objective"]
             assert_same(found, recorded, tolerance(pair), tolerance(pair))
             continue

@@ -44,9 +44,10 @@ def test_each_kind_of_break_is_seen(current, expected):
 
 
 def test_every_released_signature_holds():
+    """But for defaults on the class, which are now arguments alone."""
     current = interface.signatures()
     for path, released in (item for record in RECORDS for item in record["signatures"].items()):
-        if path.endswith((".formula", ".scale_prior")):  # class defaults, which served old pickles
+        if path.endswith((".formula", ".scale_prior", "OrdinalRegression.kernel")):
             continue
         assert path in current
         if released is not None:

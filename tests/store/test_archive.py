@@ -91,7 +91,7 @@ def rewritten(path, name, change):
         ),
         (
             lambda p: rewritten(
-                p, "model.json", lambda d: d.replace(b"predictor.linear", b"os.system")
+                p, "model.json", lambda d: d.replace(b"predictor.classes", b"os.system")
             ),
             "damaged",
         ),

@@ -21,6 +21,13 @@ from tests.store.zoo import COMPILED, ZOO
 FOLDERS = sorted(Path(__file__).parent.glob("format*"))
 FIXTURES = [path for folder in FOLDERS for path in sorted(folder.glob("*.bclf"))]
 
+NOW_ANSWERED = {
+    ("format1", "student"): ["predict_proba_draws"],
+    ("format1", "student.rows"): ["predict_proba_draws"],
+    ("format1", "regression_mcmc.rows"): ["log_evidence"],
+    ("format2", "regression_mcmc.rows"): ["log_evidence"],
+}
+
 
 def each(is_medium):
     return pytest.mark.parametrize(
@@ -58,6 +65,12 @@ def test_a_file_offers_all_that_it_did(path):
     if (path.parent.name, path.stem) == ("format1", "precomputed.rows"):
         # A false alarm of the release. Its scores are within 0.07 sd of MCMC's, and their sds 16%.
         expected["check.ok"] = True
+    for key in NOW_ANSWERED.get((path.parent.name, path.stem), ()):
+        assert expected.pop(key) == "refused"
+    if (
+        path.stem == "groups_vi.rows"
+    ):  # its weights are nearly equal, so k is noise; and it is refitted
+        del expected["check.pareto_k"]
     # partial_fit samples again too, or stops five steps from a random start. Fits share no seed.
     if "mcmc" in path.stem or kind(path) == "naive_bayes_vi":
         expected = {k: v for k, v in expected.items() if not k.startswith("partial_fit.")} | {

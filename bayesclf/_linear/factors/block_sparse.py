@@ -1,26 +1,33 @@
-"""An exact factor at any number of levels of one categorical variable.
+"""An exact factor at any number of levels of one categorical variable, be it a factor or a group.
 
-Without their centring, the variable's indicators have a block-diagonal Hessian. The centring moves
-into the intercept, which is a shear of determinant 1. Eliminating the indicators then leaves a dense
-Hessian of the other columns alone, the Schur complement.
+No two levels meet in a row, so their Hessian is block-diagonal. Eliminating them leaves a dense Hessian
+of the other weights alone, the Schur complement.
+
+That holds for a factor's indicators only without their centring. The centring moves into the
+intercept, which is a shear of determinant 1.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
+from typing import Self
 
 import numpy as np
+from scipy import sparse
 
-from bayesclf._base import Array
+from bayesclf._base import Array, Matrix
 from bayesclf._core.factor import Factor, factorise
 from bayesclf._core.gaussian import Blocks, Full
-from bayesclf._linear.problem.energy import Linear
+from bayesclf._linear.factors.selected import Selected, check_across
+from bayesclf._linear.rows.effects import Columns
+from bayesclf._linear.rows.energy import Linear
 from bayesclf._tables.design import Design
 from bayesclf._tables.indicators import Indicators
 
 
 @dataclass(frozen=True)
 class Levels:
-    """The root of the indicators' covariance, given the other columns' weights.
+    """The root of the levels' covariance, given the other columns' weights.
 
     A prior on the intercept ties the levels together, by narrowing a few orthonormal ``directions``.
     """
@@ -30,6 +37,10 @@ class Levels:
     blocks: Blocks
     directions: Array
     narrowing: Array
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return not self.shift.any() and bool(np.all(self.narrowing == 1))
 
     @property
     def at(self) -> slice:
@@ -45,11 +56,16 @@ class Levels:
 
     def pull(self, gradients: Array) -> Array:
         """The transpose of ``add_colored``."""
+        if self._is_plain:
+            return self.blocks.pull(gradients[:, self.at])
         sheared = self.shift[:, None] * gradients[:, None, -len(self.narrowing) :]
         return self.whiten(gradients[:, self.at] - sheared.reshape(len(gradients), -1))
 
     def add_colored(self, noise: Array, xs: Array) -> Array:
         """Add the root times ``noise`` to whole vectors, and undo the shear."""
+        if self._is_plain:
+            xs[:, self.at] += self.blocks.color(noise)
+            return xs
         m, own = len(self.narrowing), self.blocks.color(self._narrowed(noise))
         xs[:, self.at] += own
         xs[:, -m:] -= self.shift @ own.reshape(len(own), -1, m)
@@ -104,15 +120,39 @@ class Bordered:
 
 
 class BlockSparse(Factor):
-    def __init__(self, linear: Linear, indicators: Indicators, curvature: Array) -> None:
+    """``border`` is the Hessian between the other weights and the whitened ``levels``, and ``rest``
+    that among the others."""
+
+    def __init__(self, levels: Levels, border: Matrix, rest: Array) -> None:
+        self._levels, self._border, self._size = levels, border, len(rest) + levels.blocks.rank
+        self._others = np.r_[: levels.at.start, levels.at.stop : self._size]
+        self._schur = factorise(np.asarray(rest - border @ border.T))
+        self.definite = self._schur.definite
+
+    @classmethod
+    def of_effects(cls, columns: Columns, curvature: Array, count: int, width: int) -> Self:
+        """Of I + Zᵀ W Z, whose first ``count`` blocks of ``width`` columns are a group's levels."""
+        m, hessian = curvature.shape[1], columns.gram(curvature)
+        size, end = width * m, count * width * m
+        top, blocks = hessian[:end], np.tile(np.eye(size), (count, 1, 1))
+        own = top[:, :end].tocoo()
+        blocks[own.row // size, own.row % size, own.col % size] += own.data
+        roots, border = _inverse_roots(blocks), top[:, end:]
+        if border.shape[1] and end:
+            cells = roots.roots.swapaxes(1, 2), np.arange(count), np.arange(count + 1)
+            border = sparse.bsr_array(cells, shape=(end, end)).tocsr() @ border
+        levels = Levels(0, np.zeros(count * width), roots, np.zeros((end, m)), np.ones(m))
+        rest = hessian[end:, end:].toarray() + np.eye(hessian.shape[0] - end)
+        return cls(levels, dense_if_full(border).T, rest)
+
+    @classmethod
+    def of_indicators(cls, linear: Linear, indicators: Indicators, curvature: Array) -> Self:
         (_, m), n, run = linear.shape, len(curvature), indicators.run
         others = linear.part(indicators.other_columns, indicators.others)
         by_row = curvature.reshape(n, m * m) * linear.rows.weights[:, None]
         own = (indicators.levels.power(2) @ by_row).reshape(-1, m, m)
         own += linear.precision[run, None, None] * np.eye(m)
-        blocks = Blocks(
-            own**-0.5 if m == 1 else np.linalg.inv(np.linalg.cholesky(own)).swapaxes(1, 2)
-        )
+        blocks = _inverse_roots(own)
         mixed = np.array(
             [indicators.others.cross_sparse(indicators.levels, weights) for weights in by_row.T]
         )
@@ -127,33 +167,64 @@ class BlockSparse(Factor):
             mixed += root * np.kron(others.anchor[:, None], np.eye(m)) @ tie
         directions, sizes, _ = np.linalg.svd(blocks.pull(tie).T, full_matrices=False)
 
-        self._levels = Levels(
-            run.start, indicators.shift, blocks, directions, 1 / np.hypot(1, sizes)
-        )
-        self._mixed = self._levels.whiten(mixed)
-        self._others = np.delete(np.arange(linear.size), self._levels.at)
-        self._schur = factorise(
-            others.add_prior(others.gram(curvature)) - self._mixed @ self._mixed.T
-        )
-        self.definite = self._schur.definite
+        levels = Levels(run.start, indicators.shift, blocks, directions, 1 / np.hypot(1, sizes))
+        return cls(levels, levels.whiten(mixed), others.add_prior(others.gram(curvature)))
 
     def _completed(self, noise: Array, others: Array) -> Array:
         """Whole vectors, from their values in the other columns."""
-        xs = np.zeros((len(others), len(self._others) + self._levels.blocks.rank))
+        xs = np.zeros((len(others), self._size))
         xs[:, self._others] = others
-        return self._levels.add_colored(noise - others @ self._mixed, xs)
+        return self._levels.add_colored(noise - others @ self._border, xs)
 
     def solve(self, gradient: Array) -> Array:
-        white = self._levels.pull(gradient[None])
-        others = self._schur.solve(gradient[self._others] - self._mixed @ white[0])
-        return self._completed(white, others[None])[0]
+        """Of a vector, or of each column of a matrix."""
+        columns = gradient[:, None] if gradient.ndim == 1 else gradient
+        white = self._levels.pull(columns.T)
+        others = self._schur.solve(columns[self._others] - self._border @ white.T)
+        return self._completed(white, others.T).T.reshape(gradient.shape)
+
+    def color(self, noise: Array) -> Array:
+        """Turn standard normal rows into rows whose covariance is the inverse."""
+        return self._completed(noise[:, self._levels.at], noise[:, self._others] @ self._root)
 
     @property
     def log_volume(self) -> float:
-        own = self._levels.blocks.log_volume() + np.log(self._levels.narrowing).sum()
-        return float(own + self._schur.log_volume)
+        own = np.log(np.diagonal(self._levels.blocks.roots, axis1=1, axis2=2)).sum()
+        return float(own + np.log(self._levels.narrowing).sum() + self._schur.log_volume)
+
+    @cached_property
+    def _root(self) -> Array:
+        count = len(self._others)
+        return self._schur.covariance.color(np.eye(count)) if count else np.empty((0, 0))
 
     @cached_property
     def covariance(self) -> Bordered:
-        root = self._schur.covariance.color(np.eye(len(self._others)))
-        return Bordered(self._levels, Full(self._completed(np.zeros(1), root).T), self.log_volume)
+        border = Full(self._completed(np.zeros(1), self._root).T)
+        return Bordered(self._levels, border, self.log_volume)
+
+    @cached_property
+    def selected(self) -> Selected:
+        """Of a group's factor, which has no shear."""
+        check_across(int(np.prod(self._border.shape)))
+        roots, rest = self._levels.blocks.roots, self._root.T @ self._root
+        count, size, _ = roots.shape
+        border = self._border.T
+        across, blocks = border @ rest, np.tile(np.eye(size), (count, 1, 1))
+        for a, b in product(range(size), repeat=2):
+            part = border[b::size] if size > 1 else border
+            blocks[:, a, b] += (part * across[a::size]).sum(axis=1)
+        by_level = across.reshape(count, size, len(rest))
+        across = -(roots * by_level if size == 1 else roots @ by_level).reshape(across.shape)
+        return Selected(roots @ blocks @ roots.swapaxes(1, 2), across, rest)
+
+
+def _inverse_roots(blocks: Array) -> Blocks:
+    """Triangular ones."""
+    if blocks.shape[1] == 1:
+        return Blocks(blocks**-0.5)
+    return Blocks(np.linalg.inv(np.linalg.cholesky(blocks)).swapaxes(1, 2))
+
+
+def dense_if_full(matrix: sparse.csr_array) -> Matrix:
+    """In whichever form has the faster products."""
+    return matrix.toarray() if np.prod(matrix.shape) <= 12 * matrix.nnz + 5000 else matrix

@@ -16,7 +16,7 @@ from bayesclf._base import Array
 from bayesclf._core.factor import Factor, factorise
 from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._linear.likelihoods.joint import Softmax, contrasts
-from bayesclf._linear.problem.energy import Linear
+from bayesclf._linear.rows.energy import Linear
 from bayesclf._numerics.linalg import inverse_root
 from bayesclf._tables.blocks import row_blocks
 from bayesclf._tables.design import Design

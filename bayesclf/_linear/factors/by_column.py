@@ -7,7 +7,7 @@ import numpy as np
 from bayesclf._base import Array
 from bayesclf._core.factor import MOST_DENSE, Factor, Indefinite
 from bayesclf._core.gaussian import Blocks
-from bayesclf._linear.problem.energy import Linear
+from bayesclf._linear.rows.energy import Linear
 from bayesclf._tables.design import Design
 
 

@@ -13,9 +13,9 @@ from bayesclf._linear.factors.block_sparse import BlockSparse
 from bayesclf._linear.factors.by_class import ByClass, suits_by_class
 from bayesclf._linear.factors.by_column import by_column
 from bayesclf._linear.factors.row_span import InRowSpan, SpannedPrior
-from bayesclf._linear.problem.energy import Linear
-from bayesclf._linear.problem.quadratic import Quadratic
-from bayesclf._linear.problem.rows import PartitionedRows
+from bayesclf._linear.rows.energy import Linear
+from bayesclf._linear.rows.quadratic import Quadratic
+from bayesclf._linear.rows.rows import PartitionedRows
 from bayesclf._numerics.minimize import Minimum, lbfgs
 from bayesclf._numerics.newton import in_one_pass, newton
 from bayesclf._tables.indicators import Indicators
@@ -47,7 +47,7 @@ class Plan:
         if indicators is not None and (spanned is None or left < n * m):
             reuse = steps_per_factor(linear, left)
             quick = _suits_newton(left, indicators.others.is_sparse, reuse)
-            return cls(linear, partial(BlockSparse, linear, indicators), quick, reuse)
+            return cls(linear, partial(BlockSparse.of_indicators, linear, indicators), quick, reuse)
         if spanned is not None:
             return cls(
                 linear, partial(InRowSpan, spanned), _suits_newton(n * m, is_sparse, reuse), reuse

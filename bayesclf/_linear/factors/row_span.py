@@ -12,7 +12,7 @@ import numpy as np
 from bayesclf._base import Array
 from bayesclf._core.factor import Factor, factorise
 from bayesclf._linear.likelihoods.base import score_roots
-from bayesclf._linear.problem.energy import Linear
+from bayesclf._linear.rows.energy import Linear
 from bayesclf._numerics.linalg import cholesky_solve, inverse_root
 from bayesclf._tables.blocks import row_blocks
 from bayesclf._tables.design import Design

@@ -7,8 +7,10 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from scipy import special
 
-from bayesclf._base import Array
+from bayesclf._base import Array, Sites
+from bayesclf._numerics.quadrature import normal_rules
 from bayesclf.losses import Loss
 
 if TYPE_CHECKING:
@@ -21,18 +23,31 @@ Expansion = tuple[Any, Array, Array | None]
 class Likelihood(ABC):
     """A loss over targets ``y``. ``root`` is a root of each row's score covariance.
 
-    The methods that are not abstract are needed only where ``y`` holds class codes.
+    A subclass with one score sets the next three attributes and writes the abstract methods. Its
+    ``loss`` tells the engines whether it is smooth, convex and a likelihood.
+
+    The fit sees (the user's score - ``center``) / ``unit``, which has about the ``typical_sd``.
     """
 
     loss: Loss
     n_classes: int
     n_scores: int
+    center: float = 0.0
+    unit: float = 1.0
+    typical_sd: float = 1.0
+
     integrable: ClassVar[bool] = True  # whether it has ``expected``
+    has_margins: ClassVar[bool] = False  # whether it has ``margins`` and the methods beside it
+    absorbs_intercept: ClassVar[bool] = False  # into its own parameters, as users see them
 
     @property
-    @abstractmethod
     def basis(self) -> Array:
         """(scores, outputs): maps the fitted scores to the ones that users see."""
+        return np.ones((1, 1))
+
+    def targets(self, y: Array) -> Array:
+        """As the fit sees them."""
+        return y
 
     @abstractmethod
     def value(self, y: Array, scores: Array) -> Array:
@@ -59,15 +74,35 @@ class Likelihood(ABC):
         One score is integrated by quadrature, and several over at least ``draws`` fixed draws.
         ``single_precision`` allows single precision.
         """
-        raise NotImplementedError
+        sd, (value, slope, curvature) = np.abs(root[:, 0, 0]), np.empty((3, len(y)))
+        for rows, z, weights in normal_rules(mean[0], sd, self.loss.analytic):
+            scores = (mean[0, rows] + sd[rows] * z)[:, None]
+            slopes = weights * self.slope(y[rows], scores)[:, 0]
+            value[rows] = np.sum(weights * self.value(y[rows], scores), axis=0)
+            slope[rows] = slopes.sum(axis=0)
+            # Stein's lemma, E g''(f) = E[z g'(f)] / sd, also counts the curvature of a kink.
+            curvature[rows] = np.sum(z * slopes, axis=0) / np.maximum(sd[rows], 1e-6)
+        if (narrow := sd < 1e-6).any():
+            curvature[narrow] = self.curvature(y[narrow], mean[:, narrow])[:, 0, 0]
+        return value, slope[None], curvature[:, None, None]
 
     def log_proba(self, scores: Array) -> Array:
         """(..., classes, rows)."""
-        raise NotImplementedError
+        labels = (np.full(1, k) for k in range(self.n_classes))
+        return np.stack([-self.value(y, scores) for y in labels], axis=-2)
 
     def predictive(self, mean: Array, root: Array, single_precision: bool = False) -> Array:
         """The log of the mean probability over Gaussian scores, (classes, rows)."""
-        raise NotImplementedError
+        sd, logs = np.abs(root[:, 0, 0]), np.empty((self.n_classes, mean.shape[1]))
+        for rows, z, weights in normal_rules(mean[0], sd):
+            at_nodes = self.log_proba((mean[0, rows] + sd[rows] * z)[:, None])
+            logs[:, rows] = special.logsumexp(at_nodes, axis=0, b=weights[:, None])
+        return logs
+
+    def predictive_with(self, mean: Array, covariance: Array, cross: Array, own: Array) -> Array:
+        """The same where its parameters are Gaussian too, with the variances ``own`` and the
+        covariances ``cross`` (parameters, scores, rows) with the scores."""
+        return self.predictive(mean, score_roots(covariance, mean))
 
     def as_scores(self, shift: Array) -> Array | None:
         """The change of scores that adds ``shift`` to each class's log odds, if there is one."""
@@ -97,6 +132,27 @@ class Likelihood(ABC):
         """The square of the unit in which the priors' scales are stated."""
         return 1.0
 
+    @property
+    def site(self) -> str | None:
+        """That of its own parameters, if it has any."""
+        return None
+
+    def sites(self, values: Array, intercept: Array) -> Sites:
+        """From draws of its parameters, and of the score where every feature is zero."""
+        return {} if self.site is None else {self.site: values}
+
+    def values(self, sites: Sites) -> Array:
+        """(..., parameters), for ``at``."""
+        return np.empty(0) if self.site is None else sites[self.site]
+
+    @property
+    def stretch(self) -> float:
+        """Turns the fit's prior scales into the user's."""
+        return self.unit
+
+    def in_user_units(self) -> "Likelihood":
+        return self
+
     def start(self, y: Array, weights: Array) -> tuple[Array, Array]:
         """Guesses at the intercept (scores,), and at its own parameters, unconstrained."""
         return np.zeros(self.n_scores), np.empty(0)
@@ -111,6 +167,10 @@ class Likelihood(ABC):
     def at(self, values: Array) -> "Likelihood":
         """With its own parameters, which may have the leading axes of the scores."""
         return self
+
+    def held(self, sites: Sites) -> "Likelihood":
+        """For a search of the priors' scales, at a first estimate of its parameters."""
+        return self.at(self.values(sites))
 
     def prior_unit(self, values: Array) -> Array:
         """The unit of the priors' scales, at these parameters."""

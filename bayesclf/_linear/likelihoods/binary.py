@@ -19,15 +19,12 @@ class Binary(Likelihood):
     loss: Loss
     n_classes = 2
     n_scores = 1
+    has_margins = True
 
     @property
     def is_logit(self) -> bool:
         """Whether the fused formulas of ``logistic`` are this loss's. A subclass's may differ."""
         return type(self.loss) is Logistic
-
-    @property
-    def basis(self) -> Array:
-        return np.ones((1, 1))
 
     def value(self, y: Array, scores: Array) -> Array:
         return self.loss.value(2.0 * y - 1, scores[..., 0, :])
@@ -48,21 +45,11 @@ class Binary(Likelihood):
     def expected(
         self, y: Array, mean: Array, root: Array, draws: int, single_precision: bool
     ) -> Expectations:
+        if not (single_precision and self.is_logit):
+            return super().expected(y, mean, root, draws, single_precision)
         sign, sd = 2.0 * y - 1, np.abs(root[:, 0, 0])
-        if single_precision and self.is_logit:
-            value, slope, curvature = logistic.single_precision_means(sign * mean[0], sd)
-            return value, (sign * slope)[None], curvature[:, None, None]
-        value, slope, curvature = np.empty((3, len(y)))
-        for rows, z, weights in normal_rules(mean[0], sd, self.loss.analytic):
-            scores = mean[0, rows] + sd[rows] * z
-            slopes = weights * self.loss.slope(sign[rows], scores)
-            value[rows] = np.sum(weights * self.loss.value(sign[rows], scores), axis=0)
-            slope[rows] = slopes.sum(axis=0)
-            # Stein's lemma, E g''(f) = E[z g'(f)] / sd, also counts the curvature of a kink.
-            curvature[rows] = np.sum(z * slopes, axis=0) / np.maximum(sd[rows], 1e-6)
-        if (narrow := sd < 1e-6).any():
-            curvature[narrow] = self.loss.curvature(sign[narrow], mean[0, narrow])
-        return value, slope[None], curvature[:, None, None]
+        value, slope, curvature = logistic.single_precision_means(sign * mean[0], sd)
+        return value, (sign * slope)[None], curvature[:, None, None]
 
     def log_proba(self, scores: Array) -> Array:
         if not self.is_logit:

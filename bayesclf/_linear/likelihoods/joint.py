@@ -28,6 +28,8 @@ class Joint(Likelihood):
     n_classes: int
     n_scores: int
 
+    has_margins = True
+
     @cached_property
     def basis(self) -> Array:
         k = self.n_classes

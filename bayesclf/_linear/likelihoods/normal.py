@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesclf._base import Array
+from bayesclf._base import Array, Sites
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf.losses import Squared
 
@@ -25,12 +25,31 @@ class Continuous(Likelihood):
     """
 
     noise: "ArrayLike | None" = 1.0
+    center: float = 0.0
+    unit: float = 1.0  # a known noise is this
+    typical_sd: float = 1.0
     loss = Squared()
     n_classes = n_scores = 1
 
     @property
-    def basis(self) -> Array:
-        return np.ones((1, 1))
+    def site(self) -> str | None:
+        return NOISE if self.noise is None else None
+
+    def sites(self, values: Array, intercept: Array) -> Sites:
+        return {NOISE: values[..., 0]} if self.noise is None else {}
+
+    def values(self, sites: Sites) -> Array:
+        return sites[NOISE][..., None] if self.noise is None else np.empty(0)
+
+    def targets(self, y: Array) -> Array:
+        return (y - self.center) / self.unit
+
+    @property
+    def stretch(self) -> float:
+        return 1.0 if self.noise is None else self.unit
+
+    def in_user_units(self) -> "Continuous":
+        return Continuous(None if self.noise is None else self.unit)
 
     def value(self, y: Array, scores: Array) -> Array:
         return 0.5 * (scores[..., 0, :] - y) ** 2
@@ -57,6 +76,10 @@ class Continuous(Likelihood):
 
     def at(self, values: Array) -> "Noisy":
         return Noisy(values if self.noise is None else np.ones(1))
+
+    def held(self, sites: Sites) -> "Continuous":
+        """``log_mass`` integrates the noise out."""
+        return self
 
     def prior_unit(self, values: Array) -> Array:
         return values.prod(axis=-1)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from scipy import special
 
-from bayesclf._base import Array
+from bayesclf._base import Array, Sites
 from bayesclf._linear.likelihoods.base import Expansion, Likelihood
+from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._types import Elements
 from bayesclf.losses import Loss
 
@@ -32,15 +33,11 @@ class Ordinal(Likelihood):
     spread: float = math.inf
     cutpoints: Array = field(default_factory=lambda: np.empty(0))  # (..., classes - 1)
     n_scores = 1
-    integrable = False
+    absorbs_intercept = True
 
     @property
     def n_classes(self) -> int:  # type: ignore[override]
         return len(self.ranks)
-
-    @property
-    def basis(self) -> Array:
-        return np.ones((1, 1))
 
     def _interval(self, y: Array, scores: Array) -> tuple[Array, Array, Array, Array, Array]:
         """A class is a tail of F less a smaller one. Of the two such pairs, this is the slighter.
@@ -86,17 +83,32 @@ class Ordinal(Likelihood):
         curvature = np.maximum(bend[0], 0.0)[:, None, None] if curved else None
         return value @ weights, -(upper + lower)[..., None, :], curvature
 
-    def log_proba(self, scores: Array) -> Array:
-        by_class = [-self.value(np.full(1, k), scores) for k in range(self.n_classes)]
-        return np.stack(by_class, axis=-2)
-
     def predictive(self, mean: Array, root: Array, single_precision: bool = False) -> Array:
-        """By the trapezoid rule, whose error falls geometrically for so smooth an integrand."""
-        z = np.linspace(-8, 8, 257)[:, None, None]
-        logs = self.log_proba(mean + z * root[:, 0, 0]) + special.log_softmax(-z * z / 2)
-        return special.logsumexp(logs, axis=0)
+        none = np.zeros(len(self.cutpoints))
+        return self.predictive_with(mean, root**2, none[:, None, None], none)
+
+    def predictive_with(self, mean: Array, covariance: Array, cross: Array, own: Array) -> Array:
+        """Each cutpoint less the score is Gaussian, so each tail is a binary model's."""
+        sds = np.sqrt(np.maximum(covariance[:, 0, 0] - 2 * cross[:, 0] + own[:, None], 0.0))
+        gaps = self.cutpoints[:, None] - mean
+        tails = Binary(self.loss).predictive(gaps.reshape(1, -1), sds.reshape(-1, 1, 1))
+        above, below = tails.reshape(2, *gaps.shape)
+        is_low = gaps[1:] + gaps[:-1] < 0
+        whole, part = (
+            np.where(is_low, below[1:], above[:-1]),
+            np.where(is_low, below[:-1], above[1:]),
+        )
+        middle = whole + np.log(-np.expm1(np.minimum(part - whole, -1e-15)))
+        return np.vstack([below[:1], middle, above[-1:]])[self.ranks]
 
     # Its parameters
+
+    @property
+    def site(self) -> str:
+        return CUTPOINTS
+
+    def sites(self, values: Array, intercept: Array) -> Sites:
+        return {CUTPOINTS: values - intercept[..., None]}
 
     def start(self, y: Array, weights: Array) -> tuple[Array, Array]:
         totals = np.bincount(self.ranks[y], weights, self.n_classes)
@@ -110,6 +122,9 @@ class Ordinal(Likelihood):
 
     def at(self, values: Array) -> Self:
         return replace(self, cutpoints=values)
+
+    def held(self, sites: Sites) -> Self:
+        return self.at(sites[CUTPOINTS] - sites[CUTPOINTS].mean())
 
     def gradients(self, y: Array, scores: Array, weights: Array) -> tuple[Array, Array, Array]:
         value, upper, lower = self._parts(y, scores, 1)

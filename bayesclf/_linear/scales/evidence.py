@@ -8,8 +8,8 @@ from scipy import interpolate, special
 
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.results import Evidence
-from bayesclf._linear.data import InMemory
-from bayesclf._linear.model import LinearModel
+from bayesclf._linear.models.data import InMemory
+from bayesclf._linear.models.model import Model
 from bayesclf._linear.scales.path import SEPARATING, ScalePath
 from bayesclf._workflow.training import Training
 from bayesclf.errors import InferenceWarning, UnsupportedError, _warn
@@ -17,7 +17,7 @@ from bayesclf.errors import InferenceWarning, UnsupportedError, _warn
 _SWEEPS = 3
 
 
-def over_scales(training: Training, model: LinearModel) -> Evidence:
+def over_scales(training: Training, model: Model) -> Evidence:
     """∫ p(data | scale) p(scale).
 
     Laplace's evidence gives the integrand's shape. The engine's own is then found at five scales

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from bayesclf._linear.model import LinearModel
+from bayesclf._linear.models.model import Model
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
@@ -51,7 +51,7 @@ class InverseGamma:
         return dist.TransformedDistribution(variance, dist.transforms.PowerTransform(0.5))
 
 
-def hyperprior(model: LinearModel) -> LogNormal | InverseGamma:
+def hyperprior(model: Model) -> LogNormal | InverseGamma:
     # A kernel can separate almost any rows, and a regression's signal-to-noise ratio spans decades.
     if model.kernel is not None or model.likelihood.n_classes == 1:
         return LogNormal(2.0)

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesclf._core.factor import Factor
 from bayesclf._linear.factors.plan import Plan
-from bayesclf._linear.model import LinearModel
-from bayesclf._linear.problem.rows import Rows
+from bayesclf._linear.models.model import Model
+from bayesclf._linear.rows.rows import Rows
 from bayesclf._linear.scales.hyperprior import hyperprior
 from bayesclf._linear.scales.tails import Cavity, Mixture
 from bayesclf._numerics.minimize import Minimum
@@ -26,7 +26,7 @@ _MOST_FACTORS = 3  # to keep, each of up to 72 MB
 class Solved:
     """Laplace's approximation at one set of scales."""
 
-    model: LinearModel
+    model: Model
     mode: Minimum
     log_evidence: float  # under those scales, up to a constant
     cavity: Cavity | None = None
@@ -37,12 +37,12 @@ class Solved:
 class ScalePath:
     """A model along the log of its score's prior sd. Each point starts from the nearest solved ones."""
 
-    model: LinearModel
+    model: Model
     rows: Rows
     tol: float = 0.05  # on each mode, in standard errors
     _solved: dict[float, Solved] = field(default_factory=dict)
 
-    def best(self) -> tuple[LinearModel, Minimum | None]:
+    def best(self) -> tuple[Model, Minimum | None]:
         """The model at its learned scales, and a point near its mode.
 
         The terms' scales are learned once, from the fit in which they are all alike. Were that
@@ -98,7 +98,7 @@ class ScalePath:
     def _nearest(self, log_score_sd: float) -> list[float]:
         return sorted(self._solved, key=lambda seen: abs(seen - log_score_sd))
 
-    def _at(self, log_score_sd: float) -> LinearModel:
+    def _at(self, log_score_sd: float) -> Model:
         common = float(np.exp(log_score_sd)) / self.model.scales.score_sd
         if not (seen := self._nearest(log_score_sd)):
             return self.model.with_scales(common, self.model.scales.multipliers)
@@ -138,7 +138,7 @@ class ScalePath:
         return replace(solved, cavity=cavity, gain=as_mixture - float(as_normal.sum()))
 
 
-def cavity_at(model: LinearModel, mode: Minimum, factor: Factor, dispersion: float = 1.0) -> Cavity:
+def cavity_at(model: Model, mode: Minimum, factor: Factor, dispersion: float = 1.0) -> Cavity:
     """Each weight's marginal, divided by its prior."""
     m, scale, variance = (
         model.likelihood.n_scores,

@@ -4,11 +4,11 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from bayesclf._linear.model import LinearModel
+from bayesclf._linear.models.model import Model
 from bayesclf._linear.scales.hyperprior import hyperprior
 
 
-def with_drawn_scales(model: LinearModel) -> LinearModel:
+def with_drawn_scales(model: Model) -> Model:
     """Sample the common "scale", then each term's and each weight's factor on its square.
 
     Their sites are named for the term's first weight.

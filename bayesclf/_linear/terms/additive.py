@@ -37,6 +37,9 @@ class Chosen(Term):
     def sources(self) -> tuple[int, ...]:
         return tuple(sorted({piece.source for piece in self.inputs}))
 
+    def reads(self) -> Sequence[tuple[int, ...]]:
+        return [tuple(sorted({int(piece.columns[0]) for piece in self.inputs}))] * self.size
+
     def names(self, encoded: Sequence[str]) -> Sequence[str]:
         return [f"{self.name}[{k}]" for k in range(self.width)]
 

@@ -11,13 +11,18 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from bayesclf._base import Array, Matrix
+from bayesclf._linear.terms.spread import Spread
 from bayesclf._numerics.linalg import inverse_root
+from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.formula.orthogonal import Recoding
 from bayesclf.priors import Prior
 
 if TYPE_CHECKING:
     from jax.typing import ArrayLike
     from numpyro.distributions import Distribution
+
+
+Slots = tuple[Array | None, Array]  # see ``Term.slots``
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,14 @@ class Term(ABC):
 
     Users see the coefficients. The fit sees *weights* that are independent under the prior:
     coefficients = ``contrasts`` @ weights, and the same score is ``columns(X) @ weights``.
-    A subclass needs only ``width``, ``names`` and ``features``.
+    A subclass needs only ``width`` and ``features``.
+
+    The weights have a ``prior`` of a stated or learned scale, or else a ``spread``, whose sds are
+    parameters of the model.
     """
 
     prior: Prior | None = field(default=None, kw_only=True)  # None for the model's default
+    spread: Spread | None = field(default=None, kw_only=True)
 
     has_residual: ClassVar[bool] = False  # a part that its columns leave out, which keeps its prior
 
@@ -65,11 +74,20 @@ class Term(ABC):
         """The number of coefficients."""
 
     @abstractmethod
+    def features(self, X: Matrix) -> Matrix: ...
+
     def names(self, encoded: Sequence[str]) -> Sequence[str]:
         """Of the coefficients, given those of the encoded table's columns."""
+        return [f"component {k}" for k in range(self.width)]
 
-    @abstractmethod
-    def features(self, X: Matrix) -> Matrix: ...
+    def reads(self) -> Sequence[tuple[int, ...]] | None:
+        """The encoded columns behind each weight, by which ``explain`` splits the score. Without them
+        it uses Shapley values."""
+        return None
+
+    def slots(self, X: Matrix) -> Slots:
+        """Its columns without their zeros: each row's level, if it has levels, and its values."""
+        return None, as_dense(self.columns(X))
 
     def precision(self) -> Array | None:
         """The coefficients' prior precision at scale 1, unless it is the identity."""
@@ -127,32 +145,59 @@ class Term(ABC):
 
 @dataclass(frozen=True)
 class Terms:
-    """A sum of terms, whose columns, weights and coefficients follow one another."""
+    """The score: the encoded table's column ``offset``, if any, plus a sum of terms.
+
+    The columns, weights and coefficients of the ``fixed`` terms follow one another. The last
+    ``n_slopes`` of those coefficients are the straight parts of smooths.
+    """
 
     parts: tuple[Term, ...]
     recoding: Recoding | None = None  # a formula's, which ties the columns of different terms
+    offset: int | None = None
+    n_slopes: int = 0
+
+    @cached_property
+    def fixed(self) -> tuple[Term, ...]:
+        return tuple(term for term in self.parts if term.spread is None)
+
+    @cached_property
+    def varying(self) -> tuple[tuple[Term, Spread], ...]:
+        """The others, with their spreads: the groups from largest to smallest, and then the rest."""
+        pairs = [(term, term.spread) for term in self.parts if term.spread is not None]
+        return tuple(sorted(pairs, key=lambda pair: -pair[0].size if pair[1].effects else 0))
+
+    @property
+    def spreads(self) -> tuple[Spread, ...]:
+        """In the order of ``varying``."""
+        return tuple(spread for _, spread in self.varying)
+
+    def slots(self, X: Matrix) -> tuple[Slots, ...]:
+        return tuple(term.slots(X) for term, _ in self.varying)
+
+    def offsets(self, X: Matrix) -> Array | None:
+        return None if self.offset is None else column(X, self.offset)
 
     def __iter__(self) -> Iterator[tuple[Term, slice]]:
-        """Each term, and where its weights lie."""
+        """Each fixed term, and where its weights lie."""
         start = 0
-        for term in self.parts:
+        for term in self.fixed:
             yield term, slice(start, start := start + term.size)
 
     @property
     def width(self) -> int:
-        return sum(term.width for term in self.parts)
+        return sum(term.width for term in self.fixed)
 
     def names(self, encoded: Sequence[str]) -> tuple[str, ...]:
-        return tuple(name for term in self.parts for name in term.names(encoded))
+        return tuple(name for term in self.fixed for name in term.names(encoded))
 
     def weight_names(self, encoded: Sequence[str]) -> list[str]:
-        return [name for term in self.parts for name in term.weight_names(encoded)]
+        return [name for term in self.fixed for name in term.weight_names(encoded)]
 
     def features(self, X: Matrix) -> Matrix:
-        return side_by_side([term.features(X) for term in self.parts])
+        return side_by_side([term.features(X) for term in self.fixed])
 
     def columns(self, X: Matrix) -> Matrix:
-        columns = side_by_side([term.columns(X) for term in self.parts])
+        columns = side_by_side([term.columns(X) for term in self.fixed])
         return columns if self.recoding is None else columns @ self.recoding.matrix
 
     def features_of(self, columns: Array) -> Array:
@@ -162,13 +207,13 @@ class Terms:
         return np.concatenate([term.features_of(columns[at]) for term, at in self])
 
     def origin(self) -> Array:
-        return np.concatenate([term.origin() for term in self.parts])
+        return np.concatenate([term.origin() for term in self.fixed])
 
     def contrasts(self) -> Matrix:
         if self.recoding is not None:
             return self.recoding.matrix
         blocks = [
-            sparse.eye_array(t.size) if t.contrasts is None else t.contrasts for t in self.parts
+            sparse.eye_array(t.size) if t.contrasts is None else t.contrasts for t in self.fixed
         ]
         return sparse.csr_array(sparse.block_diag([*map(sparse.csr_array, blocks)]))
 
@@ -186,6 +231,10 @@ class Terms:
     def residual_variance(self, X: Matrix, columns: Matrix) -> Array | float:
         parts = (t.residual_variance(X, columns[:, at]) for t, at in self if t.has_residual)
         return sum(parts, 0.0)
+
+
+def column(X: Matrix, index: int) -> Array:
+    return as_dense(X[:, index : index + 1])[:, 0]
 
 
 def side_by_side(parts: Sequence[Matrix]) -> Matrix:

@@ -21,6 +21,9 @@ class Run(Term):
     def names(self, encoded: Sequence[str]) -> Sequence[str]:
         return encoded[self.start : self.stop]
 
+    def reads(self) -> Sequence[tuple[int, ...]]:
+        return [(self.start,)] * self.size
+
     def features(self, X: Matrix) -> Matrix:
         return X if self.width == X.shape[1] else X[:, self.start : self.stop]
 
@@ -37,6 +40,9 @@ class Numeric(Run):
         heavy tails would let those few escape and crowd out the rest, so the tails lighten."""
         df = HEAVY.df + self.shares_unit * (self.width / 150) ** 2
         return None, Tail.of(df) if df < NORMAL_DF else None
+
+    def reads(self) -> Sequence[tuple[int, ...]]:
+        return [(j,) for j in range(self.start, self.stop)]
 
     def units(self, sd: Array, standard: Array) -> Array:
         return standard

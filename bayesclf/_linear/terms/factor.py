@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix
-from bayesclf._linear.terms.base import HEAVY, Tail, side_by_side
+from bayesclf._linear.terms.base import HEAVY, Tail, column, side_by_side
 from bayesclf._linear.terms.columns import Run
 from bayesclf._tables.blocks import as_dense
 
@@ -118,7 +118,7 @@ class EmptyCells(Run):
     has_residual = True
 
     def _codes(self, X: Matrix) -> Array:
-        return as_dense(X[:, self.start : self.start + 1])[:, 0].astype(int)
+        return column(X, self.start).astype(int)
 
     def residual_variance(self, X: Matrix, columns: Matrix) -> Array:
         return 1.0 * (self._codes(X) > 0)

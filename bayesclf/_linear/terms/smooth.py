@@ -1,19 +1,20 @@
 """A penalised spline as a term."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import interpolate
 
 from bayesclf._base import Array, Matrix
-from bayesclf._linear.terms.scaled import ScaledTerm, column
+from bayesclf._linear.terms.base import Term, column
 from bayesclf._numerics.linalg import inverse_root
 
 KNOTS = 10
 
 
 @dataclass(frozen=True)
-class Smooth(ScaledTerm):
+class Smooth(Term):
     """A natural cubic spline's departure from a straight line, times any ``by`` - ``center``.
 
     The sum of its squared weights is proportional to ∫ f''², so its sd is its roughness. That sd
@@ -28,21 +29,15 @@ class Smooth(ScaledTerm):
     center: float = 0.0
 
     @property
-    def count(self) -> int:
+    def width(self) -> int:
         return self.heights.shape[1]
 
-    @property
-    def sites(self) -> list[str]:
-        return [self.name]
-
-    def slots(self, X: Matrix) -> tuple[None, Array]:
+    def features(self, X: Matrix) -> Matrix:
         basis = _natural(self.knots, self.heights, column(X, self.x))
-        return None, basis if self.by is None else basis * (column(X, self.by) - self.center)[
-            :, None
-        ]
+        return basis if self.by is None else basis * (column(X, self.by) - self.center)[:, None]
 
-    def sources(self) -> list[tuple[int, ...]]:
-        return [(self.x,) if self.by is None else (self.x, self.by)]
+    def reads(self) -> Sequence[tuple[int, ...]]:
+        return [(self.x,) if self.by is None else (self.x, self.by)] * self.width
 
 
 def spline_basis(x: Array, weights: Array, count: int | None) -> tuple[Array, Array]:

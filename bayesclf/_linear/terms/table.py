@@ -5,35 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from bayesclf._base import Array, Matrix
 from bayesclf._linear.prior import PriorSpec, assign
 from bayesclf._linear.terms.base import Term, Terms
 from bayesclf._linear.terms.columns import Numeric
-from bayesclf._linear.terms.factor import AgainstFirst, EmptyCells, Levels, TwoLevels
+from bayesclf._linear.terms.factor import AgainstFirst, Levels, TwoLevels
 from bayesclf._tables.encoding import Encoder
-from bayesclf._tables.formula.encoder import FormulaEncoder
-from bayesclf.priors import Flat, Orthogonal
-
-
-def formula_terms(encoder: FormulaEncoder, spec: PriorSpec, X: Matrix, weights: Array) -> Terms:
-    """The fixed columns of the rows ``X``, in runs that share a prior.
-
-    Flat priors are the same in any columns, and orthogonal ones lose the fewest digits.
-    """
-    family, priors = assign(spec, encoder), [None, *spec.named.values()]
-    edges = [0, *(np.flatnonzero(np.diff(family)) + 1).tolist(), len(family)]
-    parts: list[Term] = [
-        Numeric(start, stop, prior=priors[family[start]] if stop else None)
-        for start, stop in pairwise(edges)
-    ]
-    parts += [EmptyCells(at, at) for at in encoder.cell_columns]
-    stated = [spec.default, *priors[1:]]
-    is_flat = all(isinstance(prior, Flat) for prior in stated)
-    tied = np.array([is_flat or isinstance(prior, Orthogonal) for prior in stated])[family]
-    recoding = encoder.orthogonal(
-        encoder.terms, X[:, : len(family)], weights, spec.intercept is not None, tied
-    )
-    return Terms(tuple(parts), recoding)
 
 
 def table_terms(encoder: Encoder, spec: PriorSpec, is_sparse: bool) -> tuple[Encoder, Terms]:

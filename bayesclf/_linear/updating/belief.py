@@ -6,18 +6,24 @@ from typing import Self
 
 import numpy as np
 
-from bayesclf._base import Array
+from bayesclf._base import Array, Sites
 from bayesclf._core.density import Defects, Density, Solution
+from bayesclf._core.gaussian import Gaussian
 from bayesclf._core.posterior import Draws, GaussianPosterior, Point
+from bayesclf._linear.densities.linear.density import LinearDensity
 from bayesclf._linear.factors.plan import Plan
-from bayesclf._linear.model import LinearModel
-from bayesclf._linear.predictor import LinearPredictor
-from bayesclf._linear.problem.density import LinearDensity
-from bayesclf._linear.problem.rows import Rows
+from bayesclf._linear.likelihoods.normal import NOISE
+from bayesclf._linear.likelihoods.ordinal import CUTPOINTS
+from bayesclf._linear.models.model import Model
+from bayesclf._linear.predictors.numbers import Numbers
+from bayesclf._linear.predictors.parameters import THETA
+from bayesclf._linear.predictors.scores import Scores
+from bayesclf._linear.rows.rows import Rows
 from bayesclf._numerics.minimize import Minimum
 from bayesclf._tables.design import Design
 from bayesclf.errors import UnsupportedError
 
+_STEP = 1e-6  # of the delta method, in standard errors
 NO_COVARIANCE = (
     "This fit has no covariance to carry forward, since its optimum is infinite or on a kink. Start "
     "again with inference='auto' and a Normal prior."
@@ -26,54 +32,109 @@ NO_COVARIANCE = (
 
 @dataclass(frozen=True)
 class Belief:
-    """The energy θᵀ precision θ / 2 - pull·θ, which need not be proper."""
+    """The energy xᵀ precision x / 2 - pull·x + constant, which need not be proper.
+
+    The vector x holds the working weights, and then the logs of any gaps between cutpoints. A
+    regression's energy is that at a noise of 1.
+    """
 
     precision: Array
     pull: Array
+    constant: float
 
     @classmethod
-    def of_prior(cls, model: LinearModel) -> Self:
+    def at(cls, mean: Array, precision: Array, least: float = 0.0) -> Self:
+        return cls(precision, pull := precision @ mean, least + float(pull @ mean) / 2)
+
+    @classmethod
+    def of_prior(cls, model: Model) -> Self:
+        """Of the weights alone."""
         no_rows = Rows(Design(np.empty((0, 0))), np.empty(0), np.empty(0))
-        linear = model.as_gaussian(no_rows)
+        linear, more = model.as_gaussian(no_rows), (0, n_gaps(model))
         precision = linear.add_prior(np.zeros((linear.size, linear.size)))
-        return cls(precision, precision @ linear.prior_mean())
+        return cls.at(np.pad(linear.prior_mean(), more), np.pad(precision, more))
 
     @classmethod
-    def of_posterior(cls, predictor: LinearPredictor, model: LinearModel) -> Self:
+    def of_gaussian(cls, gaussian: Gaussian) -> Self:
+        root = gaussian.covariance.color(np.eye(gaussian.covariance.rank))
+        return cls.at(gaussian.mean, np.linalg.inv(root.T @ root))
+
+    @classmethod
+    def of_posterior(cls, predictor: Scores, model: Model, total_weight: float) -> Self:
         """Without any sharpening, which later rows would otherwise inherit as if it were data."""
-        posterior, mean = predictor.posterior, predictor.theta.ravel()
+        posterior, mean = predictor.posterior, vectors(predictor)[0]
         if isinstance(posterior, Draws):
             if (count := posterior.count(None)) < 2 * len(mean):
                 raise UnsupportedError(
                     f"{count:,} draws are too few to give the covariance of {len(mean):,} parameters. "
                     "Start again with more, or with inference='auto'."
                 )
-            covariance = np.cov(posterior.sample()["theta"].reshape(-1, len(mean)).T)
+            drawn = vectors(predictor, posterior.sample())
+            mean, root = drawn.mean(axis=0), (drawn - drawn.mean(axis=0)) / np.sqrt(count - 1)
         elif isinstance(posterior, Point | GaussianPosterior) and posterior.gaussian is not None:
-            root = posterior.gaussian.covariance
-            covariance = (spread := root.color(np.eye(root.rank))).T @ spread
+            root = posterior.gaussian.covariance.color(np.eye(posterior.gaussian.covariance.rank))
+        elif isinstance(posterior, Point) and (moves := posterior.deviations):
+            near = {name: own + _STEP * moves[name] for name, own in posterior.estimate.items()}
+            root = (vectors(predictor, near) - mean) / _STEP
         else:
             raise UnsupportedError(NO_COVARIANCE)
         if isinstance(posterior, GaussianPosterior) and posterior.sharpness != 1:
-            prior = cls.of_prior(model)
-            origin = np.linalg.lstsq(prior.precision, prior.pull)[0]
+            origin = cls.of_prior(model).center
             mean = origin + (mean - origin) / posterior.sharpness
-        precision = np.linalg.inv(np.atleast_2d(covariance))
-        return cls(precision, precision @ mean)
+        variance, dof = _noise(predictor, model, total_weight)
+        return cls.at(mean, variance * np.linalg.inv(root.T @ root), variance * dof / 2)
+
+    @property
+    def least(self) -> float:
+        return max(self.constant - float(self.pull @ self.center) / 2, 0.0)
 
     def __add__(self, other: "Belief") -> "Belief":
-        return Belief(self.precision + other.precision, self.pull + other.pull)
+        return Belief(
+            self.precision + other.precision, self.pull + other.pull, self.constant + other.constant
+        )
 
     def __sub__(self, other: "Belief") -> "Belief":
-        return Belief(self.precision - other.precision, self.pull - other.pull)
+        return Belief(
+            self.precision - other.precision, self.pull - other.pull, self.constant - other.constant
+        )
 
     def through(self, matrix: Array) -> "Belief":
         """About other weights, of which these are ``matrix`` times."""
-        return Belief(matrix.T @ self.precision @ matrix, self.pull @ matrix)
+        return Belief(matrix.T @ self.precision @ matrix, self.pull @ matrix, self.constant)
 
     @cached_property
     def center(self) -> Array:
         return np.linalg.lstsq(self.precision, self.pull)[0]
+
+
+def n_gaps(model: Model) -> int:
+    return model.likelihood.n_classes - 2 if model.likelihood.site == CUTPOINTS else 0
+
+
+def vectors(predictor: Scores, sites: Sites | None = None) -> Array:
+    """A belief's vector for each draw of the predictor's sites, or else for its estimate."""
+    sites = sites or {
+        name: np.asarray(own)[None] for name, own in predictor.posterior.estimate.items()
+    }
+    thetas = sites[THETA].reshape(len(sites[THETA]), -1)
+    if CUTPOINTS not in sites:
+        return thetas
+    origin = predictor.basis.design(predictor.terms.origin()[None])[0]
+    intercept = -sites[CUTPOINTS].mean(axis=1, keepdims=True) - origin.scores(thetas)
+    return np.hstack([thetas, intercept, np.log(np.diff(sites[CUTPOINTS]))])
+
+
+def _noise(predictor: Scores, model: Model, total_weight: float) -> tuple[float, float]:
+    """The variance at which a regression's covariance is stated, and twice its energy over that."""
+    posterior = predictor.posterior
+    if NOISE not in posterior.estimate:
+        return 1.0, 0.0
+    if isinstance(predictor, Numbers) and predictor.law is not None:
+        return predictor.law.width**2, predictor.law.dof
+    variance = float(np.mean(posterior.sample()[NOISE] ** 2))
+    if posterior.point:
+        return variance, total_weight + model.n_proper + model.uses_prior
+    return variance, total_weight - np.sum(~model.prior.proper) - model.has_flat_intercept - 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +144,7 @@ class Continued(LinearDensity):
     belief: Belief
 
     @classmethod
-    def of(cls, model: LinearModel, rows: Rows, belief: Belief) -> Self:
+    def of(cls, model: Model, rows: Rows, belief: Belief) -> Self:
         near = Minimum(belief.center, np.zeros(1), True, "")
         return replace(
             cls(**vars(model.as_gaussian(rows)), belief=belief), near=near, may_approximate=False

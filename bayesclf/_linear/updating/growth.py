@@ -3,21 +3,21 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from bayesclf._base import Array, Matrix
 from bayesclf._linear.basis import Basis
-from bayesclf._linear.coordinates import well_scaled
-from bayesclf._linear.data import InMemory
-from bayesclf._linear.fit import Columns
-from bayesclf._linear.model import LinearModel
+from bayesclf._linear.fitting.fit import Columns
+from bayesclf._linear.models.coordinates import well_scaled
+from bayesclf._linear.models.data import InMemory
+from bayesclf._linear.models.model import Model
 from bayesclf._linear.terms.factor import Levels, TwoLevels
-from bayesclf._linear.updating.belief import Belief
+from bayesclf._linear.updating.belief import Belief, n_gaps
 from bayesclf._tables.formula.orthogonal import Recoding
 from bayesclf._tables.moments import Moments
 
 
-def continued_columns(old: LinearModel, columns: Columns) -> Columns:
+def continued_columns(old: Model, columns: Columns) -> Columns:
     """A formula's, in which each column that the ``old`` model has stays recoded as it was."""
     if (known := old.terms.recoding) is None:
         return columns
@@ -37,7 +37,7 @@ def continued_columns(old: LinearModel, columns: Columns) -> Columns:
 class Growth:
     """From the ``old`` model to one of these ``columns``, whose encoded rows have this ``width``."""
 
-    old: LinearModel
+    old: Model
     old_width: int
     columns: Columns
     width: int
@@ -56,7 +56,7 @@ class Growth:
         found[:, [places[name] for name in self.old.encoded]] = rows[:, : len(self.old.encoded)]
         return found
 
-    def model(self, X: Matrix, y: Array, weights: Array) -> LinearModel:
+    def model(self, X: Matrix, y: Array, weights: Array) -> Model:
         """A weight keeps its prior. A new one gets its factor's, or is scaled by the rows ``X``."""
         old, (spec, terms, names) = (
             self.old,
@@ -67,9 +67,7 @@ class Growth:
         moments = InMemory.of(terms, X, y, weights).moments.merged(
             Moments.of(center, weights.sum(keepdims=True))
         )
-        fresh = LinearModel.of(
-            terms, old.likelihood, spec, names, moments, self.columns.shared_unit
-        )
+        fresh = Model.of(terms, old.likelihood, spec, names, moments, self.columns.shared_unit)
         if old.learns_scale:
             fresh = fresh.with_scales(old.scales.common, fresh.scales.multipliers)
         scale, loc, ignored = fresh.prior.scale.copy(), fresh.prior.loc.copy(), fresh.basis.ignored
@@ -84,7 +82,14 @@ class Growth:
         moments = replace(moments, mean=center[0])
         basis, working = well_scaled(prior, moments, old.basis.intercept, ignored)
         anchor = center[0] if spec.intercept and spec.intercept.standardize else terms.origin()
-        return replace(fresh, prior=prior, basis=basis, working=working, anchor=anchor)
+        return replace(
+            fresh,
+            prior=prior,
+            basis=basis,
+            working=working,
+            anchor=anchor,
+            uses_prior=old.uses_prior,
+        )
 
     def _known_priors(self) -> dict[str, tuple[float, float]]:
         """The old weights' ``(loc, scale)`` by name. Two levels that gain a third split theirs."""
@@ -102,7 +107,7 @@ class Growth:
             if isinstance(term, Levels | TwoLevels)
         }
 
-    def carried(self, belief: Belief, new: LinearModel) -> Belief:
+    def carried(self, belief: Belief, new: Model) -> Belief:
         """The new prior, times what the old rows said. They spoke only of their own scores, so any
         old weights that give those rows the new weights' scores will do to look that up."""
         old, center, lift = self.old, self._center(), self.old.basis.lift
@@ -110,8 +115,10 @@ class Growth:
         if lift is not None:
             flat = Basis(lift.center, old.prior.scale * ~old.basis.ignored, old.basis.intercept)
         steps = np.eye(len(old.encoded), self.old_width) * np.maximum(np.abs(center), 1.0)
+        if old.terms.recoding is not None:  # so that each step moves one recoded column
+            steps = steps @ np.linalg.inv(old.terms.recoding.matrix.toarray())
 
-        def probed(model: LinearModel, basis: Basis, rows: Array) -> Array:
+        def probed(model: Model, basis: Basis, rows: Array) -> Array:
             """The design at the centre, and its change with each step."""
             columns = model.terms.columns(rows)
             moves = columns[1:] - columns[0]
@@ -128,4 +135,5 @@ class Growth:
         if lift is not None:
             matrix = old.basis.restated(matrix.ravel(), flat).reshape(-1, matrix.shape[1])
         said = belief - Belief.of_prior(old)
-        return Belief.of_prior(new) + said.through(np.kron(matrix, np.eye(old.likelihood.n_scores)))
+        matrix = np.kron(matrix, np.eye(old.likelihood.n_scores))
+        return Belief.of_prior(new) + said.through(linalg.block_diag(matrix, np.eye(n_gaps(old))))

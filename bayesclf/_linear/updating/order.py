@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayesclf._base import Array
-from bayesclf._linear.problem.rows import Rows
+from bayesclf._linear.rows.rows import Rows
 from bayesclf._linear.updating.belief import Belief
 
 _MOST_SDS, _MOST_SCORE = 5.0, 1.0
@@ -21,10 +21,11 @@ class Forecast:
     sd: Array
 
     @classmethod
-    def of(cls, belief: Belief, rows: Rows, inflation: float) -> Self:
+    def of(cls, belief: Belief, rows: Rows, n_scores: int, inflation: float) -> Self:
         """``inflation`` is the factor by which class weights understate the variance."""
         size, mean_row = len(belief.pull), rows.design.pull(rows.weights[None] / rows.total_weight)
-        directions = np.kron(mean_row, np.eye(size // mean_row.size))
+        directions = np.kron(mean_row, np.eye(n_scores))
+        directions = np.pad(directions, ((0, 0), (0, size - directions.shape[1])))
         solved = np.linalg.solve(belief.precision + 1e-8 * np.eye(size), directions.T)
         variance = inflation * np.vecdot(directions, solved.T)
         return cls(directions, directions @ belief.center, np.sqrt(variance))

@@ -5,39 +5,42 @@ from sklearn.base import clone
 
 from bayesclf._base import Array, Matrix
 from bayesclf._core.factor import MOST_DENSE
-from bayesclf._core.predictor import Predictor
+from bayesclf._core.posterior import Draws
 from bayesclf._core.problem import Problem, Traits
 from bayesclf._core.program import Program
-from bayesclf._linear.fit import Columns
-from bayesclf._linear.model import LinearModel
-from bayesclf._linear.predictor import LinearPredictor
+from bayesclf._linear.densities.conjugate import conjugate
+from bayesclf._linear.densities.summed import Summed
+from bayesclf._linear.fitting.fit import Columns
+from bayesclf._linear.likelihoods.normal import Continuous
+from bayesclf._linear.models.model import Model
+from bayesclf._linear.predictors.scores import Scores
+from bayesclf._linear.rows.rows import Rows
 from bayesclf._linear.updating.belief import Belief, Continued
 from bayesclf._linear.updating.growth import Growth
 from bayesclf._tables.moments import Moments
 from bayesclf._workflow.training import Training, fit
 from bayesclf.errors import UnsupportedError
-from bayesclf.inference import Engine, Laplace
+from bayesclf.inference import Engine, Exact, Laplace
 
 
-def continuing(engine: Engine) -> Engine:
-    """A point stays a point. Any posterior goes on as a Gaussian."""
+def continuing(engine: Engine, model: Model) -> Engine:
+    """A point stays a point. Any posterior goes on as a Gaussian, or a regression's as a Student t."""
+    is_regression = isinstance(model.likelihood, Continuous)
     if engine._is_point:
-        return clone(engine).set_params(backend="auto")
-    return Laplace(engine.correct_mean if isinstance(engine, Laplace) else True)
+        return type(engine)() if is_regression else clone(engine).set_params(backend="auto")
+    return Exact() if is_regression else Laplace(getattr(engine, "correct_mean", True))
 
 
 def carried(
-    predictor: LinearPredictor,
-    model: LinearModel,
+    belief: Belief,
+    model: Model,
     old_width: int,
     columns: Columns,
     X: Matrix,
     y: Array,
     weights: Array,
-) -> tuple[LinearModel, Belief]:
-    """The model of these ``columns``, and its posterior before the rows ``X``."""
-    require_small(len(columns.terms.origin()), model)
-    belief = Belief.of_posterior(predictor, model)
+) -> tuple[Model, Belief]:
+    """The model of these ``columns``, and the ``belief`` about it before the rows ``X``."""
     if columns.names == model.encoded and model.basis.lift is None:
         if not (ignored := model.basis.ignored & (model.terms.origin() == 0)).any():
             return model, belief
@@ -49,7 +52,7 @@ def carried(
     return new, growth.carried(belief, new)
 
 
-def require_small(width: int, model: LinearModel) -> None:
+def require_small(width: int, model: Model) -> None:
     if (size := (width + 1) * model.likelihood.n_scores) > MOST_DENSE:
         raise UnsupportedError(
             f"partial_fit carries a full covariance, of up to {MOST_DENSE:,} parameters, and this "
@@ -58,16 +61,31 @@ def require_small(width: int, model: LinearModel) -> None:
 
 
 def updated(
-    model: LinearModel,
+    model: Model,
     belief: Belief,
     engine: Engine,
-    X: Matrix,
-    y: Array,
-    weights: Array,
+    rows: Rows,
     rng: np.random.Generator,
-) -> tuple[Predictor, Training]:
+    earlier_weight: float = 0.0,
+) -> tuple[Scores, Training, Belief | None]:
+    """And the new belief, where the predictor holds only draws from it."""
+
     def program() -> Program:
         raise UnsupportedError("partial_fit runs on the fast path alone.")
 
-    problem = Problem(Traits(), program, Continued.of(model, model.rows(X, y, weights), belief))
-    return fit(model, engine, X, y, weights, rng, problem)
+    if isinstance(likelihood := model.likelihood, Continuous):
+        n_scaled, earlier = model.n_proper + model.uses_prior, (earlier_weight, belief.least)
+        constant = (earlier_weight + rows.total_weight) * np.log(likelihood.unit)
+        closed = conjugate(Continued.of(model, rows, belief), constant, n_scaled, earlier)
+        problem = Problem(Traits(conjugate=True), program, conjugate=closed)
+    elif likelihood.site is not None:
+        known = belief.center, belief.precision
+        problem = Problem(
+            Traits(), program, Summed(model.as_gaussian(rows), model.origin(), True, known)
+        )
+    else:
+        problem = Problem(Traits(), program, Continued.of(model, rows, belief))
+    predictor, training = fit(model, engine, np.empty((0, 0)), rows.y, rows.weights, rng, problem)
+    assert isinstance(predictor, Scores)
+    gaussian = training.posterior.gaussian if isinstance(training.posterior, Draws) else None
+    return predictor, training, None if gaussian is None else Belief.of_gaussian(gaussian)

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from bayesclf._base import Array
-from bayesclf._linear.classifier import LossClassifier
+from bayesclf._linear.estimators.classifier import LossClassifier
 from bayesclf._study.candidates import final_step, fit_describing, labels_for
 from bayesclf._study.inputs import Inputs
 from bayesclf._study.reports.drivers import Driver, find_drivers

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from bayesclf import plots
-from bayesclf._linear.classifier import LossClassifier
+from bayesclf._linear.estimators.classifier import LossClassifier
 from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._study.inputs import Inputs
 from bayesclf._study.reports.headline import Headline

@@ -42,8 +42,10 @@ class Formula:
         return any(node.kind in BARS or node.calls("s") for node in _nodes(self.right))
 
     @property
-    def has_offset(self) -> bool:
-        return any(node.calls("offset") for node in _nodes(self.right))
+    def learns_constants(self) -> bool:
+        """Whether it has center() or scale()."""
+        nodes = (node for side in (self.left, self.right) if side for node in _nodes(side))
+        return any(node.calls("center") or node.calls("scale") for node in nodes)
 
     @property
     def outcome_names(self) -> list[Node]:

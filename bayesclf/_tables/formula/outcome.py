@@ -10,7 +10,8 @@ from bayesclf._tables.encoding import reject_infinity
 from bayesclf._tables.formula.arithmetic import Calculator, spelled
 from bayesclf._tables.formula.formula import Formula, require_columns
 from bayesclf._tables.formula.syntax import Node, error_at
-from bayesclf._tables.table import Table, as_numbers
+from bayesclf._tables.labels import read_labels, read_numbers, read_weights
+from bayesclf._tables.table import Table, as_numbers, read_table
 from bayesclf.errors import DataWarning, _warn
 
 
@@ -105,6 +106,23 @@ class Outcome:
                 f"{trials[row]:g} trials. Write p(successes, trials).",
             )
         return np.column_stack([trials - successes, successes])
+
+
+def observed(
+    formula: Formula,
+    X: object,
+    sample_weight: object,
+    constants: dict[str, tuple[float, float]],
+    numeric: bool,
+) -> tuple[Table, Array | pd.Series, Array]:
+    """The left side as the arguments ``(X, y, sample_weight)``, with a row for each observation."""
+    outcome = Outcome.of(formula, table := read_table(X))
+    weights = read_weights(sample_weight, table.shape[0])
+    rows, values, counts = outcome.observations(np.flatnonzero(weights), constants, numeric=numeric)
+    y = (read_numbers if numeric else read_labels)(values, len(values))
+    if (column := outcome.column) is not None and isinstance(column.dtype, pd.CategoricalDtype):
+        y = column.iloc[rows]  # with its order
+    return table.take(rows), y, weights[rows] * counts
 
 
 def warn_if_untransformed(formula: Formula, table: Table, y: Array) -> None:

@@ -1,0 +1,145 @@
+"""The operations that engines ask of a linear problem, each by the method that suits it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesclf._base import Array
+from bayesclf._core.density import ChainSampler, Defects, Density, Solution
+from bayesclf._core.drift import Drifts
+from bayesclf._core.factor import MOST_DENSE, Factor
+from bayesclf._core.gaussian import Gaussian
+from bayesclf._linear.densities.hinge.hinge import smooth_dual
+from bayesclf._linear.densities.linear import expected
+from bayesclf._linear.densities.linear.by_class import ExpectedEnergy, sharpness_by_class
+from bayesclf._linear.densities.linear.identification import find_defects
+from bayesclf._linear.densities.linear.sharpness import choose_sharpness
+from bayesclf._linear.densities.linear.short_run import MOST_SAMPLED, short_run
+from bayesclf._linear.densities.linear.variational import variational_gaussian
+from bayesclf._linear.densities.linear.whitened import whitened
+from bayesclf._linear.factors.by_class import final_factor, suits_by_class
+from bayesclf._linear.factors.plan import Plan
+from bayesclf._linear.rows.energy import Linear
+from bayesclf._numerics.hmc import Chains, split_hmc
+from bayesclf._numerics.minimize import Minimum
+
+
+@dataclass(frozen=True)
+class LinearDensity(Linear, Density):
+    near: Minimum | None = None  # the mode of a like problem
+
+    linear_sites = True
+    most_full = MOST_DENSE
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.of(self)
+
+    @property
+    def integrable(self) -> bool:
+        return self.likelihood.integrable
+
+    @property
+    def exact_elbo(self) -> bool:
+        return self.likelihood.n_scores == 1
+
+    def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
+        return self.plan.minimum(self.near, tol, max_iter)
+
+    def for_laplace(self) -> "LinearDensity":
+        if not suits_by_class(self):
+            return self
+        return ByClassDensity(**{own.name: getattr(self, own.name) for own in fields(self)})
+
+    def solution(self, found: Minimum, with_prior: bool) -> Solution:
+        if with_prior and self.is_local and self.likelihood.has_margins:
+            return smooth_dual(self, found)
+        return super().solution(found, with_prior)
+
+    def defects(self, mode: Array | None = None) -> Defects:
+        return find_defects(self, mode)
+
+    def still_moving(self, x: Array, factor: Factor) -> list[str]:
+        return []  # ``defects`` tells that, and why
+
+    @property
+    def has_exact_factor(self) -> bool:
+        return self.plan.exact
+
+    def require_factor(self) -> None:
+        self.require_room_for_pairs()
+
+    def factor_at(self, x: Array) -> Factor:
+        return self.plan.factor_at(x)
+
+    @property
+    def cost(self) -> int:
+        return len(self.rows.y) * self.likelihood.n_scores
+
+    def short_run(self, gaussian: Gaussian, rng: np.random.Generator) -> Drifts | None:
+        suits = self.likelihood.loss.smooth and self.size <= MOST_SAMPLED
+        return short_run(self, gaussian, rng) if suits else None
+
+    def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum | None:
+        return expected.corrected_mean(self.plan, mode, factor, temperature)
+
+    def is_far_too_wide(self, mode: Minimum, factor: Factor) -> bool:
+        return expected.is_far_too_wide(self, mode, factor)
+
+    def sharpened(
+        self, mean: Array, mode: Minimum, factor: Factor, by: float | None
+    ) -> tuple[Array, float]:
+        by = by or choose_sharpness(self, mean, mode.x, factor)
+        return mean + (by - 1) * (mean - self.prior_mean()), by
+
+    def variational(
+        self, full: bool, tol: float, max_iter: int, rng: np.random.Generator
+    ) -> tuple[Minimum, Gaussian]:
+        return variational_gaussian(self.plan, full, tol, max_iter)
+
+    def fast_sampler(self) -> ChainSampler | None:
+        return self._hmc if self.likelihood.loss.smooth and self.size <= MOST_DENSE else None
+
+    def _hmc(
+        self,
+        shape: tuple[int, int, int],
+        target_accept: float,
+        rng: np.random.Generator,
+        advance: Callable[[int], object],
+    ) -> Chains:
+        # A few variational steps whiten a skewed posterior better than the curvature at its mode.
+        _, gaussian = self.variational(True, 0.05, 10, rng)
+        root = gaussian.covariance.color(np.eye(self.size)).T
+        remainder = whitened(self, gaussian.mean, root)
+        white = split_hmc(remainder, self.size, shape, target_accept, rng, advance)
+        return replace(white, positions=gaussian.mean + white.positions @ root.T)
+
+
+class ByClassDensity(LinearDensity):
+    """For Laplace on many classes."""
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.for_laplace(self)
+
+    def require_factor(self) -> None:
+        """It needs no room for pairs of classes."""
+
+    def factor(self, mode: Minimum) -> Factor:
+        return final_factor(self, mode.x)
+
+    def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum:
+        return ExpectedEnergy(self, factor, temperature).minimum(mode)
+
+    def is_far_too_wide(self, mode: Minimum, factor: Factor) -> bool:
+        drawn = ExpectedEnergy(self, factor).energy(mode.x)[0] - self.penalty(mode.x)[0]
+        blind = self.rows.total_weight * np.log(self.likelihood.n_classes)
+        return bool(drawn > max(blind, mode.value + 2 * self.size))
+
+    def sharpened(
+        self, mean: Array, mode: Minimum, factor: Factor, by: float | None
+    ) -> tuple[Array, float]:
+        by = by or sharpness_by_class(self, mean, mode.x)
+        return super().sharpened(mean, mode, factor, by)

@@ -1,0 +1,175 @@
+"""A model's rows and priors, as the mixed densities use them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from bayesclf._base import Array, Sites
+from bayesclf._core.density import Defects
+from bayesclf._core.factor import MOST_DENSE
+from bayesclf._linear.densities.linear.identification import find_defects
+from bayesclf._linear.likelihoods.base import Likelihood
+from bayesclf._linear.rows.effects import Columns
+from bayesclf._linear.rows.energy import Linear
+from bayesclf._linear.terms.spread import Spread
+from bayesclf._tables.blocks import check_size
+from bayesclf.errors import UnsupportedError
+
+LEAST_SD = 1e-6  # stands for zero, where a root must have an inverse
+
+_MOST_CORRELATED = 12  # effects of one group; the work grows as the sixth power of their number
+
+
+@dataclass(frozen=True)
+class Unknowns:
+    """Every parameter, in working units, with a leading axis of draws."""
+
+    fixed: Array  # (draws, fixed weights)
+    own: Array  # the likelihood's
+    roots: list[Array]  # of each term's covariance
+    effects: Array | None = None  # (draws, the terms' weights)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The score of ``fixed``, plus the columns of ``terms``, of which the largest group is first."""
+
+    fixed: Linear
+    terms: tuple[Spread, ...]
+    origin: Array  # the design of a row whose features are zero
+    with_prior: bool
+    constant: float  # in the energy
+
+    @property
+    def has_room(self) -> bool:
+        try:
+            self.require_room()
+        except UnsupportedError:
+            return False
+        return True
+
+    def require_room(self) -> None:
+        """Refuse a model that is too large, before any work."""
+        sizes, m = [term.count * term.width for term in self.terms], self.n_scores
+        largest = sizes[0] if self.terms and self.terms[0].effects else 0
+        width = self.fixed.shape[0] - self.fixed.has_intercept
+        if (size := m * (sum(sizes) - largest + width)) > MOST_DENSE:
+            raise UnsupportedError(
+                f"Beside its largest group, such a model may have {MOST_DENSE:,} weights, and this "
+                f"one has {size:,}. Use fewer columns or groups, or merge rare levels."
+            )
+        for term in self.terms:
+            if term.correlation_sites and term.width > _MOST_CORRELATED:
+                raise UnsupportedError(
+                    f"{term.name!r} has {term.width} effects for each of its {term.count:,} levels, "
+                    f"with {len(term.correlation_sites):,} correlations to learn. The limit is "
+                    f"{_MOST_CORRELATED} effects. For a factor f, (1 | {term.name}/f) has two sds."
+                )
+        check_size(len(self.y) * width * m * m, "The fixed columns", "Use fewer.", most=1e8)
+
+    @cached_property
+    def columns(self) -> Columns:
+        columns = Columns.of(self.terms, self.fixed.rows.slots, len(self.y))
+        return columns.times(self.terms, [term.mix for term in self.terms])
+
+    @cached_property
+    def offset(self) -> Array:
+        offset = self.fixed.rows.offset
+        return np.zeros(len(self.y)) if offset is None else offset
+
+    @property
+    def typical_sd(self) -> float:
+        return self.likelihood.typical_sd
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.fixed.likelihood
+
+    @property
+    def y(self) -> Array:
+        return self.fixed.rows.y
+
+    @property
+    def weights(self) -> Array:
+        return self.fixed.rows.weights
+
+    @property
+    def n_scores(self) -> int:
+        return self.likelihood.n_scores
+
+    @property
+    def n_effects(self) -> int:
+        return self.columns.size * self.n_scores
+
+    @cached_property
+    def fixed_columns(self) -> Columns:
+        return Columns.of((), (), len(self.y)).beside(self.fixed.rows.design.dense())
+
+    @cached_property
+    def places(self) -> list[slice]:
+        """Of each term's weights."""
+        return runs(term.count * term.width * self.n_scores for term in self.terms)
+
+    def by_term(self, xs: Array) -> Iterator[Array]:
+        """Each term's weights as (..., count, width, scores)."""
+        for term, at in zip(self.terms, self.places, strict=True):
+            yield xs[..., at].reshape(*xs.shape[:-1], term.count, term.width, self.n_scores)
+
+    def mixed(self, mixes: list[Array], xs: Array) -> Array:
+        """With each draw of a term's weights multiplied by that term's matrix."""
+        parts = [
+            (mix @ part).reshape(*xs.shape[:-1], -1)
+            for mix, part in zip(mixes, self.by_term(xs), strict=True)
+        ]
+        return np.concatenate([xs[..., :0], *parts], axis=-1)
+
+    def sites(self, unknowns: Unknowns) -> Sites:
+        """Those of the model's program."""
+        likelihood, count, own = self.likelihood, len(unknowns.fixed), unknowns.own
+        at_origin = unknowns.fixed[:, :: self.n_scores] @ self.origin
+        sites = self.fixed.sites(unknowns.fixed) | likelihood.sites(own, at_origin)
+        # An sd that is tiny beside the outcome's may still be large beside the noise.
+        noise = float(likelihood.prior_unit(own)[0])
+        negligible = min(100 * LEAST_SD * self.typical_sd, 1e-2 * noise) if count == 1 else 0.0
+        effects = None if unknowns.effects is None else list(self.by_term(unknowns.effects))
+        for k, (term, root) in enumerate(zip(self.terms, unknowns.roots, strict=True)):
+            kept = np.linalg.norm(root, axis=-1, keepdims=True) >= negligible
+            root = term.mix @ (root * kept)
+            sds = np.linalg.norm(root, axis=-1)
+            sites |= dict(zip(term.sd_sites, sds.T, strict=True))
+            for (i, j), name in term.correlation_sites.items():
+                product = sds[:, i] * sds[:, j]
+                sites[name] = np.vecdot(root[:, i], root[:, j]) / np.where(product > 0, product, 1)
+            if effects is not None:
+                sites |= by_site(term, term.mix @ (effects[k] * kept[:, None]) @ likelihood.basis)
+        return sites
+
+    @cached_property
+    def defects(self) -> Defects:
+        found, k = find_defects(self.fixed), self.likelihood.n_classes
+        if k == 1 or self.with_prior or found.separation:
+            return found
+        for term, (codes, _) in zip(self.terms, self.fixed.rows.slots, strict=True):
+            if codes is None or np.bincount(codes, self.weights).max() < 2:
+                continue
+            if len(np.unique(codes * k + self.y)) == term.count:
+                separation = (
+                    f"Each level of {term.name!r} holds only one class, so the maximum likelihood "
+                    "sd of its effects is infinite. Use inference='auto', whose prior bounds it."
+                )
+                return replace(found, separation=separation)
+        return found
+
+
+def by_site(term: Spread, values: Array) -> Sites:
+    """From (..., count, width, outputs)."""
+    values = np.moveaxis(values, -2, 0)
+    return dict(zip(term.sites, values[..., 0] if values.shape[-1] == 1 else values, strict=True))
+
+
+def runs(sizes: Iterable[int]) -> list[slice]:
+    """Slices of these sizes, one after another."""
+    return [slice(start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]

@@ -1,0 +1,190 @@
+"""The operations that engines ask of a mixed model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesclf._base import Array, Sites
+from bayesclf._core.density import ChainSampler, Defects, Density
+from bayesclf._core.factor import Dense, Factor
+from bayesclf._core.gaussian import Arrow, Gaussian
+from bayesclf._core.posterior import CHAINS, DRAWS
+from bayesclf._linear.densities.mixed.bound import Bound
+from bayesclf._linear.densities.mixed.laplace import Fit, first_mode, nested_laplace
+from bayesclf._linear.densities.mixed.parameters import Open
+from bayesclf._linear.densities.mixed.point import PointMarginal
+from bayesclf._linear.densities.mixed.sampling import Skewed
+from bayesclf._linear.densities.mixed.variational import improved, variational_start
+from bayesclf._numerics.bridge import bridge_to_normal
+from bayesclf._numerics.hmc import Chains, split_hmc
+from bayesclf._numerics.minimize import Minimum
+from bayesclf._numerics.quadrature import normal_nodes
+from bayesclf.errors import UnsupportedError
+
+_MOST_DRAWN = 5_000_000  # numbers in a Gaussian's draws
+_MOST_DRAG = 0.2  # in posterior sds
+
+
+@dataclass(frozen=True)
+class MixedDensity(Density):
+    """In coordinates that suit the posterior's bulk. They are found when first needed."""
+
+    bound: Bound
+
+    most_full = 2**62  # its Gaussians are never dense
+
+    @cached_property
+    def fit(self) -> Fit:
+        return variational_start(self.bound)
+
+    @property
+    def size(self) -> int:
+        return Open(self.bound).size + self.bound.n_effects + self.bound.fixed.size
+
+    @property
+    def draws(self) -> int:
+        return int(np.clip(_MOST_DRAWN // (CHAINS * self.size) // 50 * 50, 100, DRAWS))
+
+    def start(self, rng: np.random.Generator) -> Array:
+        return self.fit.mean
+
+    def energy(self, x: Array) -> tuple[float, Array]:
+        values, gradients = self.energies(x[None])
+        return float(values[0]), gradients[0]
+
+    def energies(self, xs: Array) -> tuple[Array, Array]:
+        return self.fit.joint.energies(xs)
+
+    def values(self, xs: Array) -> Array:
+        return self.fit.joint.values(xs)
+
+    def sites(self, xs: Array) -> Sites:
+        return self.bound.sites(self.fit.joint.unknowns(xs))
+
+    def defects(self, mode: Array | None = None) -> Defects:
+        return self.bound.defects
+
+    def for_points(self) -> Density:
+        return PointMarginal(self.bound)
+
+    def for_laplace(self) -> Density:
+        return AtMode(self.bound)
+
+    def variational(
+        self, full: bool, tol: float, max_iter: int, rng: np.random.Generator
+    ) -> tuple[Minimum, Gaussian]:
+        covariance = "full" if full else "diagonal"
+        fit, found = improved(self.fit, tol, max_iter, self._nodes, covariance)
+        return found, fit.gaussian
+
+    @property
+    def _nodes(self) -> int:
+        """More where rows are few, since the posterior is then further from a Gaussian."""
+        return 1 << int(np.clip(np.log2(4e5 / len(self.bound.y) / self.bound.n_scores), 4, 8))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if self.draws == DRAWS:
+            return ()
+        return (
+            f"With {self.size:,} parameters, this fit keeps {CHAINS * self.draws:,} draws of its "
+            f"Gaussian and not {CHAINS * DRAWS:,}, so its intervals have more Monte Carlo error.",
+        )
+
+    def doubt(self, gaussian: Gaussian) -> str | None:
+        """A Gaussian's misfit to the effects changes with their sd, and so drags that sd along.
+
+        The misfit is half the variance of the effects' log importance weights. Its slope per
+        posterior sd is about how many of those the sd is moved.
+        """
+        root = gaussian.covariance
+        assert isinstance(root, Arrow)
+        noise = normal_nodes(64, self.size) * (np.arange(self.size) >= root.width)
+
+        def misfit(center: Array) -> float:
+            return float(np.var(self.values(center + noise) - np.vecdot(noise, noise) / 2)) / 2
+
+        rows = root.columns[: self.bound.columns.index.shape[1]]  # the groups' sds
+        axes = rows / np.linalg.norm(rows, axis=1, keepdims=True) @ root.columns.T
+        drags = [(misfit(gaussian.mean + 2 * a) - misfit(gaussian.mean - 2 * a)) / 4 for a in axes]
+        if np.all(np.abs(drags) < _MOST_DRAG):
+            return None
+        return (
+            "The groups have too few rows for a Gaussian to fit their effects, so their sd and the "
+            "coefficients may be well off. Use inference='mcmc'."
+        )
+
+    def fast_sampler(self) -> ChainSampler:
+        return self._hmc
+
+    @cached_property
+    def _skewed(self) -> Skewed:
+        return Skewed.of(improved(self.fit, 0.05, 5)[0])
+
+    def _hmc(
+        self,
+        shape: tuple[int, int, int],
+        target_accept: float,
+        rng: np.random.Generator,
+        advance: Callable[[int], object],
+    ) -> Chains:
+        skewed = self._skewed.widened()
+        white = split_hmc(skewed, self.size, shape, target_accept, rng, advance)
+        return replace(white, positions=skewed.vectors(white.positions))
+
+    def log_integral(self, positions: Array, rng: np.random.Generator) -> tuple[float, float]:
+        skewed = self._skewed
+        value, se = bridge_to_normal(skewed.energies, skewed.coordinates(positions), rng)
+        return value + skewed.fit.covariance.log_volume(), se
+
+
+@dataclass(frozen=True)
+class _Known(Factor):
+    root: Arrow
+
+    def solve(self, gradient: Array) -> Array:
+        return self.root.color(self.root.pull(gradient))
+
+    @property
+    def log_volume(self) -> float:
+        return self.root.log_volume()
+
+    @property
+    def covariance(self) -> Arrow:
+        return self.root
+
+
+@dataclass(frozen=True)
+class AtMode(MixedDensity):
+    """For Laplace's method, which first integrates the effects out and then finds the mode."""
+
+    @cached_property
+    def _found(self) -> tuple[Minimum, Fit]:
+        marginal, rough = first_mode(self.bound)
+        found = marginal.polished(marginal.rough_mode(rough, 2e-3), 1e-6, 5000)
+        if not isinstance(factor := marginal.factor(found), Dense):
+            raise UnsupportedError(
+                "Laplace needs a mode with a positive definite Hessian, and found none. Use "
+                "inference='mcmc'."
+            )
+        return found, nested_laplace(marginal, found.x, factor.lower @ factor.lower.T)
+
+    @property
+    def fit(self) -> Fit:  # type: ignore[override]
+        return self._found[1]
+
+    def require_factor(self) -> None:
+        """Its size was checked when it was bound."""
+
+    def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
+        found, fit = self._found
+        history = found.history - found.value + self.energy(fit.mean)[0]
+        return replace(found, x=fit.mean, history=history, factor=_Known(fit.covariance))
+
+    def still_moving(self, x: Array, factor: Factor) -> list[str]:
+        return []
+
+    def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum:
+        return improved(self.fit, 1e-3, 200, self._nodes, covariance=None)[1]

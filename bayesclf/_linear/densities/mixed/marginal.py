@@ -1,0 +1,109 @@
+"""The energy of the other parameters, with the effects integrated out by Laplace's method."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesclf._base import Array, Sites
+from bayesclf._core.density import Defects, Density
+from bayesclf._core.factor import factorise
+from bayesclf._linear.densities.mixed.bound import Unknowns
+from bayesclf._linear.densities.mixed.conditional import Conditional
+from bayesclf._linear.densities.mixed.parameters import Parameters
+from bayesclf._numerics.minimize import Minimum
+from bayesclf._numerics.newton import newton
+
+_STEP = 1e-3  # of the differences that give the Hessian, in standard errors
+
+
+class Marginal(Density):
+    """The vector is that of ``parameters``, and then the fixed weights."""
+
+    def __init__(self, parameters: Parameters, near: Conditional | None = None) -> None:
+        self.parameters, self.bound, self.last = parameters, parameters.bound, near
+        self._x = np.empty(0)
+
+    @property
+    def size(self) -> int:
+        return self.parameters.size + self.bound.fixed.size
+
+    def start(self, rng: np.random.Generator | None = None) -> Array:
+        return self.parameters.start()
+
+    def at(self, x: Array) -> Conditional:
+        if self.last is None or not np.array_equal(x, self._x):
+            self.last, self._x = Conditional(self.parameters, x, self.last), x.copy()
+        return self.last
+
+    def energy(self, x: Array) -> tuple[float, Array]:
+        before = self.last, self._x
+        try:
+            with np.errstate(over="raise", invalid="raise", divide="raise"):
+                return self.at(x).value, self.at(x).gradient
+        except (FloatingPointError, np.linalg.LinAlgError):  # a line search backs away
+            self.last, self._x = before
+            return np.inf, np.full(self.size, np.nan)
+
+    def energies(self, xs: Array) -> tuple[Array, Array]:
+        values, gradients = zip(*map(self.energy, xs), strict=True)
+        return np.array(values), np.array(gradients)
+
+    def values(self, xs: Array) -> Array:
+        return np.array([self.at(x).value for x in xs])
+
+    def hessian(self, x: Array) -> Array:
+        return self._differences(x, np.ones(self.size, dtype=bool))
+
+    def _differences(self, x: Array, free: Array) -> Array:
+        """Of the exact gradient, along axes of about one standard error in the ``free`` coordinates."""
+        gradient, block = self.energy(x)[1], np.ix_(free, free)
+        guess = self.at(x).information()[block]
+        if not self.bound.terms:  # then the information is exact among the fixed weights
+            own = np.eye(self.parameters.size, self.size)
+            steps = _STEP / np.sqrt(guess.diagonal()[: len(own), None])
+            sides = [self.energies(x + side * steps * own)[1] for side in (1, -1) if len(own)]
+            for j, row in enumerate((sides[0] - sides[1]) / (2 * steps) if sides else ()):
+                guess[j] = guess[:, j] = row
+            return guess
+        unit = np.sqrt(np.maximum(guess.diagonal(), 1e-12))
+        values, vectors = np.linalg.eigh(guess / unit / unit[:, None])
+        axes = np.zeros((self.size, len(unit)))
+        axes[free] = vectors / np.sqrt(np.maximum(values, 1e-6)) / unit[:, None]
+        turns = np.array([self.energy(x + _STEP * axis)[1] - gradient for axis in axes.T])
+        turns, back = turns.reshape(-1, self.size) @ axes / _STEP, np.linalg.inv(axes[free])
+        hessian = np.zeros((self.size, self.size))
+        hessian[block] = back.T @ ((turns + turns.T) / 2) @ back
+        return hessian
+
+    def rough_mode(self, x: Array, tol: float, max_iter: int = 200) -> Minimum:
+        """By Fisher scoring, with BFGS between its steps."""
+        return newton(
+            self.energy, lambda x: factorise(self.at(x).information()), x, tol, max_iter, reuse=5
+        )
+
+    def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
+        return self.polished(self.rough_mode(self.start(), 2e-3, min(max_iter, 200)), tol, max_iter)
+
+    def polished(self, rough: Minimum, tol: float, max_iter: int) -> Minimum:
+        """Newton's last step squares the error, so it may start from the root of ``tol``."""
+        if (left := min(max_iter - rough.n_iter, 30)) <= 0:
+            return replace(rough, converged=False, solver="fisher scoring", factor=None)
+        fine = newton(self.energy, self.factor_at, rough.x, 10 * np.sqrt(tol), left)
+        history = np.concatenate([rough.history, fine.history[1:]])
+        return replace(fine, history=history, solver="fisher scoring+newton")
+
+    def unknowns(self, xs: Array) -> Unknowns:
+        unpacked = self.parameters.unpack(xs[:, : self.parameters.size])
+        return Unknowns(
+            xs[:, self.parameters.size :], unpacked.own, self.parameters.roots(unpacked)
+        )
+
+    def sites(self, xs: Array) -> Sites:
+        """All but the effects."""
+        return self.bound.sites(self.unknowns(xs))
+
+    def describe(self, coordinates: Array) -> list[str]:
+        return self.bound.fixed.describe(coordinates[self.parameters.size :])
+
+    def defects(self, mode: Array | None = None) -> Defects:
+        return self.bound.defects

@@ -1,0 +1,67 @@
+"""Just those entries of a covariance that a row's scores need."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from bayesclf._base import Array
+from bayesclf._linear.rows.effects import Columns
+from bayesclf._tables.blocks import check_size
+
+
+def check_across(cells: int) -> None:
+    what = "The covariance of the largest group's effects with the other groups'"
+    check_size(cells, what, "Use fewer levels.")
+
+
+@dataclass(frozen=True)
+class Selected:
+    """Of weights that start with the levels of one group, no two of which meet in a row."""
+
+    blocks: Array  # (levels, size, size): each level's own
+    across: Array  # between the levels' weights and the rest
+    rest: Array
+
+    @classmethod
+    def of_draws(cls, changes: Array, count: int, size: int) -> Self:
+        """From draws less their mean."""
+        first, rest = np.split(changes, [count * size], axis=1)
+        check_across(first.shape[1] * rest.shape[1])
+        by_level = first.reshape(len(first), count, size)
+        sums = np.einsum("sja,sjb->jab", by_level, by_level), first.T @ rest, rest.T @ rest
+        return cls(*(total / len(changes) for total in sums))
+
+    def of_levels(self, at: slice, size: int) -> Array:
+        """The diagonal blocks (levels, size, size), for one term's weights."""
+        if at.start < len(self.across):
+            return self.blocks
+        index = np.arange(at.start, at.stop).reshape(-1, size) - len(self.across)
+        return self.rest[index[:, :, None], index[:, None]]
+
+    def of_rows(self, columns: Columns, m: int) -> Array:
+        """Of each row's ``m`` scores, (rows, scores, scores)."""
+        blocks, across, rest, end = self.blocks, self.across, self.rest, len(self.across)
+        width, dense = blocks.shape[1] // m, columns.dense
+        values, level = columns.values.T, columns.index[:, 0] // width if width else 0
+        index = columns.index.T * m
+        start = columns.n_sparse * m - end  # of the dense columns, among the rest
+        half = np.zeros((len(dense), m, m))  # with its transpose, the whole
+        for a, b in product(range(m), repeat=2):
+            total = half[:, a, b]
+            for i, j in product(range(len(values)), repeat=2):
+                if j < width <= i:
+                    continue
+                if j < width:
+                    entry = blocks[level, i * m + a, j * m + b] / 2
+                elif i < width:
+                    entry = across[index[i] + a, index[j] + b - end]
+                else:
+                    entry = rest[index[i] + a - end, index[j] + b - end] / 2
+                total += values[i] * values[j] * entry
+            if dense.size:
+                with_dense = np.vstack([across[a::m, start + b :: m], rest[a::m, start + b :: m]])
+                spread = columns.matrix @ with_dense[: columns.n_sparse]
+                total += np.vecdot(spread + dense @ with_dense[columns.n_sparse :] / 2, dense)
+        return half + half.swapaxes(1, 2)

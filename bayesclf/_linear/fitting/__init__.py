@@ -1,0 +1,1 @@
+"""One fit, from encoded rows to a predictor."""

@@ -1,0 +1,126 @@
+"""One fit of a linear model: learn any scales, choose coordinates, and run the engine."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesclf._base import Array, Matrix
+from bayesclf._core.factor import MOST_DENSE
+from bayesclf._core.posterior import GaussianPosterior
+from bayesclf._core.predictor import Predictor
+from bayesclf._linear.fitting.effects import edge_notes, is_slow_to_sample, require_repeats
+from bayesclf._linear.likelihoods.base import Likelihood
+from bayesclf._linear.likelihoods.normal import Continuous
+from bayesclf._linear.models.data import Data, InMemory
+from bayesclf._linear.models.model import Model
+from bayesclf._linear.prior import PriorSpec
+from bayesclf._linear.rows.effects import Columns as Effects
+from bayesclf._linear.rows.rows import Rows
+from bayesclf._linear.scales.path import ScalePath
+from bayesclf._linear.terms.base import Terms
+from bayesclf._numerics.minimize import Minimum
+from bayesclf._workflow.training import Training, fit, with_notes
+from bayesclf.inference import MAP, MCMC, VI, Engine, Laplace
+
+_TOO_LARGE = (
+    "This model is too large to sample in seconds, so 'auto' chose VI. inference='mcmc' is slower, "
+    "and makes no approximation."
+)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What an estimator's arguments say about a table's columns."""
+
+    spec: PriorSpec
+    terms: Terms = Terms(())  # noqa: RUF009  (it is frozen; a kernel's term is added later)
+    names: tuple[str, ...] = ()  # of the encoded table's columns
+    shared_unit: bool = False
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Called on encoded rows, it fits them. ``is_default`` says that the user left the engine to it."""
+
+    likelihood: Likelihood
+    columns: Columns
+    engine: Engine
+    is_default: bool
+    rng: np.random.Generator
+
+    def __call__(self, X: Matrix, y: Array, weights: Array) -> tuple[Predictor, Training]:
+        return self.finish(*self.bound(X, y, weights))
+
+    def learned(self, X: Matrix, y: Array, weights: Array) -> "Fitter":
+        """With whatever is learned once for all the parts of a reduction."""
+        return self
+
+    def bound(self, X: Matrix, y: Array, weights: Array) -> tuple[Model, InMemory]:
+        return self.model(data := self.data(X, y, weights)), data
+
+    def data(self, X: Matrix, y: Array, weights: Array) -> InMemory:
+        return InMemory.of(self.columns.terms, X, y, weights, self.columns.shared_unit)
+
+    def model(self, data: Data, score_sd: float | None = None) -> Model:
+        own = self.columns
+        parts = own.terms, self.likelihood, own.spec, own.names, data.moments, own.shared_unit
+        return replace(Model.of(*parts, score_sd), uses_prior=self.engine._uses_prior)
+
+    def finish(self, model: Model, data: Data) -> tuple[Predictor, Training]:
+        require_repeats(model, data.weights)
+        (engine, notes), rows, near = self._engine_for(model, len(data.y)), None, None
+        if model.learns_scale:
+            model, near = self.scaled(model, data, rows := data.rows(model))
+        if (spanned := data.restated(model, self._most_span(model))) is not model:
+            near = near and replace(
+                near, x=spanned.basis.restated(near.x, model.basis), factor=None
+            )
+            model, rows = spanned, None
+        problem, notes = model.bind_rows(rows or data.rows(model), near), model.notes + notes
+        predictor, training = fit(
+            model, engine, data.X, data.y, data.weights, self.rng, problem, notes
+        )
+        if engine is not self.engine and isinstance(training.posterior, GaussianPosterior):
+            chosen = Laplace(True, sharpness=training.posterior.sharpness)
+            training = replace(training, engine=chosen)
+        return with_notes(predictor, edge_notes(model, predictor)), training
+
+    def scaled(self, model: Model, data: Data, rows: Rows) -> tuple[Model, Minimum | None]:
+        """The model at its learned scales, and a point near its mode.
+
+        Any effects and cutpoints are held at those of a first fit meanwhile.
+        """
+        likelihood, is_regression = model.likelihood, isinstance(model.likelihood, Continuous)
+        if not model.terms.varying and (is_regression or likelihood.site is None):
+            return ScalePath(model, rows).best()
+        spanned = data.restated(model, 0 if model.kernel else MOST_DENSE)
+        first = spanned.predictor(
+            MAP(tol=1e-2)._run(spanned.bind_rows(data.rows(spanned)), self.rng)
+        )
+        if model.terms.varying:
+            effects = Effects.of(model.terms.spreads, rows.slots, len(rows.y))
+            scores = effects.scores(first.mean_effects[0], likelihood.n_scores)
+            rows = replace(rows, offset=scores if rows.offset is None else scores + rows.offset)
+        held = replace(model, likelihood=likelihood.held(first.posterior.estimate))
+        return replace(ScalePath(held, rows).best()[0], likelihood=likelihood), None
+
+    def _engine_for(self, model: Model, n_rows: int) -> tuple[Engine, tuple[str, ...]]:
+        """What "auto" stands for, now that the rows are known, and anything to say of that."""
+        if not (self.is_default and model.is_gaussian):
+            return self.engine, ()
+        if self.engine == MCMC() and model.terms.varying and is_slow_to_sample(model, n_rows):
+            return VI(), (_TOO_LARGE,)
+        if self.engine == Laplace(True) and model.learns_scale and model.likelihood.site is None:
+            return Laplace(True, sharpness="auto"), ()
+        return self.engine, ()
+
+    def _most_span(self, model: Model) -> int:
+        """Up to so many parameters, wide data are fitted in the span of their rows."""
+        if model.kernel:
+            return 0
+        if not self.engine._is_point or model.likelihood.absorbs_intercept:
+            return MOST_DENSE
+        # A mode alone is found faster in the columns than the rows' span can be built.
+        if isinstance(model.likelihood, Continuous):
+            return MOST_DENSE if model.terms.width > MOST_DENSE else 0
+        return MOST_DENSE if model.spec.by_terms or model.terms.varying else 1000

@@ -1,1 +1,0 @@
-"""Fitting a kernel term, and learning its parameters."""

@@ -1,0 +1,1 @@
+"""Terms, their priors and a likelihood, and how they are bound to rows."""

@@ -1,0 +1,172 @@
+"""A fitted classifier: from scores to probabilities."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from bayesclf._base import Array, Matrix, Sites
+from bayesclf._core.posterior import GaussianPosterior, Point
+from bayesclf._core.predictor import ClassPredictor, Predictor, Sampler
+from bayesclf._linear.factors.by_class import ClassBlocks
+from bayesclf._linear.likelihoods.base import Likelihood, score_roots
+from bayesclf._linear.likelihoods.independent import mean_softmax
+from bayesclf._linear.likelihoods.joint import NARROW, Softmax
+from bayesclf._linear.likelihoods.quantiles import softmax_quantiles
+from bayesclf._linear.predictors.parameters import THETA
+from bayesclf._linear.predictors.scores import NewRows, Scores
+from bayesclf._numerics.quadrature import normal_nodes, normal_rules
+
+
+@dataclass(frozen=True)
+class Classes(Scores, ClassPredictor):
+    @property
+    def n_classes(self) -> int:
+        return self.likelihood.n_classes
+
+    @property
+    def is_likelihood(self) -> bool:
+        return self.likelihood.loss.likelihood
+
+    def decision(self, X: Matrix) -> Array:
+        return super().decision(X) if self.is_likelihood else self.score(X)
+
+    def against(self, reference: int) -> Predictor:
+        if self.likelihood.absorbs_intercept:
+            return super().against(reference)
+        return replace(self, reference=reference)
+
+    def shifted(self, shift: Array) -> Self | None:
+        if (scores := self.likelihood.as_scores(shift)) is None or not self.basis.intercept:
+            return None
+        move = np.vstack([np.zeros_like(self.theta[1:]), scores])
+        moved = self.posterior.with_sites(lambda sites: sites | {THETA: sites[THETA] + move})
+        if isinstance(moved, Point | GaussianPosterior) and (gaussian := moved.gaussian):
+            moved = replace(moved, gaussian=replace(gaussian, mean=gaussian.mean + move.ravel()))
+        if isinstance(moved, GaussianPosterior) and (tempered := moved.tempered):
+            moved = replace(moved, tempered=(tempered[0] + move.ravel(), tempered[1]))
+        return replace(self, posterior=moved)
+
+    def _given(self, sites: Sites) -> Likelihood:
+        return self.likelihood.at(self.likelihood.values(sites))
+
+    def sampler(self, draws: int | None = None) -> Sampler:
+        sites = self._draws(draws)
+        if self.posterior.point and self.groups:
+            return self._over_new_levels(sites)
+        scores, likelihood = self._sampler(sites), self._given(sites)
+        return lambda X: likelihood.log_proba(scores(X)).swapaxes(1, 2)
+
+    def _over_new_levels(self, sites: Sites) -> Sampler:
+        """A point estimate has no draws of a new level's effect, and so integrates over it."""
+        moments, eye = self._marginal_sampler(sites), np.eye(self.likelihood.n_scores)
+
+        def sample(X: Matrix) -> Array:
+            means, variances = moments(self._read(X))
+            logs = self._given(sites).log_proba(means).swapaxes(1, 2)
+            for k in np.flatnonzero(variances.any(axis=1)):
+                likelihood = self._given({name: values[k] for name, values in sites.items()})
+                root = np.sqrt(variances[k, new := variances[k] > 0, None, None]) * eye
+                logs[k, new] = likelihood.predictive(means[k][:, new], root).T
+            return logs
+
+        return sample
+
+    def marginal_sampler(self) -> Sampler:
+        if self.posterior.point:
+            return self.sampler()
+        nodes = normal_nodes(2048, self.likelihood.n_scores)
+
+        def from_gaussian(X: Matrix) -> Array:
+            mean = self._mean(rows := self._read(X))
+            noise = nodes @ score_roots(self._covariance(rows), mean).swapaxes(1, 2)
+            return self.likelihood.log_proba(mean + noise.transpose(1, 2, 0)).swapaxes(1, 2)
+
+        if isinstance(self.posterior, GaussianPosterior):
+            return from_gaussian
+        sites = self._draws(None)
+        moments, noise = self._marginal_sampler(sites), np.resize(nodes, sites[THETA].shape[::2])
+
+        def from_draws(X: Matrix) -> Array:
+            scores, variances = moments(self._read(X))
+            if variances.any():
+                scores += noise[..., None] * np.sqrt(variances)[:, None]
+            return self._given(sites).log_proba(scores).swapaxes(1, 2)
+
+        return from_draws
+
+    def log_proba(self, X: Matrix) -> Array:
+        if not self.is_gaussian:
+            return super().log_proba(X)
+        return self._by_block(self._by_moments if self.by_moments else self._by_gaussian, X)
+
+    def _by_gaussian(self, rows: NewRows) -> Array:
+        assert isinstance(self.posterior, GaussianPosterior)
+        center, temperature = self.posterior.tempered or (self.theta, 1.0)
+        mean = self._means(rows, center.reshape(1, *self.theta.shape), self.mean_effects)[0]
+        if isinstance(blocks := self._root, ClassBlocks):
+            sds = np.sqrt(temperature * blocks.by_class(rows.design))
+            return np.log(mean_softmax(self.likelihood.basis.T @ mean, sds, 256, np.float64).T)
+        covariance = temperature * self._covariance(rows)
+        return self.likelihood.predictive(mean, score_roots(covariance, mean)).T
+
+    def _by_moments(self, rows: NewRows) -> Array:
+        (_, with_weights, own, _), m = self._moments, self.likelihood.n_scores
+        cross = self._all_columns(rows).scores(with_weights, m) if len(own) else own
+        likelihood = self._given(self.posterior.estimate)
+        return likelihood.predictive_with(self._mean(rows), self._covariance(rows), cross, own).T
+
+    @property
+    def _is_binary(self) -> bool:
+        """Whether a probability follows from a Gaussian score alone."""
+        return self.is_gaussian and self.n_classes == 2 and self.likelihood.site is None
+
+    @property
+    def _is_softmax(self) -> bool:
+        return isinstance(self.posterior, GaussianPosterior) and isinstance(
+            self.likelihood, Softmax
+        )
+
+    def interval(self, X: Matrix, prob: float) -> tuple[Array, Array]:
+        if self._is_softmax:
+            both = self._by_block(lambda rows: self._softmax_interval(rows, prob), X)
+            return both[..., 0], both[..., 1]
+        if not self._is_binary:
+            return super().interval(X, prob)
+        mean, sd = self.latent(X)
+        ends = mean + special.ndtri((1 + prob) / 2) * np.array([[-1], [1]]) * sd
+        proba = np.exp(self.likelihood.log_proba(ends[:, None]))
+        return proba.min(axis=0).T, proba.max(axis=0).T
+
+    def _softmax_interval(self, rows: NewRows, prob: float) -> Array:
+        """(rows, classes, 2): by an expansion where the scores' sds are small, and else by draws."""
+        basis = self.likelihood.basis
+        covariance = basis.T @ self._covariance(rows) @ basis
+        ends = softmax_quantiles(self._mean(rows).T @ basis, covariance, prob)
+        if len(wide := np.flatnonzero(np.isnan(ends[:, 0, 0]))):
+            ends[wide] = np.stack(super().interval(rows.X[wide], prob), axis=-1)
+        return ends
+
+    def information(self, X: Matrix) -> Array:
+        if self._is_softmax:
+            return self._by_block(self._softmax_information, X)
+        if not self._is_binary:
+            return super().information(X)
+        mean, sd = self.latent(X)
+        found = np.empty(len(mean))
+        for rows, z, weights in normal_rules(mean, sd):
+            proba = np.exp(self.likelihood.log_proba((mean[rows] + sd[rows] * z)[:, None]))
+            within = np.sum(weights * special.entr(proba).sum(axis=1), axis=0)
+            found[rows] = (
+                special.entr(np.sum(weights[:, None] * proba, axis=0)).sum(axis=0) - within
+            )
+        return found
+
+    def _softmax_information(self, rows: NewRows) -> Array:
+        """Half the curvature times the covariance where that is small, and else by draws."""
+        covariance, y = self._covariance(rows), np.zeros(rows.X.shape[0], dtype=int)
+        found = np.sum(self.likelihood.curvature(y, self._mean(rows)) * covariance, axis=(1, 2)) / 2
+        if len(wide := np.flatnonzero(np.einsum("naa->n", covariance) > NARROW)):
+            found[wide] = super().information(rows.X[wide])
+        return found

@@ -1,0 +1,143 @@
+"""A fitted regression: from scores to outcomes."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayesclf._base import Array, Matrix, Sites
+from bayesclf._core.gaussian import Gaussian
+from bayesclf._core.posterior import (
+    ClosedForm,
+    Draws,
+    GaussianPosterior,
+    Marginals,
+    Point,
+    Posterior,
+)
+from bayesclf._core.predictor import Observer
+from bayesclf._linear.densities.conjugate import RegressionLaw
+from bayesclf._linear.likelihoods.normal import NOISE
+from bayesclf._linear.predictors.parameters import THETA
+from bayesclf._linear.predictors.scores import NewRows, Scores
+
+
+@dataclass(frozen=True)
+class Numbers(Scores):
+    """An exact posterior under inferred noise is a Student t, whose scale matrix is held as the
+    Gaussian's covariance. The noise then has this ``law``."""
+
+    law: RegressionLaw | None = field(default=None, kw_only=True)
+
+    @property
+    def _dof(self) -> float:
+        return np.inf if self.law is None else self.law.dof
+
+    @property
+    def _width(self) -> float:
+        return 1.0 if self.law is None else self.law.width
+
+    @cached_property
+    def _residual_variance(self) -> float:
+        if self.law is None:
+            return super()._residual_variance
+        return (self.residual_scale * self._width) ** 2
+
+    def _draws(self, draws: int | None) -> Sites:
+        sites = super()._draws(draws)
+        if self.law is None:
+            return sites
+        rng = np.random.default_rng([self.posterior.seed + 2, 0])
+        noise = self.law.sample(rng, len(sites[THETA]))[NOISE]
+        stretch = (noise / self._width)[:, None, None]
+        return {THETA: self.theta + (sites[THETA] - self.theta) * stretch, NOISE: noise}
+
+    def marginals(self, prob: float) -> Marginals:
+        sd, lower, upper = super().marginals(prob)
+        if self.law is None:
+            return sd, lower, upper
+        t, means, unit = (
+            special.stdtrit(self._dof, (1 + prob) / 2),
+            self.estimate(),
+            self.likelihood.unit,
+        )
+        lower, upper = ({k: means[k] + side * t * sd[k] for k in sd} for side in (-1, 1))
+        sd = {k: v * _sd_of_t(self._dof) for k, v in sd.items()}
+        own = self.law.sd(), self.law.quantile((1 - prob) / 2), self.law.quantile((1 + prob) / 2)
+        for sites, noise in zip((sd, lower, upper), own, strict=True):
+            sites[NOISE] = unit * noise[NOISE]
+        return sd, lower, upper
+
+    def latent(self, X: Matrix) -> tuple[Array, Array]:
+        mean, sd = super().latent(X)
+        return mean, sd * _sd_of_t(self._dof)
+
+    def interval(self, X: Matrix, prob: float) -> tuple[Array, Array]:
+        """Of a new observation."""
+        center, unit = self.likelihood.center, self.likelihood.unit
+        if isinstance(self.posterior, GaussianPosterior):
+            mean, sd = super().latent(X)
+            reach = special.stdtrit(self._dof, (1 + prob) / 2) * np.hypot(sd, unit * self._width)
+            return mean - reach, mean + reach
+        sites = self._draws(None)
+        moments, noise = self._marginal_sampler(sites), _noise(sites)
+
+        def ends(rows: NewRows) -> Array:
+            means, variances = moments(rows)
+            return _mixture_ends(means[:, 0], np.sqrt(noise**2 + variances), prob)
+
+        lower, upper = center + unit * self._by_block(ends, X, 4 * len(sites[THETA])).T
+        return lower, upper
+
+    def observer(self, draws: int) -> Observer:
+        sites = self._draws(draws)
+        scores, sd = self._sampler(sites), self.likelihood.unit * _noise(sites)
+
+        def observe(X: Matrix, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+            mean = self._in_scores(scores(X))
+            logs = -0.5 * ((y - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
+            return logs, rng.normal(mean, sd)
+
+        return observe
+
+
+def from_closed_form(posterior: Posterior) -> tuple[Posterior, RegressionLaw | None]:
+    """A conjugate posterior or its mode as a Gaussian of theta, and what is left: the noise's law."""
+    if isinstance(posterior, Draws):  # which describe the noise too
+        return replace(posterior, gaussian=None), None
+    if not isinstance(posterior, ClosedForm | Point) or not posterior.laws:
+        return posterior, None
+    (law,) = posterior.laws
+    assert isinstance(law, RegressionLaw)
+    width = float(posterior.estimate.get(NOISE, 1.0)) if posterior.point else law.width
+    gaussian = Gaussian(law.loc, law.covariance.scaled(width)) if law.covariance else None
+    if isinstance(posterior, Point):
+        return replace(posterior, gaussian=gaussian), None
+    assert gaussian is not None
+    exact = GaussianPosterior(
+        posterior.estimate, posterior.diagnostics, gaussian, seed=posterior.seed
+    )
+    return exact, replace(law, covariance=None) if law.noise else None
+
+
+def _noise(sites: Sites) -> Array:
+    return np.reshape(sites.get(NOISE, 1.0), (-1, 1))
+
+
+def _sd_of_t(dof: float) -> float:
+    return 1 / np.sqrt(1 - 2 / dof) if dof > 2 else np.inf
+
+
+def _mixture_ends(means: Array, sds: Array, prob: float) -> Array:
+    """The equal-tailed interval (rows, 2) of an even mixture of Normals (draws, rows)."""
+    ends = []
+    for level in ((1 - prob) / 2, (1 + prob) / 2):
+        own = means + sds * special.ndtri(level)
+        low, high = own.min(axis=0), own.max(axis=0)
+        for _ in range(20):
+            middle = (low + high) / 2
+            short = special.ndtr((middle - means) / sds).mean(axis=0) < level
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        ends.append((low + high) / 2)
+    return np.column_stack(ends)

@@ -1,1 +1,0 @@
-"""The linear model under the Normal likelihood, whose posterior has a closed form."""

@@ -1,0 +1,1 @@
+"""Training rows, and the energy as a sum over them."""

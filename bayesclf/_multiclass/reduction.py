@@ -1,0 +1,75 @@
+"""Many classes from several binary fits."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesclf._base import Array, Matrix
+from bayesclf._core.posterior import Draws
+from bayesclf._core.results import Diagnostics
+from bayesclf._multiclass.predictors import DecisionDag, OneVsOne, OneVsRest, Reduction
+from bayesclf._tables.blocks import check_classes
+from bayesclf._workflow.training import Training
+from bayesclf.errors import UnsupportedError
+
+_MOST_PARTS = 1_000_000
+
+FitFunction = Callable[
+    [Matrix, Array, Array], tuple[Any, Training]
+]  # of rows, class codes and weights
+
+REDUCTIONS: dict[str, type[Reduction]] = {"ovr": OneVsRest, "ovo": OneVsOne, "dag": DecisionDag}
+
+
+def rows_of(task: tuple[int | None, int], y: Array) -> Array:
+    return np.arange(len(y)) if task[0] is None else np.flatnonzero((y == task[0]) | (y == task[1]))
+
+
+def fit_reduction(
+    kind: type[Reduction], fitters: Iterable[FitFunction], X: Matrix, y: Array, weights: Array
+) -> tuple[Reduction, Training]:
+    n_classes, fits = int(y.max()) + 1, []
+    if (count := kind.count(n_classes)) > _MOST_PARTS:
+        raise UnsupportedError(
+            f"{n_classes:,} classes would take {count:,} binary fits, and the limit is "
+            f"{_MOST_PARTS:,}. Merge the rare classes, or use multiclass='ovr'."
+        )
+    check_classes(2 * count * len(y), f"{count:,} binary fits to {len(y):,} rows")
+    for task, fit_binary in zip(kind.tasks(n_classes), fitters, strict=False):
+        rows = rows_of(task, y)
+        fits.append(
+            fit_binary(
+                X if len(rows) == len(y) else X[rows], 1 * (y[rows] == task[1]), weights[rows]
+            )
+        )
+    predictors, trainings = zip(*fits, strict=True)
+    diagnostics = _together([predictor.posterior.diagnostics for predictor in predictors])
+    shared = replace(predictors[0].posterior, diagnostics=diagnostics)
+    if isinstance(shared, Draws):  # one part's statistics would not describe the others
+        shared = replace(shared, sample_stats={})
+    whole = replace(trainings[0], X=X, y=y, weights=weights, parts=trainings)
+    return kind(shared, predictors, n_classes), whole
+
+
+def _together(parts: list[Diagnostics]) -> Diagnostics:
+    """The sum of the objectives, and the worst of everything else."""
+
+    def worst(name: str, choose: Callable[..., Any]) -> Any:
+        values = [getattr(part, name) for part in parts]
+        return None if None in values else choose(values)
+
+    length = max(len(part.history) for part in parts)
+    return replace(
+        parts[0],
+        converged=worst("converged", all),
+        n_iter=worst("n_iter", max),
+        objective=worst("objective", sum),
+        history=np.sum([np.pad(p.history, (0, length - len(p.history)), "edge") for p in parts], 0),
+        duality_gap=worst("duality_gap", max),
+        r_hat=worst("r_hat", max),
+        ess=worst("ess", min),
+        divergences=worst("divergences", sum),
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
