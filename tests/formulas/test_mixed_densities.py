@@ -80,7 +80,7 @@ def program_values(model, sites):
     free = [v.reshape(-1, n_classes) @ basis.T for v in values.values()]
     if "cutpoints" in sites:
         free.append(values.setdefault("gaps", np.diff(sites["cutpoints"])))
-    for term in model._model.terms:
+    for term in model._model.terms.spreads:
         sds, correlation = np.array([sites[name] for name in term.sd_sites]), np.eye(term.width)
         for (i, j), name in term.correlation_sites.items():
             correlation[i, j] = correlation[j, i] = sites[name]

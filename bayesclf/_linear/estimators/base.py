@@ -163,7 +163,7 @@ class LinearEstimator(Fitting):
     def _coords(self) -> dict[str, Any]:
         coords = super()._coords() | {"feature": list(self._names)}
         if isinstance(self._encoder, FormulaEncoder) and self._encoder.n_hidden:
-            coords[SLOPE_AXIS] = list(self._encoder.names[len(self._names) :])
+            coords[SLOPE_AXIS] = list(self._encoder.names[-self._encoder.n_hidden :])
         return coords
 
     def _notes(self) -> list[str]:
