@@ -10,11 +10,11 @@ from scipy import special
 
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.posterior import Marginals, Point, Posterior
-from bayesclf._core.wald import nearby
+from bayesclf._core.wald import DeltaMethod, nearby
 from bayesclf._tables.blocks import check_size, map_rows
 from bayesclf.errors import UnsupportedError
 
-Sampler = Callable[[Matrix], Array]  # rows to log probabilities (draws, rows, classes)
+Sampler = Callable[[Matrix], Array]  # rows to (draws, rows, ...)
 
 # Rows, their targets and a generator, to the log likelihood and simulated targets (draws, rows).
 Observer = Callable[[Matrix, Array, np.random.Generator], tuple[Array, Array]]
@@ -76,12 +76,46 @@ class Predictor:
 
 
 @dataclass(frozen=True)
-class ClassPredictor(Predictor, ABC):
+class RowPredictor(Predictor, ABC):
+    """Gives each row a score, and an expected outcome: a number, or the classes' probabilities."""
+
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    @abstractmethod
+    def score(self, X: Matrix) -> Array:
+        """(rows,) or (rows, scores)."""
+
+    @abstractmethod
+    def drawn_scores(self, draws: int | None) -> Sampler:
+        """``score`` under each draw."""
+
+    @abstractmethod
+    def expected(self, X: Matrix) -> Array:
+        """(rows, outputs)."""
+
+    @abstractmethod
+    def drawn_expected(self, draws: int | None) -> Sampler:
+        """``expected`` under each draw."""
+
+    @property
+    def delta_method(self) -> DeltaMethod | None:
+        """For averages of ``expected``, unless their intervals are quantiles of draws."""
+        return DeltaMethod() if self.posterior.point else None
+
+
+@dataclass(frozen=True)
+class ClassPredictor(RowPredictor):
     """Class probabilities. A subclass gives them draw by draw, and overrides what it knows better."""
 
     @property
     @abstractmethod
     def n_classes(self) -> int: ...
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes
 
     @abstractmethod
     def sampler(self, draws: int | None = None) -> Sampler:
@@ -114,10 +148,10 @@ class ClassPredictor(Predictor, ABC):
         return logs[:, 1] - logs[:, 0] if self.n_classes == 2 else logs
 
     def proba_draws(self, X: Matrix, draws: int | None) -> Array:
-        count, sampler = self.posterior.count(draws), self.sampler(draws)
+        count, sampler = self.posterior.count(draws), self.drawn_expected(draws)
         what = f"{count:,} draws for {X.shape[0]:,} rows"
         check_size(count * X.shape[0] * self.n_classes, what, "Pass a smaller draws.", most=2e9)
-        return map_rows(lambda rows: np.exp(sampler(rows)), X, count * self.n_classes, axis=1)
+        return map_rows(sampler, X, count * self.n_classes, axis=1)
 
     def interval(self, X: Matrix, prob: float) -> tuple[Array, Array]:
         def ends(logs: Array) -> Array:
@@ -150,9 +184,15 @@ class ClassPredictor(Predictor, ABC):
         return self.latent(X)[0]
 
     def drawn_scores(self, draws: int | None) -> Sampler:
-        """``score`` under each draw."""
         sampler = self.sampler(draws)
         return lambda X: _log_odds(sampler(X))
+
+    def expected(self, X: Matrix) -> Array:
+        return np.exp(self.log_proba(X))
+
+    def drawn_expected(self, draws: int | None) -> Sampler:
+        sampler = self.sampler(draws)
+        return lambda X: np.exp(sampler(X))
 
     def shifted(self, shift: Array) -> Self | None:
         """With ``shift`` added to each class's log odds, where its own parameters can take that."""

@@ -3,11 +3,30 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from bayesclf._base import Array, Sites
 from bayesclf._core.posterior import Point
 
 COUNT = 1000
+
+
+@dataclass(frozen=True)
+class DeltaMethod:
+    """A quantity's scale is how far it moves between points a ``step`` of so many standard errors
+    apart, and its law is a Student t."""
+
+    step: float = 1e-5
+    dof: float = np.inf
+
+    @property
+    def sd(self) -> float:
+        """At scale 1."""
+        return 1 / np.sqrt(1 - 2 / self.dof) if self.dof > 2 else np.inf
+
+    def reach(self, prob: float) -> float:
+        """Half the width of an interval, at scale 1."""
+        return float(special.stdtrit(self.dof, (1 + prob) / 2))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,8 +1,9 @@
 """What every classifier of rows offers."""
 
+import copy
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,15 +20,23 @@ from bayesclf._tables.labels import (
     read_weights,
     warn_if_reordered,
 )
+from bayesclf._tables.levels import as_levels
 from bayesclf._tables.partitions import is_dask, lazily, refuse
 from bayesclf._tables.seen import Ranges, Seen
 from bayesclf._tables.table import Table, read_table
-from bayesclf._types import Cost, Costs, Label, RandomState, TableLike, Target, Weights
+from bayesclf._types import Cost, Costs, Keyed, Label, RandomState, TableLike, Target, Weights
 from bayesclf._workflow import decisions, uncertainty
 from bayesclf._workflow.absent import absent_if
+from bayesclf._workflow.effects import Response
 from bayesclf._workflow.estimator import column_attributes
-from bayesclf._workflow.questions import Answers
-from bayesclf.errors import InferenceWarning, _warn
+from bayesclf._workflow.prevalence import Reweighted, read_shares
+from bayesclf._workflow.questions import NO_SUMMARY, Answers
+from bayesclf.errors import InferenceWarning, UnsupportedError, _listing, _warn
+
+_WEIGHTED = (
+    "class_weight counts some rows several times, so these intervals do not hold. Fit without it, and "
+    "pass costs to decide, or use with_prevalence for another base rate."
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,23 @@ def best_labels(scores: Array, classes: Array) -> Array:
 
 
 class Classifier(ClassifierMixin, Answers):
+    classes_: Array
+    intercept_: Array
+
+    _prevalence: Array | None = None  # where it is not the training rows'
+
+    def _no_probabilities(self) -> str | None:
+        return None
+
+    def _no_response(self) -> str | None:
+        return self._no_probabilities()
+
+    def _response(self) -> Response:
+        return Response.of_classes(self.classes_.tolist())
+
+    def _score_labels(self) -> pd.Index | None:
+        return pd.Index(self.classes_, name="class") if len(self.classes_) > 2 else None
+
     def _observations(self) -> tuple[Matrix, Array, Array] | None:
         return super()._observations() if self._prevalence is None else None
 
@@ -186,6 +212,86 @@ class Classifier(ClassifierMixin, Answers):
                 InferenceWarning,
             )
         return like_rows(decisions.decide(proba, self.classes_, costs, abstain_cost), X)
+
+    def explain(self, X: TableLike, label: Label | None = None) -> pd.DataFrame:
+        """Each row's score as a share for each column and interaction, and then "(baseline)".
+
+        A row sums to ``predict_latent``'s mean. With more than two classes there is a row for each
+        class, unless ``label`` picks one.
+        """
+        self._fitted()
+        frame = self._explained(X, labels := self._score_labels())
+        known = (self.classes_ if labels is None else labels).tolist()
+        [label] = as_levels([label], known, "label")
+        if label is not None and label not in known:
+            raise ValueError(f"{label!r} is not among the classes, {_listing(known, 20)}.")
+        about = f"class {known[1] if label is None else label!r}"
+        if labels is None and hasattr(self, "order_"):
+            if label is not None:
+                raise ValueError("Ordered classes share one score, so there is no label to pick.")
+            about = "the later classes"
+        elif labels is None:
+            frame = -frame if label is not None and label == known[0] else frame
+        elif label is None:
+            about = "each class"
+        else:
+            frame = frame.iloc[known.index(label) :: len(known)]
+            frame = like_rows(frame.reset_index(drop=True), X)
+        return frame.titled(f"Shares of the score of {about}.")
+
+    @absent_if("_no_probabilities")
+    def with_prevalence(self, shares: float | Keyed[Label, float]) -> Self:
+        """A copy for a population with other class shares: that of ``classes_[1]``, or a dict.
+
+        It assumes that each class's rows look as they did in training, as in a case-control sample.
+        """
+        predictor, new = self._fitted(), read_shares(shares, self.classes_.tolist())
+        shift = np.log(new) - np.log(self._class_shares())
+        moved = predictor.shifted(shift) or Reweighted(predictor.posterior, predictor, shift)
+        other = copy.copy(self)
+        other._predictor, other._prevalence = moved, new
+        if "intercept_" in vars(self) and "intercept" in (estimate := moved.estimate()):
+            other.intercept_ = np.reshape(estimate["intercept"], np.shape(self.intercept_))
+        return other
+
+    def _require_unadjusted(self) -> None:
+        if self._prevalence is not None:
+            raise UnsupportedError(
+                "Update the original model, and then call with_prevalence again."
+            )
+
+    def _class_shares(self) -> Array:
+        """Those that the probabilities assume."""
+        if self._prevalence is not None:
+            return self._prevalence
+        if self._seen is not None:
+            totals = self._seen.fitted
+        elif self._training is not None:
+            totals = np.bincount(self._training.y, self._training.weights)
+        else:
+            raise UnsupportedError(f"This needs the training rows' class shares, {NO_SUMMARY}")
+        if not totals.all():
+            raise ValueError(
+                f"No row of class {_listing(self.classes_[totals == 0])} has been seen."
+            )
+        return totals / totals.sum()
+
+    def _cautions(self) -> list[str]:
+        is_weighted = getattr(self, "class_weight", None) is not None
+        if not is_weighted or (self._seen and np.allclose(self._seen.counts, self._seen.fitted)):
+            return []
+        _warn(_WEIGHTED, InferenceWarning)
+        return [_WEIGHTED]
+
+    def _remarks(self) -> list[str]:
+        if self._prevalence is None:
+            return super()._remarks()
+        shares = zip(self._prevalence, self.classes_.tolist(), strict=True)
+        listed = ", ".join(f"{100 * share:.3g}% {label!r}" for share, label in shares)
+        remark = f"Adjusted to a population of {listed}."
+        if isinstance(self._predictor, Reweighted):
+            remark += " The parameters are those of the training rows."
+        return [*super()._remarks(), remark]
 
 
 def like_rows(frame: pd.DataFrame, X: Any) -> pd.DataFrame:

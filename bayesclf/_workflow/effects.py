@@ -1,28 +1,25 @@
-"""Average probabilities when one column is set to a value in every row, and their contrasts."""
+"""Average predictions when one column is set to a value in every row, and their contrasts."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import special
 
 from bayesclf._base import Array, Matrix, check_number, check_option
-from bayesclf._core.predictor import ClassPredictor
-from bayesclf._tables.blocks import row_blocks
+from bayesclf._core.predictor import RowPredictor
 from bayesclf._tables.levels import as_levels
+from bayesclf._workflow.averages import Averages, Function, Groups
 from bayesclf._workflow.frames import COLUMNS, Summary, interval_name, rows_text
 from bayesclf._workflow.inputs import UserColumns
-from bayesclf.errors import InferenceWarning, _listing, _warn
+from bayesclf.errors import UnsupportedError, _listing
 
-_STEP = 1e-5  # of the delta method's differences, in standard errors
 _GRID = 25
-_MOST_ROWS, _FEWER_DRAWS = 20_000, 1000  # past so many rows over all values, so many draws
 
-Function = Callable[[Array], Array]
-# A scale's name, the function of a probability whose differences it takes, and the way back.
+# A scale's name, the function of an average whose differences it takes, and the way back.
 _SCALES: dict[str, tuple[str, Function, Function]] = {
     "difference": ("Difference in", np.positive, np.positive),
     "ratio": ("Ratio of", np.log, np.exp),
@@ -31,100 +28,36 @@ _SCALES: dict[str, tuple[str, Function, Function]] = {
 
 
 @dataclass(frozen=True)
-class Groups:
-    """Each row's code and weight, and the groups' labels, or None where all rows are one group."""
+class Response:
+    """What is averaged: the probabilities of ``classes``, or where there are none, a number."""
 
-    codes: Array
-    weights: Array
-    labels: pd.Index | None = None
-
-    @classmethod
-    def of(cls, by: pd.Series | None, weights: Array) -> Self:
-        if by is None:
-            return cls(np.zeros(len(weights), dtype=int), weights)
-        codes, labels = pd.factorize(by, sort=True, use_na_sentinel=False)
-        return cls(codes, weights, pd.Index(np.asarray(labels), name=by.name))
-
-    def means(self) -> Matrix:
-        """(groups, rows)."""
-        shares = self.weights / np.bincount(self.codes, self.weights)[self.codes]
-        return sparse.csc_array((shares, self.codes, np.arange(len(shares) + 1)))
-
-
-@dataclass(frozen=True)
-class Averages:
-    """Probabilities (values, groups, classes), and the same under each draw, on a first axis.
-
-    A point estimate's draws are a small step from it, or None if it has no Wald covariance.
-    """
-
-    estimate: Array
-    draws: Array | None
-    is_point: bool
+    name: str
+    classes: tuple[object, ...] = ()
 
     @classmethod
-    def of(
-        cls,
-        predictor: ClassPredictor,
-        matrices: Iterable[Matrix],
-        n_values: int,
-        groups: Groups,
-        most: int | None,
-    ) -> Self:
-        means, is_point = groups.means(), predictor.posterior.point
-        drawn = predictor.around(_STEP) if is_point else predictor
-        count = 0 if drawn is None else drawn.posterior.count(None)
-        count = min(count, _FEWER_DRAWS) if len(groups.codes) * n_values > _MOST_ROWS else count
-        count = min(count, most or count)
-        sampler, k = None if drawn is None else drawn.sampler(count), predictor.n_classes
-        estimates, draws = [], np.zeros((n_values, means.shape[0], count * k))
-        for total, X in zip(draws, matrices, strict=True):
-            estimates.append(means @ np.exp(predictor.log_proba(X)))
-            if sampler is None:
-                continue
-            for rows in row_blocks(X.shape[0], count * k):
-                by_row = np.exp(sampler(X[rows])).swapaxes(0, 1)
-                total += means[:, rows] @ by_row.reshape(len(by_row), -1)
-        if drawn is None:
-            _warn(
-                "This point estimate has no Wald covariance, so the interval is NaN. Fit with a "
-                "proper prior and inference='laplace', 'vi' or 'mcmc'.",
-                InferenceWarning,
-            )
-        by_draw = np.moveaxis(draws.reshape(*draws.shape[:2], count, k), 2, 0)
-        return cls(np.array(estimates), by_draw if count else None, is_point)
+    def of_classes(cls, classes: Sequence[object]) -> Self:
+        about = f"class {classes[1]!r}" if len(classes) == 2 else "each class"
+        return cls(f"probability of {about}", tuple(classes))
 
-    def described(self, function: Function, back: Function, prob: float) -> Array:
-        """The estimate, sd and ends of ``back(function(probabilities))``, on a last axis.
+    @property
+    def link(self) -> tuple[Function, Function]:
+        """To the scale on which a curve's Wald intervals are symmetric, and back."""
+        return (_log_odds, special.expit) if self.classes else (np.positive, np.positive)
 
-        Wald intervals are symmetric on the scale of ``function``.
-        """
-        with np.errstate(all="ignore"):
-            center = function(self.estimate)
-            draws = (
-                np.full((1, *center.shape), np.nan) if self.draws is None else function(self.draws)
-            )
-            if self.is_point:
-                sd, inner = (
-                    np.sqrt(np.mean((f(draws) - f(center)) ** 2, axis=0)) / _STEP
-                    for f in (back, np.positive)
-                )
-                ends = [center + sign * special.ndtri((1 + prob) / 2) * inner for sign in (-1, 1)]
-            else:
-                sd = back(draws).std(axis=0, ddof=1)
-                ends = list(np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0))
-            return np.stack([back(center), sd, *map(back, ends)], axis=-1)
+    def shown(self, found: Array) -> Array:
+        """(values, groups, outputs, 4) as a frame's cells. Of two classes, only the second shows."""
+        return found.swapaxes(0, 1)[:, :, int(len(self.classes) == 2) :].reshape(-1, 4)
 
 
 @dataclass(frozen=True)
 class Question:
-    """What the probabilities of ``classes`` would be, on average, with ``column`` set."""
+    """What the ``response`` would be, on average, with ``column`` set."""
 
-    predictor: ClassPredictor
+    predictor: RowPredictor
     inputs: UserColumns
     column: str
     groups: Groups
-    classes: Sequence[object]
+    response: Response
     prob: float
     notes: list[str]  # for every answer
     moves_twins: bool = False  # whether its near-duplicates follow the column
@@ -132,6 +65,11 @@ class Question:
 
     def effect(self, values: object, scale: str) -> Summary:
         check_option("scale", scale, _SCALES)
+        if scale != "difference" and not self.response.classes:
+            raise UnsupportedError(
+                f"scale={scale!r} compares probabilities, and a linear regression's effects are "
+                "differences. For ratios, fit the logarithm of the outcome."
+            )
         chosen, (name, link, back) = self._values(values, _quartiles), _SCALES[scale]
         if len(chosen) < 2:
             raise ValueError(
@@ -150,26 +88,21 @@ class Question:
             )
         if any(line is not None for line in twins.values()):
             joint = self._averages(chosen, True).described(contrast, back, self.prob)
-            cells = joint.swapaxes(0, 1)[:, :, int(len(self.classes) == 2) :].reshape(-1, 4)
+            cells = self.response.shown(joint)
             figures = ", ".join(
                 f"{row[0]:.3g} ({row[2]:.3g} to {row[3]:.3g})" for row in cells[:12]
             )
             order = ", row by row" if len(cells) > 1 else ""
             notes[0] += f" Moved together, their effect is {figures}{order}."
-        title = f"{name} the average {self._subject}, against {self.column} = {_shown(chosen[0])}"
+        against = f"against {self.column} = {_shown(chosen[0])}"
+        title = f"{name} the average {self.response.name}, {against}"
         return self._frame(found, chosen[1:], title, notes)
 
     def curve(self, values: object) -> Summary:
         chosen = self._values(values, _grid)
-        found = self._averages(chosen, self.moves_twins).described(
-            _log_odds, special.expit, self.prob
-        )
-        return self._frame(found, chosen, f"The average {self._subject}, at each {self.column}", [])
-
-    @property
-    def _subject(self) -> str:
-        binary = len(self.classes) == 2
-        return f"probability of {f'class {self.classes[1]!r}' if binary else 'each class'}"
+        found = self._averages(chosen, self.moves_twins).described(*self.response.link, self.prob)
+        title = f"The average {self.response.name}, at each {self.column}"
+        return self._frame(found, chosen, title, [])
 
     def _values(self, given: object, default: Callable[[Array, Array], Array]) -> list[object]:
         levels, table = self.inputs.levels.get(self.column), self.inputs.table
@@ -226,20 +159,17 @@ class Question:
                     warnings.filterwarnings("ignore", ".* not seen in training")
                 return self.inputs.encode(self.inputs.table.assigned({self.column: value, **moved}))
 
-        return Averages.of(
-            self.predictor, map(matrix, values), len(values), self.groups, self.draws
-        )
+        return Averages.of(self.predictor, map(matrix, values), self.groups, self.draws)
 
     def _frame(self, found: Array, values: list[object], title: str, notes: list[str]) -> Summary:
         axes = [self.groups.labels, pd.Index(values, name=self.column, tupleize_cols=False)]
-        if len(self.classes) > 2:
-            axes.append(pd.Index(self.classes, name="class"))
+        if len(classes := self.response.classes) > 2:
+            axes.append(pd.Index(list(classes), name="class"))
         *outer, last = [axis for axis in axes if axis is not None]
         index = pd.MultiIndex.from_product([*outer, last]) if outer else last
-        cells = found.swapaxes(0, 1)[:, :, int(len(self.classes) == 2) :].reshape(-1, 4)
         kind = interval_name(self.predictor.posterior.point, self.prob)
         lines = [f"{title}.", f"Averaged over {rows_text(self.groups.weights)}. {kind}."]
-        return Summary(cells, index, COLUMNS).noted(lines, notes + self.notes)
+        return Summary(self.response.shown(found), index, COLUMNS).noted(lines, notes + self.notes)
 
 
 def _log_odds(proba: Array) -> Array:

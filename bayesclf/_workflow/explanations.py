@@ -26,13 +26,18 @@ def explain(shares: Shares, scores: Array, rows: pd.Index, labels: pd.Index | No
 
 
 def importance(
-    shares: Shares, inputs: UserColumns, weights: Array, is_point: bool, prob: float
+    shares: Shares,
+    inputs: UserColumns,
+    weights: Array,
+    is_point: bool,
+    prob: float,
+    score_name: str,
 ) -> Summary:
     check_number("prob", prob, above=0, below=1)
     count, twins = len(shares.keys), inputs.twins
     sets = [[k] for k in range(count)]
     sets += [[k for k, key in enumerate(shares.keys) if set(key) <= set(own)] for own in twins]
-    found = _described(shares.spread(sets, weights, True), prob)
+    found = _described(spread := shares.spread(sets, weights, True), prob)
     if np.isnan(found).any():
         _warn(
             "This point estimate has no Wald covariance, so the interval is NaN.", InferenceWarning
@@ -50,8 +55,8 @@ def importance(
         for own, row in joint
     ]
     title = (
-        f"The sd of each share of the score, over {rows_text(weights)}. "
-        f"{interval_name(is_point, prob)}."
+        f"The sd of each share of the {score_name}, over {rows_text(weights)}. "
+        f"{interval_name(is_point, prob)}, from {len(spread.of_draws):,} draws."
     )
     frame = Summary(found[:count], pd.Index(_names(shares.keys), name="column"), COLUMNS)
     frame.attrs["joint"] = {tuple(own): tuple(row.tolist()) for own, row in joint}

@@ -22,6 +22,9 @@ class Summary(pd.DataFrame):
         self.attrs |= {"title": list(title), "notes": list(notes)}
         return self
 
+    def titled(self, title: str) -> "Summary":
+        return self.noted([title], self.attrs.get("notes", ()))
+
     def __repr__(self) -> str:
         table = self.to_string(**self._options())
         return "\n".join([*self.attrs.get("title", ()), table, *self.attrs.get("notes", ())])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesclf._base import Array, Matrix
-from bayesclf._core.predictor import ClassPredictor, Sampler
+from bayesclf._core.predictor import RowPredictor, Sampler
 from bayesclf._tables.blocks import check_size
 from bayesclf._workflow.inputs import UserColumns
 from bayesclf.errors import UnsupportedError
@@ -65,7 +65,7 @@ class Shapley(Shares):
     averaged over a few orders of the columns. It is exact where at most pairs interact."""
 
     def __init__(
-        self, predictor: ClassPredictor, inputs: UserColumns, typical: Mapping[str, object]
+        self, predictor: RowPredictor, inputs: UserColumns, typical: Mapping[str, object]
     ) -> None:
         if len(inputs.names) > _MOST_COLUMNS:
             raise UnsupportedError(
@@ -78,7 +78,7 @@ class Shapley(Shares):
     def _steps(self, scores: Sampler, count: int) -> Array:
         """(draws, rows, shares, scores)."""
         names, table, rng = self._inputs.names, self._inputs.table, np.random.default_rng(0)
-        cells = count * table.shape[0] * len(names) * self._predictor.n_classes
+        cells = count * table.shape[0] * len(names) * self._predictor.n_outputs
         check_size(cells, f"Explaining {table.shape[0]:,} rows", "Pass fewer rows.", most=2e8)
 
         def at(typical: Array) -> Array:

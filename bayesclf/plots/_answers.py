@@ -1,4 +1,4 @@
-"""What a fit says about the user's columns: risk curves, one row's shares, and importances."""
+"""What a fit says about the user's columns: average predictions, one row's shares, and importances."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from bayesclf._tables.table import read_table
 from bayesclf._types import Column, Label, TableLike, Weights
 from bayesclf._workflow.classifier import Classifier
 from bayesclf._workflow.frames import COLUMNS
+from bayesclf._workflow.questions import Answers
 from bayesclf.plots._canvas import GUIDE, axes, colour, legend, line, literal
 from bayesclf.plots._parameters import intervals
 
@@ -23,7 +24,7 @@ _MOST_SERIES, _MOST_LEVELS = 20, 60
 
 
 def effect(
-    model: Classifier,
+    model: Answers,
     X: TableLike,
     column: Column,
     values: Sequence[object] | ArrayLike | None = None,
@@ -39,9 +40,9 @@ def effect(
     return draw_curve(curve, model, prob, ax)
 
 
-def draw_curve(frame: pd.DataFrame, model: Classifier, prob: float, ax: "Axes | None") -> "Axes":
-    is_binary = len(model.classes_) == 2
-    place = frame.index.nlevels - 2 + is_binary
+def draw_curve(frame: pd.DataFrame, model: Answers, prob: float, ax: "Axes | None") -> "Axes":
+    response = model._response()
+    place = frame.index.nlevels - (2 if len(response.classes) > 2 else 1)
     name, others = frame.index.names[place], [k for k in range(frame.index.nlevels) if k != place]
     series = {"": frame}
     if others:
@@ -56,11 +57,12 @@ def draw_curve(frame: pd.DataFrame, model: Classifier, prob: float, ax: "Axes | 
             f"One picture holds {_MOST_SERIES} curves or {_MOST_LEVELS} levels. Choose fewer groups "
             "in by, or some levels with values=[...]."
         )
-    about = f" of {literal(model.classes_[1])}" if is_binary else ""
-    measure, band = f"average probability{about}", f", with {100 * prob:g}% interval"
+    measure = "average probability" if response.classes else f"average {literal(response.name)}"
+    if len(response.classes) == 2:
+        measure += f" of {literal(response.classes[1])}"
     if is_factor:
         drawn = intervals(series, ax, null=None)
-        drawn.set(xlabel=measure + band, ylabel=literal(name))
+        drawn.set(xlabel=f"{measure}, with {100 * prob:g}% interval", ylabel=literal(name))
         return drawn
     drawn, entries = axes(ax), []
     for k, (text, own) in enumerate(series.items()):
@@ -75,7 +77,7 @@ def draw_curve(frame: pd.DataFrame, model: Classifier, prob: float, ax: "Axes | 
 
 
 def explanation(
-    model: Classifier,
+    model: Answers,
     X: TableLike,
     row: int = 0,
     *,
@@ -91,9 +93,14 @@ def explanation(
     check_number("row", row, at_least=0, below=count_rows(X), whole=True)
     check_number("most", most, at_least=1, whole=True)
     table = read_table(X).take(np.array([row]))
-    if label is None and not hasattr(model, "order_"):
-        label = model.classes_[1] if len(model.classes_) == 2 else model.predict(table)[0]
-    whole = model.explain(table, label).iloc[0]
+    if isinstance(model, Classifier):
+        if label is None and not hasattr(model, "order_"):
+            label = model.classes_[1] if len(model.classes_) == 2 else model.predict(table)[0]
+        whole, digits = model.explain(table, label).iloc[0], ".2f"
+    elif label is None:
+        whole, digits = model.explain(table).iloc[0], ",.6g"
+    else:
+        raise ValueError("A regression has no classes, so there is no label to pick.")
     shares = whole.iloc[:-1].sort_values(key=np.abs, ascending=False, kind="stable")
     cells = {name: table.column(j).iloc[0] for j, name in enumerate(table.names) if name in shares}
     names = [
@@ -109,14 +116,13 @@ def explanation(
     drawn.set_yticks(range(len(names)), names)
     drawn.set_ylim(len(names) - 0.5, -0.5)
     about = "" if label is None else f" for {literal(label)}"
-    drawn.set_xlabel(
-        f"share of the score{about}\n{whole.sum():.2f} in all, from a baseline of {whole.iloc[-1]:.2f}"
-    )
+    total = f"{whole.sum():{digits}} in all, from a baseline of {whole.iloc[-1]:{digits}}"
+    drawn.set_xlabel(f"share of the {model._score_name}{about}\n{total}")
     return drawn
 
 
 def importance(
-    model: Classifier,
+    model: Answers,
     X: TableLike,
     *,
     most: int = 15,
@@ -129,7 +135,7 @@ def importance(
     check_number("most", most, at_least=1, whole=True)
     found = model.importance(X, prob=prob, sample_weight=sample_weight)
     drawn = intervals({"": with_joint(found).head(most)}, ax, widest=54)
-    drawn.set_xlabel(f"sd of the share of the score, with {100 * prob:g}% interval")
+    drawn.set_xlabel(f"sd of the share of the {model._score_name}, with {100 * prob:g}% interval")
     return drawn
 
 
@@ -147,5 +153,5 @@ def _cell(value: object) -> str:
 
 
 def _require(model: object, method: str) -> None:
-    if not isinstance(model, Classifier):
-        raise ValueError(f"This picture needs a bayesclf classifier with {method}; got {model!r}.")
+    if not isinstance(model, Answers):
+        raise ValueError(f"This picture needs a bayesclf model with {method}; got {model!r}.")

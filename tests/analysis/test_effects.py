@@ -188,3 +188,11 @@ def test_a_point_with_no_covariance_says_so():
 def test_bad_input_names_its_cause(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         bc.LogisticRegression(formula=FORMULA).fit(BIRTHS).effect(BIRTHS, **arguments)
+
+
+def test_many_rows_get_the_interval_of_all_the_draws():
+    model = bc.LogisticRegression(random_state=0).fit(X, y)
+    draws = model.predict_proba_draws(X.assign(smoke=1))[..., 1].mean(axis=1)
+    assert len(draws) > 1000
+    found = model.effect_curve(pd.concat([X] * 110), "smoke", [1]).iloc[0]
+    assert [found.lower, found.upper] == pytest.approx(np.quantile(draws, [0.025, 0.975]))

@@ -36,7 +36,7 @@ from bayesclf._workflow.estimator import aligned_table
 from bayesclf._workflow.shares import Shares
 from bayesclf._workflow.simulation import simulate_prior
 from bayesclf._workflow.training import Training
-from bayesclf.errors import InferenceWarning, UnsupportedError, _listing, _warn
+from bayesclf.errors import DataWarning, InferenceWarning, UnsupportedError, _listing, _warn
 from bayesclf.inference import MAP
 from bayesclf.kernels import Precomputed
 from bayesclf.priors import Prior
@@ -199,8 +199,14 @@ class LinearClassifier(LinearEstimator, Classifier):
         # A y that is passed to fit replaces the left side, and then a row is one observation.
         if left is None or not left.calls("p") or self._seen.outcome != label(left):
             return None
-        needed = {name.text for name in replace(formula, left=left.parts[1]).outcome_names}
-        if not needed <= set(table.names):
+        counted = replace(formula, left=left.parts[1]).outcome_names
+        needed = dict.fromkeys(name.text for name in counted)
+        if lacking := [name for name in needed if name not in table.names]:
+            _warn(
+                f"X lacks {_listing(lacking)}, for the trials of {label(left)}, so its rows count "
+                "equally in this average. Add that to X, or pass sample_weight.",
+                DataWarning,
+            )
             return None
         known = np.full(table.shape[0], True)
         if self.missing == "drop":  # as the fit did

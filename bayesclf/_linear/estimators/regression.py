@@ -18,6 +18,8 @@ from bayesclf._tables.partitions import is_dask, lazily
 from bayesclf._types import Categorical, Missing, RandomState, Rank, TableLike, Target, Weights
 from bayesclf._workflow import uncertainty
 from bayesclf._workflow.absent import absent_if
+from bayesclf._workflow.effects import Response
+from bayesclf._workflow.questions import Answers
 from bayesclf._workflow.training import Training
 from bayesclf.errors import UnsupportedError
 from bayesclf.inference import ML, Engine, InferenceArgument
@@ -25,7 +27,7 @@ from bayesclf.kernels._given import KernelArgument
 from bayesclf.priors import Jeffreys, Orthogonal, Prior
 
 
-class LinearRegression(RegressorMixin, Updating):
+class LinearRegression(RegressorMixin, Updating, Answers):
     """y = w·x + b + Normal noise. ML is least squares, MAP is ridge, and "auto" is exact.
 
     Parameters
@@ -50,6 +52,8 @@ class LinearRegression(RegressorMixin, Updating):
     """
 
     coef_: Array
+
+    _score_name = "prediction"
 
     def __init__(
         self,
@@ -132,6 +136,9 @@ class LinearRegression(RegressorMixin, Updating):
             "intercept_": float(estimate.get("intercept", 0.0)),
             "noise_scale_": float(self.noise_scale or estimate[NOISE]),
         }
+
+    def _response(self) -> Response:
+        return Response(f"predicted {(self._seen and self._seen.outcome) or 'y'}")
 
     @absent_if("_no_updates")
     def partial_fit(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -16,7 +17,8 @@ from bayesclf._core.posterior import (
     Point,
     Posterior,
 )
-from bayesclf._core.predictor import Observer
+from bayesclf._core.predictor import Observer, RowPredictor, Sampler
+from bayesclf._core.wald import DeltaMethod
 from bayesclf._linear.densities.conjugate import RegressionLaw
 from bayesclf._linear.likelihoods.normal import NOISE
 from bayesclf._linear.predictors.parameters import THETA
@@ -24,15 +26,20 @@ from bayesclf._linear.predictors.scores import NewRows, Scores
 
 
 @dataclass(frozen=True)
-class Numbers(Scores):
+class Numbers(Scores, RowPredictor):
     """An exact posterior under inferred noise is a Student t, whose scale matrix is held as the
     Gaussian's covariance. The noise then has this ``law``."""
 
     law: RegressionLaw | None = field(default=None, kw_only=True)
 
     @property
-    def _dof(self) -> float:
-        return np.inf if self.law is None else self.law.dof
+    def _student(self) -> DeltaMethod:
+        """The law of whatever is linear in the weights, so that a whole step loses nothing."""
+        return DeltaMethod(1.0, np.inf if self.law is None else self.law.dof)
+
+    @property
+    def delta_method(self) -> DeltaMethod | None:
+        return None if isinstance(self.posterior, Draws) else self._student
 
     @property
     def _width(self) -> float:
@@ -57,13 +64,9 @@ class Numbers(Scores):
         sd, lower, upper = super().marginals(prob)
         if self.law is None:
             return sd, lower, upper
-        t, means, unit = (
-            special.stdtrit(self._dof, (1 + prob) / 2),
-            self.estimate(),
-            self.likelihood.unit,
-        )
+        t, means, unit = self._student.reach(prob), self.estimate(), self.likelihood.unit
         lower, upper = ({k: means[k] + side * t * sd[k] for k in sd} for side in (-1, 1))
-        sd = {k: v * _sd_of_t(self._dof) for k, v in sd.items()}
+        sd = {k: v * self._student.sd for k, v in sd.items()}
         own = self.law.sd(), self.law.quantile((1 - prob) / 2), self.law.quantile((1 + prob) / 2)
         for sites, noise in zip((sd, lower, upper), own, strict=True):
             sites[NOISE] = unit * noise[NOISE]
@@ -71,14 +74,33 @@ class Numbers(Scores):
 
     def latent(self, X: Matrix) -> tuple[Array, Array]:
         mean, sd = super().latent(X)
-        return mean, sd * _sd_of_t(self._dof)
+        return mean, sd * self._student.sd
+
+    def around(self, step: float) -> Self | None:
+        """Of a Gaussian or a Student t too, whose scale matrix then stands for Wald's covariance."""
+        if not isinstance(exact := self.posterior, GaussianPosterior):
+            return super().around(step)
+        estimate = exact.estimate | {NOISE: np.array(self._width)}
+        point = Point(estimate, exact.diagnostics, gaussian=exact.gaussian, seed=exact.seed)
+        return replace(self, posterior=point, law=None).around(step)
+
+    def expected(self, X: Matrix) -> Array:
+        return self.score(X)[:, None]
+
+    def drawn_expected(self, draws: int | None) -> Sampler:
+        if not self.posterior.point:
+            scores = self.drawn_scores(draws)
+            return lambda X: scores(X)[..., None]
+        # A point estimate has no draws of a new level's effect, and so averages over it.
+        moments = self._marginal_sampler(self._draws(draws))
+        return lambda X: self._in_scores(moments(self._read(X))[0])[..., None]
 
     def interval(self, X: Matrix, prob: float) -> tuple[Array, Array]:
         """Of a new observation."""
         center, unit = self.likelihood.center, self.likelihood.unit
         if isinstance(self.posterior, GaussianPosterior):
             mean, sd = super().latent(X)
-            reach = special.stdtrit(self._dof, (1 + prob) / 2) * np.hypot(sd, unit * self._width)
+            reach = self._student.reach(prob) * np.hypot(sd, unit * self._width)
             return mean - reach, mean + reach
         sites = self._draws(None)
         moments, noise = self._marginal_sampler(sites), _noise(sites)
@@ -123,10 +145,6 @@ def from_closed_form(posterior: Posterior) -> tuple[Posterior, RegressionLaw | N
 
 def _noise(sites: Sites) -> Array:
     return np.reshape(sites.get(NOISE, 1.0), (-1, 1))
-
-
-def _sd_of_t(dof: float) -> float:
-    return 1 / np.sqrt(1 - 2 / dof) if dof > 2 else np.inf
 
 
 def _mixture_ends(means: Array, sds: Array, prob: float) -> Array:
