@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,9 @@ from bayesclf._base import Array, check_number, check_option, generator
 from bayesclf._linear.estimators.base import LinearEstimator
 from bayesclf._linear.estimators.ordinal import OrdinalRegression
 from bayesclf._study.candidates import candidates
+from bayesclf._study.curves import Function
 from bayesclf._study.jobs import count_notes, run_all
-from bayesclf._study.truth import Truth
+from bayesclf._study.truth import Stated, Truth
 from bayesclf._study.verdict import plain_names
 from bayesclf._types import Auto, Keyed, RandomState, TableLike
 from bayesclf._workflow.frames import Summary
@@ -80,7 +81,7 @@ class Simulation:
 def simulate(
     model: LinearEstimator,
     X: TableLike,
-    truth: Keyed[str, float],
+    truth: Keyed[str, float | Function],
     *,
     inference: InferenceArgument | Sequence[InferenceArgument] | None = None,
     repeats: int = 200,
@@ -94,9 +95,11 @@ def simulate(
 
     Parameters
     ----------
-    model : a ``LogisticRegression`` for two classes, an ``OrdinalRegression`` or a
-        ``LinearRegression``, with or without a formula.
-    truth : a value for each row of the model's ``summary``, by its name.
+    model : a ``LogisticRegression``, an ``OrdinalRegression`` or a ``LinearRegression``, with or
+        without a formula.
+    truth : a value for each row of the model's ``summary``, by its name. In place of its rows, a
+        smooth takes a function, as in ``{"s(x)": np.sin}``. More than two unordered classes are
+        measured against the first that it names.
     inference : the engines to run. The default is all that the model supports.
     n_jobs, progress : as for ``compare``.
 
@@ -121,18 +124,22 @@ def simulate(
     source, named = Truth.of(model, X, stated), candidates(model, inference, 0)
     seeds = generator(random_state).integers(2**31, size=repeats).tolist()
     jobs = [(name, seed) for name in named for seed in seeds]
-    tasks = [partial(_attempt, named[name], source, list(stated), seed) for name, seed in jobs]
-    results, true = run_all(tasks, n_jobs, progress), np.array(list(stated.values()), dtype=float)
+    tasks = [partial(_attempt, named[name], source, seed) for name, seed in jobs]
+    results, true = run_all(tasks, n_jobs, progress), pd.Series(source.values, dtype=float)
     runs = {name: results[k * repeats : (k + 1) * repeats] for k, name in enumerate(named)}
-    tables = {name: _measures(own, true).set_axis(list(stated)) for name, own in runs.items()}
+    tables = {
+        name: _measures(own, true.to_numpy()).set_axis(true.index) for name, own in runs.items()
+    }
     notes = [
         f"{name}: {count} of {repeats} fits. {note}"
         for name, own in runs.items()
         for note, count in Counter(count_notes(run.notes for run in own)).most_common(3)
     ]
     index = pd.MultiIndex.from_product(
-        [list(named), range(repeats), list(stated)], names=["engine", "repeat", "parameter"]
+        [list(named), range(repeats), true.index], names=["engine", "repeat", "parameter"]
     )
+    if labels := source.classes.labels:
+        notes.insert(0, f"Each class is measured against {labels[0]!r}.")
     table = Summary(pd.concat(tables, names=["engine", "parameter"]))
     return Simulation(
         table.noted([f"{repeats:,} data sets of {source.table.shape[0]:,} rows."], notes),
@@ -143,18 +150,17 @@ def simulate(
     )
 
 
-def _order(truth: Mapping[str, float]) -> list[str]:
+def _order(truth: Stated) -> list[str]:
     """The classes that the cutpoints' names, such as "Low|Medium", lie between."""
     names = [name for name in truth if "|" in name and not name.startswith(("sd(", "cor("))]
     if not names:
         raise ValueError(
             "truth has no cutpoints, such as 'Low|Medium', so the classes are unknown."
         )
-    return list(
-        dict.fromkeys(
-            part for name in sorted(names, key=truth.__getitem__) for part in name.split("|")
-        )
-    )
+    for name in names:
+        check_number(f"truth[{name!r}]", truth[name])
+    names.sort(key=lambda name: cast(float, truth[name]))
+    return list(dict.fromkeys(part for name in names for part in name.split("|")))
 
 
 @dataclass(frozen=True)
@@ -164,14 +170,17 @@ class _Run:
     notes: list[str]
 
 
-def _attempt(model: LinearEstimator, source: Truth, names: list[str], seed: int) -> _Run:
+def _attempt(model: LinearEstimator, source: Truth, seed: int) -> _Run:
+    names = list(source.values)
     values, notes = np.full((len(names), 3), np.nan), []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         try:
             fitted = clone(model).set_params(random_state=seed, keep_data=False)
-            table = fitted.fit(*source.sample(np.random.default_rng(seed))).summary(_LEVEL)
-            found = table.reindex(names)[["estimate", "lower", "upper"]].to_numpy()
+            table = source.estimates(
+                fitted.fit(*source.sample(np.random.default_rng(seed))), _LEVEL
+            )
+            found = table.reindex(names).to_numpy()
             # A sampler that falls short of its checks still gives an estimate, and its warning counts.
             if fitted.diagnostics_.converged or fitted.diagnostics_.engine == "mcmc":
                 values = found

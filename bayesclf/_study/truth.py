@@ -1,11 +1,12 @@
 """Outcomes drawn from a linear model's stated true values, on the user's own rows."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone, is_classifier
 
 from bayesclf._base import Array, check_number
@@ -14,8 +15,12 @@ from bayesclf._linear.estimators.base import LinearEstimator
 from bayesclf._linear.estimators.ordinal import OrdinalRegression
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.normal import NOISE
+from bayesclf._linear.predictors.parameters import SLOPE_AXIS
 from bayesclf._linear.terms.group import Group
+from bayesclf._linear.terms.smooth import Smooth
 from bayesclf._linear.terms.spread import Spread
+from bayesclf._study.curves import Curve, Function
+from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.formula.outcome import Outcome
 from bayesclf._tables.table import Table
 from bayesclf._types import TableLike
@@ -23,6 +28,7 @@ from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference import MAP
 
 Sample = tuple[Table, Array, Array | None]  # the arguments of ``fit``
+Stated = Mapping[str, float | Function]
 
 
 @dataclass(frozen=True)
@@ -47,84 +53,218 @@ class _Effects:
         codes = np.where(codes < 0, group.count + np.arange(len(codes)), codes)
         return cls(codes, values, correlation * np.outer(sds, sds))
 
-    def scores(self, rng: np.random.Generator) -> Array:
+    def scores(self, rng: np.random.Generator, count: int) -> Array:
+        """(count, rows)."""
         zeros = np.zeros(len(self.covariance))
-        effects = rng.multivariate_normal(zeros, self.covariance, self.codes.max() + 1)
-        return np.vecdot(effects[self.codes], self.values)
+        effects = rng.multivariate_normal(zeros, self.covariance, (count, self.codes.max() + 1))
+        return np.vecdot(effects[:, self.codes], self.values)
+
+
+@dataclass(frozen=True)
+class _Classes:
+    """More than two unordered ones, or none. Each then has its own rows in ``summary``."""
+
+    labels: tuple[str, ...]
+
+    @classmethod
+    def of(cls, truth: Stated, names: Sequence[str]) -> Self:
+        """``names`` are those that the rows would have with two classes."""
+        for name in names:
+            own = [
+                k[len(name) + 1 : -1] for k in truth if k.startswith(f"{name}[") and k[-1] == "]"
+            ]
+            if len(own) == 2 and name not in truth:
+                raise ValueError(
+                    f"truth gives {name!r} for two classes. Of three or more, state every class, "
+                    f"with zeros for a reference. For two, state {name!r} alone."
+                )
+            if len(own) > 2:
+                return cls(tuple(own))
+        return cls(())
+
+    def names(self, rows: Sequence[str], start: int = 0) -> list[str]:
+        suffixes = [f"[{label}]" for label in self.labels[start:]] or [""]
+        return [row + suffix for row in rows for suffix in suffixes]
+
+    def compared(self, values: Array) -> Array:
+        """Along a last axis, each later class against the first."""
+        return values[..., 1:] - values[..., :1] if self.labels else values
+
+    def measured(self, rows: Sequence[str], values: Array) -> dict[str, float]:
+        return dict(zip(self.names(rows, 1), self.compared(values).ravel().tolist(), strict=True))
 
 
 @dataclass(frozen=True)
 class Truth:
-    """``labels`` are None for a regression, and ``trials`` are those of ``p(successes, trials)``."""
+    """``labels`` are None for a regression, and ``trials`` are those of ``p(successes, trials)``.
+
+    ``values`` are what each fit should find.
+    """
 
     table: Table
-    scores: Array
+    scores: Array  # (outputs, rows)
     groups: list[_Effects]
+    curves: list[Curve]
     likelihood: Likelihood
     labels: Array | None
+    classes: _Classes
     noise: float
     trials: Array | None
+    values: dict[str, float]
 
     @classmethod
-    def of(cls, model: LinearEstimator, X: TableLike, truth: Mapping[str, float]) -> Self:
-        """A rough fit to arbitrary outcomes shows how the model reads the table."""
-        for name, value in truth.items():
-            check_number(f"truth[{name!r}]", value)
+    def of(cls, model: LinearEstimator, X: TableLike, truth: Stated) -> Self:
         table = model._table(X)
         if gaps := model._dropped(table):
             table = table.take(
                 np.setdiff1d(np.arange(table.shape[0]), np.concatenate([*gaps.values()]))
             )
+        is_ordinal, trials = isinstance(model, OrdinalRegression), _trials(model, table)
         labels = np.array(model.order if isinstance(model, OrdinalRegression) else [0, 1])
-        trials = _trials(model, table)
-        rows = np.arange(table.shape[0]) if trials is None else np.flatnonzero(trials)
-        y = np.random.default_rng(0).permutation(np.resize(labels, len(rows)))
-        trial = clone(model).set_params(prior="weak", inference=MAP(tol=0.5, max_iter=3))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            # The trials weight the rows in each refit, and so set what scale() and center() learn.
-            trial.fit(table.take(rows), y, None if trials is None else trials[rows])
-            names = trial.summary().index
+        trial, names = _rough_fit(model, table, labels, trials)
         matrix, terms = trial._matrix(table), trial._model.terms
-        groups = [term for term in terms.parts if isinstance(term, Group)]
-        if len(groups) < len(terms.varying):
-            raise UnsupportedError(
-                "A smooth's curve is no row of summary, so truth cannot state it. Write the curve "
-                "with terms such as I(x**2)."
-            )
-        for fault, odd in {
-            "names": [name for name in truth if name not in names],
-            "lacks": [name for name in names if name not in truth],
-        }.items():
-            if odd:
-                raise ValueError(
-                    f"truth {fault} {_listing(odd)}. The parameters are {_listing(names, 40)}."
+        smooths = {own.name: term for term, own in terms.varying if isinstance(term, Smooth)}
+        slopes = trial._coords().get(SLOPE_AXIS, [])
+        fixed = [name for name in names if name == "intercept"] + list(trial.coef_names_)
+        unstated = {*fixed, *slopes, *(f"sd({name})" for name in smooths)}
+        shared = [name for name in names if name not in unstated]
+        has_classes = is_classifier(model) and not is_ordinal
+        classes = _Classes.of(truth, [*fixed, *smooths] if has_classes else [])
+        if classes.labels:
+            trial = _rough_fit(model, table, labels := np.array(classes.labels), trials)[0]
+            if trial._model.likelihood.n_classes < len(labels):
+                raise UnsupportedError(
+                    "Separate binary fits are no model to draw from. More than two classes need "
+                    "the logit link, with multiclass='joint'."
                 )
-        scores = trial._features(table) @ np.array([truth[name] for name in trial.coef_names_])
-        scores = scores + truth.get("intercept", 0.0)
+        numbers, functions = _read(truth, classes.names(fixed) + shared, classes.names([*smooths]))
+
+        weights = np.ones(table.shape[0]) if trials is None else trials
+        curves = [
+            Curve.of(name, term, [functions[k] for k in classes.names([name])], matrix, weights)
+            for name, term in smooths.items()
+        ]
+        design, rows = as_dense(terms.features(trial._averaged(table))), [*fixed, *slopes]
+        if "intercept" in fixed or is_ordinal:  # whose cutpoints stand in for one
+            design = np.column_stack([np.ones(len(design)), design])
+        coefficients = np.zeros((design.shape[1], max(len(classes.labels), 1)))
+        stated = coefficients[int(is_ordinal) :]
+        stated.flat[: len(classes.names(fixed))] = [numbers[k] for k in classes.names(fixed)]
+        scores = design @ coefficients + sum(curve.scores for curve in curves)
         if terms.offset is not None:
-            scores += terms.offsets(matrix)
-        cutpoints = np.array([truth[name] for name in trial._coords().get("cutpoint", ())])
-        if np.any(np.diff(cutpoints) <= 0):
+            scores += terms.offsets(matrix)[:, None]
+        for curve in curves:
+            coefficients += _line_coefficients(curve, design)
+
+        cuts = trial._coords().get("cutpoint", ())
+        if np.any(np.diff(cutpoints := np.array([numbers[name] for name in cuts])) <= 0):
             raise ValueError(f"The true cutpoints must rise, and they are {cutpoints.tolist()}.")
-        noise = truth.get(NOISE, getattr(model, NOISE, 1.0))
+        noise = numbers.get(NOISE, getattr(model, NOISE, 1.0))
         check_number("The true noise_scale", noise, above=0)
-        likelihood = trial._model.likelihood
-        likelihood = likelihood.at(cutpoints) if len(cutpoints) else likelihood
-        effects = [_Effects.of(t, t.spread, matrix, truth) for t in groups if t.spread]
-        classes = trial.classes_ if is_classifier(model) else None
-        return cls(table, scores, effects, likelihood, classes, noise, trials)
+        found = classes.measured(rows, stated) | {name: numbers[name] for name in shared}
+        found |= {name: numbers[name] - coefficients[0, 0] for name in cuts}
+        for curve in curves:
+            found |= classes.measured(curve.names, curve.bends)
+        likelihood, groups = (
+            trial._model.likelihood,
+            [t for t in terms.parts if isinstance(t, Group)],
+        )
+        return cls(
+            table,
+            scores.T,
+            [_Effects.of(t, t.spread, matrix, numbers) for t in groups if t.spread],
+            curves,
+            likelihood.at(cutpoints) if is_ordinal else likelihood,
+            (labels if classes.labels else trial.classes_) if is_classifier(model) else None,
+            classes,
+            noise,
+            trials,
+            {name: found[name] for name in truth if name in found} | found,
+        )
 
     def sample(self, rng: np.random.Generator) -> Sample:
-        scores = self.scores + sum(group.scores(rng) for group in self.groups)
+        scores = self.scores + sum(group.scores(rng, len(self.scores)) for group in self.groups)
         if self.labels is None:
-            return self.table, rng.normal(scores, self.noise), None
-        proba = np.exp(self.likelihood.log_proba(scores[None])).T
+            return self.table, rng.normal(scores[0], self.noise), None
+        proba = np.exp(self.likelihood.log_proba(self.likelihood.basis @ scores)).T
         if self.trials is None:
             return self.table, self.labels[draw_labels(proba, rng)], None
         counts = rng.multinomial(self.trials, proba / proba.sum(axis=1, keepdims=True))
         rows, y = np.nonzero(counts)
-        return self.table.take(rows), y, counts[rows, y]
+        return self.table.take(rows), self.labels[y], counts[rows, y]
+
+    def estimates(self, fitted: LinearEstimator, prob: float) -> pd.DataFrame:
+        """Of the ``values``, and of anything else in the fit's summary."""
+        labels, columns = self.classes.labels, ["estimate", "lower", "upper"]
+        frames = [fitted.summary(prob, reference=labels[0] if labels else None)[columns]]
+        known = fitted._coords().get("class", [])
+        if not self.curves or not set(labels) <= set(known):
+            return frames[0]
+        order, predictor = [known.index(label) for label in labels] or [0], fitted._predictor
+        drawn = predictor.uncertain()
+        for curve in self.curves:
+            estimate = self.classes.compared(curve.fitted(predictor, None)[..., order])
+            ends = np.full((2, estimate.size), np.nan)
+            if drawn is not None:
+                draws = curve.fitted(drawn, drawn.posterior.count(None))[..., order]
+                ends = np.quantile(
+                    self.classes.compared(draws), [0.5 - prob / 2, 0.5 + prob / 2], 0
+                )
+            cells = np.vstack([estimate.ravel(), ends.reshape(2, -1)]).T
+            frames.append(pd.DataFrame(cells, self.classes.names(curve.names, 1), columns))
+        return pd.concat(frames)
+
+
+def _rough_fit(
+    model: LinearEstimator, table: Table, labels: Array, trials: Array | None
+) -> tuple[LinearEstimator, list[str]]:
+    """To arbitrary outcomes, which shows how the model reads the table, and its summary's rows."""
+    rows = np.arange(table.shape[0]) if trials is None else np.flatnonzero(trials)
+    y = np.random.default_rng(0).permutation(np.resize(labels, len(rows)))
+    trial = clone(model).set_params(prior="weak", inference=MAP(tol=0.5, max_iter=3))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # The trials weight the rows in each refit, and so set what scale() and center() learn.
+        trial.fit(table.take(rows), y, None if trials is None else trials[rows])
+        return trial, list(trial.summary().index)
+
+
+def _read(
+    truth: Stated, numbers: list[str], curves: list[str]
+) -> tuple[dict[str, float], dict[str, Function]]:
+    names = numbers + curves
+    for fault, odd in {
+        "names": [name for name in truth if name not in names],
+        "lacks": [name for name in names if name not in truth],
+    }.items():
+        if odd:
+            raise ValueError(
+                f"truth {fault} {_listing(odd)}. The parameters are {_listing(names, 40)}."
+            )
+    for name in numbers:
+        check_number(f"truth[{name!r}]", truth[name])
+    for name in curves:
+        if not callable(truth[name]):
+            raise ValueError(
+                f"truth[{name!r}] must be a function, such as np.sin; got {truth[name]!r}."
+            )
+    return (
+        {name: cast(float, truth[name]) for name in numbers},
+        {name: cast(Function, truth[name]) for name in curves},
+    )
+
+
+def _line_coefficients(curve: Curve, design: Array) -> Array:
+    """What a curve's straight part adds to the coefficients."""
+    sizes = np.maximum(np.linalg.norm(design, axis=0), 1e-300)
+    found = np.linalg.lstsq(design / sizes, curve.line)[0]
+    found = np.where(np.abs(found) > 1e-12 * np.abs(found).max(), found, 0.0) / sizes[:, None]
+    if np.abs(design @ found - curve.line).max() > 1e-6 * np.abs(curve.scores).max():
+        raise ValueError(
+            f"The true curve of {curve.name!r} has a level that this model cannot fit. Give the "
+            "model an intercept."
+        )
+    return found
 
 
 def _trials(model: LinearEstimator, table: Table) -> Array | None:

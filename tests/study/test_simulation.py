@@ -76,7 +76,22 @@ def test_separated_fits_are_counted_and_engines_share_their_data():
         (bc.LogisticRegression(formula="~ x"), {"intercept": 0, "z": 1}, ValueError, "names 'z'"),
         (bc.LogisticRegression(formula="~ x"), {"x": 1}, ValueError, "lacks 'intercept'"),
         (bc.LogisticRegression(formula="~ x"), {"intercept": 0, "x": "big"}, ValueError, "'big'"),
-        (bc.LogisticRegression(formula="~ s(x)"), {"intercept": 0}, UnsupportedError, "smooth"),
+        (bc.LogisticRegression(formula="~ s(x)"), {"intercept": 0}, ValueError, r"lacks 's\(x\)'"),
+        (bc.LogisticRegression(formula="~ 0 + s(x)"), {"s(x)": 1}, ValueError, "a function"),
+        (bc.LogisticRegression(formula="~ 0 + s(x)"), {"s(x)": np.diff}, ValueError, "each value"),
+        (bc.LogisticRegression(formula="~ 0 + s(x)"), {"s(x)": np.cos}, ValueError, "intercept"),
+        (
+            bc.LogisticRegression(formula="~ 0 + x"),
+            {"x[a]": 0, "x[b]": 1},
+            ValueError,
+            "every class",
+        ),
+        (
+            bc.LogisticRegression(formula="~ 0 + x", link="probit"),
+            {"x[a]": 0, "x[b]": 1, "x[c]": 2},
+            UnsupportedError,
+            "logit link",
+        ),
         (bc.NaiveBayes(), {}, UnsupportedError, "simulate needs"),
     ],
 )
@@ -103,3 +118,67 @@ def test_an_estimate_with_no_interval_still_has_a_bias():
     row = bc.simulate(lasso, FRAME[["x"]], truth, inference="map", repeats=10).table.loc["map", "x"]
     assert row.bias < -4 * row.bias_se
     assert (row.failed, np.isnan(row.coverage)) == (0, True)
+
+
+def test_three_classes_have_the_log_ratios_of_multinomial_counts():
+    n, shares = 400, {"low": 0.2, "high": 0.5, "mid": 0.3}
+    truth = {f"intercept[{label}]": 7 + np.log(share) for label, share in shares.items()}
+    model = bc.LogisticRegression(formula="~ 1")
+    found = bc.simulate(model, FRAME[:n], truth, inference="ml", repeats=200)
+    for label in ("high", "mid"):
+        row = found.table.loc["ml", f"intercept[{label}]"]
+        sd = np.sqrt(1 / (n * shares[label]) + 1 / (n * shares["low"]))
+        assert row.truth == pytest.approx(np.log(shares[label] / shares["low"]))
+        assert abs(row.bias) < 4 * row.bias_se
+        assert row.rmse == pytest.approx(sd, abs=4 * row.rmse_se)
+        assert row.width == pytest.approx(2 * 1.959964 * sd, rel=0.01)
+    assert len(found.table) == 2
+    assert "against 'low'" in repr(found)
+
+
+def test_a_curves_slope_and_bends_are_those_of_its_least_squares_line():
+    rows, model = pd.DataFrame({"x": np.linspace(1, 3, 201)}), bc.LinearRegression(formula="~ s(x)")
+    truth = {"intercept": 1, "s(x)": np.square, "noise_scale": 0.1}
+    table = bc.simulate(model, rows, truth, inference="laplace", repeats=40).table.loc["laplace"]
+    # About its centre the parabola is even, so its line is 4 + var(x) + 4 (x - 2).
+    variance, places = rows.x.var(ddof=0), np.array([1.2, 1.6, 2, 2.4, 2.8])
+    expected = {"intercept": 1 - 4 + variance, "noise_scale": 0.1, "s(x) slope": 4}
+    expected |= {f"s(x) bend at {x:g}": (x - 2) ** 2 - variance for x in places}
+    assert table.truth.to_dict() == pytest.approx(expected)
+    slope = table.loc["s(x) slope"]
+    assert slope.rmse == pytest.approx(0.1 / np.sqrt(201 * variance), abs=4 * slope.rmse_se)
+    assert table.rmse.max() < 0.04
+    assert table.coverage.min() > 0.95 - 4 * np.sqrt(0.95 * 0.05 / 40)
+
+
+@pytest.mark.medium
+@pytest.mark.parametrize(
+    ("model", "truth"),
+    [
+        (
+            # Under so little noise, ten knots are too few to follow a cosine in the tails.
+            bc.LinearRegression(formula="~ s(x, k=30) + s(x, by=z, k=30)"),
+            {"intercept": 3, "s(x)": np.cos, "s(x):z": np.sin, "noise_scale": 0.2},
+        ),
+        (
+            bc.LogisticRegression(formula="p(k, n) ~ s(x, by=t)"),
+            {"intercept": 0, "t[b]": 1, "s(x):t[a]": np.cos, "s(x):t[b]": lambda x: x / 2},
+        ),
+        (
+            bc.OrdinalRegression(formula="~ s(x)"),
+            {"s(x)": lambda x: 3 + 2 * np.cos(x), "low|mid": 3.5, "mid|high": 5},
+        ),
+        (
+            bc.LogisticRegression(formula="p(k, n) ~ s(x) + (1 | g)"),
+            {"intercept[c]": 0.5, "intercept[a]": 0, "intercept[b]": -0.5, "sd(1|g)": 0.7}
+            | {"s(x)[a]": np.sin, "s(x)[b]": np.cos, "s(x)[c]": lambda x: 0},
+        ),
+    ],
+)
+def test_curves_are_recovered_under_each_kind_of_model(model, truth):
+    rows = FRAME.assign(z=np.arange(600) % 7 + 1.0)
+    table = bc.simulate(model, rows, truth, inference="ml", repeats=12).table
+    assert not table.failed.any()
+    # Smoothing has a bias, which is small beside the interval.
+    assert np.all(table.bias.abs() < table.width / 8 + 4 * table.bias_se)
+    assert table.coverage.mean() > 0.85
