@@ -145,7 +145,8 @@ class AdditiveClassifier(Classifier):
                 bar.set_postfix_str(step, refresh=False)
                 bar.update()
 
-            stage = Search(encoder, pairs, model_of, report).run(plain, matrix, codes, weights)
+            search = Search(encoder, pairs, model_of, report)
+            stage = search.run(plain, matrix, codes, weights)
             report("fitting all rows")
             terms = stage.model.terms
             data = _data(terms, matrix, codes, weights)
@@ -158,7 +159,7 @@ class AdditiveClassifier(Classifier):
         # As repeats of rare rows, class weights would pass for evidence of curves and rules.
         predictor = predictor.shifted(np.log(seen.fitted / seen.counts)) or predictor
         return self._adopt(
-            with_notes(predictor, rows.notes),
+            with_notes(predictor, (*rows.notes, *search.notes)),
             training,
             complete=True,
             **column_attributes(rows.table),

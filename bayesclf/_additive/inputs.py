@@ -9,7 +9,7 @@ from bayesclf._linear.terms.additive import Piecewise
 from bayesclf._tables.encoding import Encoder
 
 _MOST_KNOTS = 128
-_MOST_LEVELS = 12
+MOST_LEVELS = 12
 _BY_VALUE = 0.5  # the share of a curve's argument that follows the values, and not their ranks
 _MARGIN = 0.03  # between its ends and those of the cosines, where every curve is level
 _ENDS = np.array([0.0, 1.0])
@@ -69,7 +69,7 @@ def _levels(encoder: Encoder, j: int, own: Array) -> list[Input]:
         ]
     # The first level has no indicator: it holds where no other does.
     first = Piecewise(j, np.append(own, len(encoder.names) + marked.index(j)), _ENDS, 1 - _ENDS)
-    commonest = np.argsort(-encoder.factors[j].shares.round(12), kind="stable")[:_MOST_LEVELS]
+    commonest = np.argsort(-encoder.factors[j].shares.round(12), kind="stable")[:MOST_LEVELS]
     return [
         Input(Piecewise(j, own[[k - 1]], _ENDS, _ENDS) if k else first, name, texts[k])
         for k in np.sort(commonest)

@@ -200,3 +200,36 @@ def test_a_rules_margins_count_as_its_columns_own():
     margin = score.groupby(X.plan).transform("mean")
     found = bc.AdditiveClassifier().fit(X, y).importance(X).loc["plan"]
     assert found.estimate == pytest.approx(margin.std(), abs=4 * found.sd)
+
+
+def notes_of(model):
+    return " ".join(model.summary().attrs["notes"])
+
+
+def test_a_small_table_narrows_nothing():
+    notes = bc.AdditiveClassifier().fit(*curved(300)).diagnostics_.notes
+    assert not [note for note in notes if "tried" in note or " of the " in note or "curves" in note]
+
+
+@pytest.mark.parametrize(
+    ("shape", "n_classes", "said"),
+    [
+        ((40, 61), 2, ["among 60 of the 61 columns", "too few distinct rows"]),
+        ((40, 134), 2, ["at most 11 of its 12 cosines"]),
+        ((40, 401), 5, ["only a straight line"]),
+        ((100, 370), 5, ["s(all columns) was not tried, since"]),
+        ((100, 340), 5, ["landmarks, not 100"]),
+        ((30_001, 1), 2, ["chosen on 30,000 of the 30,001 rows"]),
+    ],
+)
+def test_the_summary_says_how_size_narrowed_the_search(shape, n_classes, said):
+    X = np.random.default_rng(0).normal(size=shape)
+    model = bc.AdditiveClassifier().fit(X, np.arange(len(X)) % n_classes)
+    assert [text for text in said if text not in notes_of(model)] == []
+    assert ("s(x0)" in model.terms_) == (shape[1] * (n_classes - 1) <= 1600)
+
+
+def test_the_summary_says_which_factors_rare_levels_cannot_interact():
+    X = pd.DataFrame({"many": np.arange(300) % 13, "few": np.arange(300) % 12})
+    model = bc.AdditiveClassifier(categorical=["many", "few"]).fit(X, np.arange(300) % 5 < 2)
+    assert "commonest levels of 'many' were" in notes_of(model)

@@ -271,3 +271,11 @@ def test_a_model_of_dense_rows_predicts_many_sparse_ones():
     np.testing.assert_allclose(
         model.decision_function(new)[:3], model.decision_function(new[:3].toarray())
     )
+
+
+def test_a_large_kernel_svm_says_that_it_fitted_each_pair_of_classes():
+    y = np.arange(751) % 3
+    X = np.random.default_rng(0).normal(size=(751, 2)) + 3 * y[:, None]
+    for n in (750, 751):
+        notes = bc.SVM(kernel=RBF(1.0)).fit(X[:n], y[:n]).diagnostics_.notes
+        assert any("fitted each pair of classes" in note for note in notes) == (n == 751)
