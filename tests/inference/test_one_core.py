@@ -1,6 +1,5 @@
 """Every likelihood with every term under every engine: it agrees with its program, or is refused."""
 
-import math
 from functools import cache, partial
 from itertools import product
 
@@ -211,20 +210,25 @@ def test_ordered_classes_with_more_columns_than_rows():
 
 @pytest.mark.medium
 def test_the_horseshoe_in_linear_regression():
-    """Against quadrature over the two scales, given which the coefficient is Normal."""
+    """Against quadrature over the three scales, given which the coefficient is Normal."""
     x, y = TABLE.z.to_numpy()[:40], TABLE.number.to_numpy()[:40] + 0.4 * TABLE.z.to_numpy()[:40]
-    prior = Horseshoe(0.5, slab_scale=math.inf, standardize=False)
-    options = {"noise_scale": 1.0, "fit_intercept": False, "random_state": 0}
+    prior, engine = (
+        Horseshoe(0.5, slab_scale=0.5, standardize=False),
+        MCMC(2000, target_accept=0.99),
+    )
+    options = {"noise_scale": 1.0, "fit_intercept": False, "inference": engine, "random_state": 0}
     model = bc.LinearRegression(prior, **options).fit(x[:, None], y)
 
-    def log_joint(common, own):
-        variance = np.exp(2 * (common + own))
-        growth = 1 + variance * (x @ x)
-        evidence = ((x @ y) ** 2 * variance / growth - np.log(growth)) / 2
-        return evidence - np.log(np.cosh(common - np.log(0.5)) * np.cosh(own))
+    def precision(common, own, slab):
+        return 4 * (np.exp(-2 * (common + own)) + np.exp(-slab))
 
-    grid = Grid(log_joint, *2 * [np.linspace(-14, 14, 281)])
-    mean = grid.expect(lambda common, own: x @ y / (x @ x + np.exp(-2 * (common + own))))
+    def log_joint(common, own, slab):
+        prior = precision(common, own, slab)
+        evidence = ((x @ y) ** 2 / (prior + x @ x) - np.log1p(x @ x / prior)) / 2
+        return evidence - np.log(np.cosh(common) * np.cosh(own)) - 2 * slab - 2 * np.exp(-slab)
+
+    grid = Grid(log_joint, *2 * [np.linspace(-14, 14, 71)], np.linspace(-4, 8, 41))
+    mean = grid.expect(lambda *scales: x @ y / (x @ x + precision(*scales)))
     row = model.summary().loc["x0"]
     assert abs(row.estimate - mean) < monte_carlo_error(model, row.sd)
 
