@@ -10,12 +10,14 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 
 import bayesclf as bc
 from bayesclf._tables.partitions import Partitions
 from bayesclf.errors import SeparationWarning, UnsupportedError
-from bayesclf.priors import Normal, StudentT
+from bayesclf.priors import Flat, Normal, StudentT
 from tests.cases import simulated
+from tests.estimators.test_updating import outcomes
 
 # Left alone, distributed may look for its own address by pointing a socket at a public one.
 LOOPBACK = "import distributed.utils\ndistributed.utils._get_ip = lambda *a, **k: '127.0.0.1'\n"
@@ -89,6 +91,51 @@ def test_parquet_files_give_the_in_memory_answer(model, table, client):
     assert isinstance(lazy[1], da.Array)
     np.testing.assert_allclose(lazy[1].compute(), proba, atol=1e-8)
     np.testing.assert_array_equal(lazy[2].compute(), labels)
+
+
+def assert_as_in_memory(model, frame, given):
+    """``given`` takes the arguments of ``fit`` from a frame."""
+    lazy = given(dd.from_pandas(frame.reset_index(drop=True), 3))
+    method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
+    found, answers = model.fit(*lazy).summary(), getattr(model, method)(lazy[0]).compute()
+    expected = model.fit(*given(frame)).summary()
+    assert np.all(np.abs(found.estimate - expected.estimate) < 1e-3 * expected.sd)
+    np.testing.assert_allclose(found.sd, expected.sd, rtol=0.01)
+    np.testing.assert_allclose(answers, getattr(model, method)(given(frame)[0]), atol=1e-4)
+
+
+@pytest.mark.parametrize("inference", ["auto", "ml", "map"])
+@pytest.mark.parametrize(
+    ("kind", "outcome"),
+    [
+        (bc.LogisticRegression, "yes"),
+        (bc.OrdinalRegression, "grade"),
+        (bc.LinearRegression, "amount"),
+    ],
+)
+def test_a_formula_with_an_offset(kind, outcome, inference):
+    model = kind(formula=f"{outcome} ~ a + b * town + offset(o)", inference=inference)
+    with dask.config.set(scheduler="synchronous"):
+        assert_as_in_memory(model, outcomes().sort_values([outcome, "town"]), lambda own: (own,))
+
+
+@pytest.mark.parametrize(
+    ("model", "outcome"),
+    [(bc.OrdinalRegression(link="probit"), "named"), (bc.LinearRegression("weak"), "amount")],
+)
+def test_ordered_classes_and_numbers_on_a_cluster(model, outcome, client):
+    frame = outcomes().assign(w=np.arange(2400) % 3)
+    frame["named"] = pd.Categorical.from_codes(frame.grade, ["low", "mid", "high", "top"], True)
+    assert_as_in_memory(model, frame, lambda own: (own[["a", "town"]], own[outcome], own.w))
+
+
+def test_a_regression_on_arrays_is_least_squares():
+    frame = outcomes(300)
+    X, y = da.from_array(frame[["a", "b"]].to_numpy(), (70, 2)), frame.amount.to_numpy()
+    with dask.config.set(scheduler="synchronous"):
+        found = bc.LinearRegression(Flat()).fit(X, y).summary().iloc[:3]
+    peer = smf.ols("amount ~ a + b", frame).fit()
+    np.testing.assert_allclose(found[["lower", "upper"]], peer.conf_int(), rtol=1e-8)
 
 
 def test_a_worker_lost_in_mid_fit(client, monkeypatch):

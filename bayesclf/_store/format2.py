@@ -219,7 +219,7 @@ def _changed(posterior: Posterior, change: Callable[[Sites], Sites]) -> Posterio
 
 RECORDS: dict[str, Builder] = {
     **{kind.strip(): partial(_new, kind.strip()) for kind in _UNCHANGED.split(",")},
-    "encoder.formula": partial(_new, "encoder.formula", cells=()),
+    "encoder.formula": partial(_new, "encoder.formula", cells=(), repeated=None),
     "encoder.factor": partial(_new, "encoder.factor", is_flag=False),
     "formula.smooth": partial(_new, "formula.smooth", centred=False),
     "terms": partial(_new, "terms", recoding=None, offset=None, n_slopes=0),

@@ -30,6 +30,7 @@ from bayesclf._linear.terms.kernel import KernelTerm
 from bayesclf._linear.terms.smooth import Smooth
 from bayesclf._linear.terms.spread import Spread
 from bayesclf._linear.updating.belief import Belief
+from bayesclf._linear.updating.order import Forecast
 from bayesclf._multiclass import predictors as combined
 from bayesclf._naive_bayes.columns import FAMILIES, Columns
 from bayesclf._naive_bayes.estimator import NaiveBayes
@@ -91,7 +92,8 @@ RECORDS = {
     "encoder.families": Kind(Columns, "names families levels container guessed"),
     "encoder.formula": Kind(
         FormulaEncoder,
-        "variables inputs terms n_hidden intercept extras offsets groups smooths aliased cells",
+        "variables inputs terms n_hidden intercept extras offsets groups smooths aliased cells "
+        "repeated",
     ),
     "formula.variables": Kind(Variables, "formula numbers factors constants"),
     "formula.cells": Kind(Cells, "factors seen numbers"),
@@ -178,6 +180,7 @@ RECORDS = {
     "priors.by column": Kind(prior.ColumnPriors, "families family loc scale"),
     "training": Kind(Training, "X y weights model engine posterior parts is_stale"),
     "belief": Kind(Belief, "precision pull constant"),
+    "forecast": Kind(Forecast, "directions mean sd"),
 } | {
     f"family.{name}": Kind(
         family, "columns concentration stats" + " levels" * (name == "categorical")
@@ -198,6 +201,7 @@ PARTS = {
     "conditions": "_conditions",
     "training": "_training",
     "belief": "_belief",
+    "forecast": "_forecast",
     "seen": "_seen",
     "prevalence": "_prevalence",
     "importances": "_importances",

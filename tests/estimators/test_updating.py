@@ -1,12 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from sklearn.base import clone
 
 import bayesclf as bc
 from bayesclf.errors import UnsupportedError
 from bayesclf.inference import MCMC
-from bayesclf.priors import Normal
+from bayesclf.priors import Flat, Normal
 
 
 def table(n=5000, classes=2, seed=0):
@@ -143,3 +144,84 @@ def test_a_column_that_starts_late_beside_a_factor(seed):
     y, model = (X.x + X.promo + rng.logistic(size=2000) > 1).to_numpy(), bc.LogisticRegression()
     found, whole = (m.summary().loc["promo"] for m in (streamed(model, X, y, 4), model.fit(X, y)))
     assert found.estimate == pytest.approx(whole.estimate, abs=0.3 * whole.sd)
+
+
+def outcomes(n=2400):
+    """Of each kind, from one score that has an offset."""
+    X, rng = table(n)[0], np.random.default_rng(1)
+    X["o"] = rng.normal(3, 1, n)
+    score = (X.a - 50) / 15 + X.b / 2 + (X.town == "s") + X.o
+    latent = score - 3 + rng.logistic(size=n)
+    return X.assign(
+        yes=latent > 0, grade=np.digitize(latent, [-1, 0, 1.5]), amount=100 + score + latent
+    )
+
+
+def in_batches(model, frame, ends):
+    model = clone(model)
+    for rows in np.split(np.arange(len(frame)), ends):
+        model.partial_fit(frame.iloc[rows])
+    return model
+
+
+@pytest.mark.parametrize("inference", ["auto", "ml", "map", "laplace", "vi"])
+@pytest.mark.parametrize(
+    ("kind", "outcome"), [(bc.LogisticRegression, "yes"), (bc.OrdinalRegression, "grade")]
+)
+def test_an_offset_and_ordered_classes(kind, outcome, inference):
+    formula = f"{outcome} ~ a + b * town + offset(o)"
+    frame, model = outcomes(), kind(formula=formula, inference=inference, random_state=0)
+    found, whole = in_batches(model, frame, 3), model.fit(frame)
+    assert_near(found, whole, 0.15)
+    np.testing.assert_allclose(found.predict_proba(frame), whole.predict_proba(frame), atol=0.01)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_ordered_text_and_a_new_level(link):
+    frame, order = outcomes().sort_values("town", kind="stable"), ["low", "mid", "high", "top"]
+    X, y = frame[["a", "b", "town"]], np.array(order)[frame.grade]
+    model = bc.OrdinalRegression(link=link, order=order)
+    assert_near(streamed(model, X, y, [900, 1500]), model.fit(X, y))
+
+
+def test_the_first_rows_need_every_ordered_class():
+    with pytest.raises(ValueError, match="Start with rows that have every class"):
+        bc.OrdinalRegression().partial_fit([[0.0], [1.0]], [0, 1], classes=[0, 1, 2])
+
+
+def test_a_regression_in_batches_is_least_squares():
+    frame = outcomes(300).sort_values("amount")
+    model = bc.LinearRegression(Flat(), formula="amount ~ a + b + c + offset(o)")
+    found = in_batches(model, frame, [6, 7, 100]).summary().iloc[:4]
+    peer = smf.ols("I(amount - o) ~ a + b + c", frame).fit()
+    np.testing.assert_allclose(found.estimate, peer.params, rtol=1e-8)
+    np.testing.assert_allclose(found[["lower", "upper"]], peer.conf_int(), rtol=1e-8)
+
+
+@pytest.mark.parametrize("noise_scale", [None, 2.0])
+@pytest.mark.parametrize("inference", ["auto", "map"])
+def test_a_conjugate_regression_in_batches_is_one_fit(inference, noise_scale):
+    frame = outcomes(300).sort_values("town", kind="stable")
+    X, y = frame[["a", "b", "town"]], frame.amount.to_numpy()
+    model = bc.LinearRegression(
+        Normal(1.0, 0.5),
+        intercept_prior=Normal(9.0, 90.0),
+        noise_scale=noise_scale,
+        inference=inference,
+    )
+    found = clone(model)
+    for rows in np.split(np.arange(300), [2, 3, 100, 200]):
+        found.partial_fit(X.iloc[rows], y[rows])
+    pd.testing.assert_frame_equal(found.summary(), model.fit(X, y).summary(), rtol=1e-7)
+    np.testing.assert_allclose(found.predict(X), model.predict(X), rtol=1e-10)
+
+
+@pytest.mark.medium
+@pytest.mark.parametrize("inference", ["laplace", "vi", "mcmc"])
+@pytest.mark.parametrize(
+    ("kind", "outcome"), [(bc.LinearRegression, "amount"), (bc.OrdinalRegression, "grade")]
+)
+def test_any_posterior_can_be_continued(kind, outcome, inference):
+    frame, model = outcomes(1200), kind("weak", formula=f"{outcome} ~ a + b + offset(o)")
+    started = clone(model).set_params(inference=inference, random_state=0)
+    assert_near(in_batches(started, frame, 3), model.fit(frame))

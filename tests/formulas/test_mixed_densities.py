@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from numpyro.infer.util import log_density
-from scipy import optimize, special, stats
+from scipy import optimize, sparse, special, stats
 from sklearn.base import clone
 
 import bayesclf as bc
+from bayesclf._linear.densities.mixed.centring import Centring, Part
 from bayesclf._linear.likelihoods.joint import contrasts
 from bayesclf.inference import MCMC
 from bayesclf.priors import HalfNormal, Normal, StudentT
@@ -195,3 +196,20 @@ def test_nuts_agrees_and_takes_other_priors():
     )
     first, second = fast.log_evidence(), slow.log_evidence()
     assert first.value == pytest.approx(second.value, abs=4 * np.hypot(first.se, second.se))
+
+
+@pytest.mark.parametrize("signs", [[1], [-1], [-1, 1]])
+def test_the_centring_gives_the_gaussian_for_any_signs_of_eigenvectors(signs, monkeypatch):
+    root, eigh = np.random.default_rng(0).normal(size=(20, 6)), np.linalg.eigh
+
+    def flipped(matrix):
+        values, vectors = eigh(matrix)
+        return values, vectors * np.resize(signs, len(values))
+
+    monkeypatch.setattr(np.linalg, "eigh", flipped)
+    parts, hessian = [Part(slice(0, 2)), Part(slice(2, 6), 0)], root.T @ root
+    centring = Centring.of(parts, sparse.csr_array(hessian), root[0], np.array([2.0]))
+    xs = centring.weights(np.eye(7, 6, -1), np.full((7, 1), 2.0))[0]
+    np.testing.assert_allclose(xs[0], root[0])
+    moves, precision = xs[1:] - xs[0], hessian + np.diag([0, 0, 2, 2, 2, 2])
+    np.testing.assert_allclose(moves.T @ moves, np.linalg.inv(precision), atol=1e-12)

@@ -211,6 +211,24 @@ def test_one_variable_in_two_spellings(terms):
     assert_any_origin_is_near_ml(terms, cells_and_slopes(), "a * x")
 
 
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "x + a + s(x, by=a)",
+        "center(x) + s(x, by=a)",
+        "scale(x) + s(x, by=a)",
+        "x + s(center(x), by=a)",
+        "s(center(x)) + s(x, by=a)",
+    ],
+)
+def test_a_smooth_beside_another_spelling_of_its_argument(terms):
+    frame = cells_and_slopes(900)
+    moved, plain = frame.assign(x=frame.x + 2010), "s(x)" if terms.startswith("s(") else "x"
+    expected = fit(f"y ~ {plain} + s(x, by=a)", frame, inference="map").predict_proba(frame)
+    found = fit(f"y ~ {terms}", moved, inference="map").predict_proba(moved)
+    assert_allclose(found, expected, atol=1e-5)
+
+
 def test_a_power_that_rounding_has_erased():
     u = np.random.default_rng(0).uniform(-1, 1, 1000)
     frame = labelled(pd.DataFrame({"x": 1.7e9 + 43200 * u, "t": 2000 + (u > 0)}), 4 * u**3 - 2 * u)
@@ -263,6 +281,50 @@ def test_partial_fit_fills_an_empty_cell_of_numbers(empty):
         model.predict_proba(inside[:1])
     found = model.partial_fit(inside).predict_proba(inside[:1])[0, 1]
     assert found == pytest.approx(inside.y.mean(), abs=0.005)
+
+
+def in_three_batches(first, second):
+    """With a slope in each cell. The first two batches lack the cells that are named."""
+    frame, rng = cells_and_slopes(1800), np.random.default_rng(1)
+    cell = frame.a + frame.b
+    effect = rng.normal(size=9)[pd.factorize(cell, sort=True)[0]]
+    frame = frame.assign(y=effect * (1 + frame.x) + rng.normal(size=1800), x=frame.x + 2000)
+    return [frame[k::3][~cell[k::3].isin(own.split())] for k, own in enumerate([first, second, ""])]
+
+
+LACKING = [("pu", "pu"), ("qu", ""), ("pv qu", "qu"), ("ru rv rw", "ru"), ("pw qw rw", "qw")]
+
+
+@pytest.mark.parametrize(("first", "second"), LACKING)
+@pytest.mark.parametrize("terms", ["a * b", "a / b", "0 + a:b", "a * b * I(x - 2000)"])
+def test_partial_fit_keeps_and_fills_empty_cells(terms, first, second, tmp_path):
+    batches, options = in_three_batches(first, second), {"prior": Normal(1.0)}
+    every, model = batches[2], fit(f"y ~ {terms}", batches[0], bc.LinearRegression, **options)
+    for k, is_empty in (1, bool(second)), (2, False):
+        bc.save(model, tmp_path / "model.bclf")
+        model = bc.load(tmp_path / "model.bclf").partial_fit(batches[k])
+        whole = fit(f"y ~ {terms}", pd.concat(batches[: k + 1]), bc.LinearRegression, **options)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            assert_allclose(model.predict_latent(every), whole.predict_latent(every), atol=1e-8)
+        assert sum("no estimate" in str(own.message) for own in caught) == 2 * is_empty
+        assert ("empty cells" in str(model.summary())) == is_empty
+
+
+@pytest.mark.parametrize(("first", "second"), LACKING)
+@pytest.mark.parametrize("terms", ["a / x", "a / b / x", "a * b + a:x + a:b:x"])
+def test_partial_fit_keeps_a_far_origin_out_of_new_cells(terms, first, second):
+    batches, model = in_three_batches(first, second), bc.LinearRegression(formula=f"y ~ {terms}")
+    for batch in batches:
+        model.partial_fit(batch)
+    mean, sd = fit(f"y ~ {terms}", pd.concat(batches), bc.LinearRegression).predict_latent(batch)
+    assert np.max(np.abs(model.predict(batch) - mean) / sd) < 0.1
+
+
+def test_a_level_arrives_in_rows_too_few_to_show_a_parabola():
+    frame = parabola().assign(a="p")
+    new = frame[frame.year.between(2010, 2011)][:20].assign(a="q")
+    model = fit("y ~ year + I(year^2) + a", frame).partial_fit(new)
+    assert model.summary().estimate["I(year**2)"] == pytest.approx(-0.03, abs=0.004)
 
 
 def test_a_product_without_its_margins_has_no_cells():

@@ -1,4 +1,5 @@
 import zipfile
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -7,23 +8,44 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
 import bayesclf as bc
-from bayesclf._store.format3 import PARTS
+from bayesclf._store.format3 import PARTS, RECORDS
 from bayesclf.errors import DataWarning
-from tests.store.zoo import ZOO, X, answers, fitted, letters, marked, program, y2
+from tests.store.zoo import ZOO, X, answers, fitted, has_rows, letters, marked, program, y2
 
 
 @pytest.mark.parametrize("keep_data", [False, True])
 @pytest.mark.parametrize("name", marked(ZOO))
 def test_a_loaded_model_gives_identical_answers(name, keep_data, tmp_path):
-    bc.save(model := fitted(name), tmp_path / "m", keep_data=keep_data)
+    bc.save(model := fitted(name), tmp_path / "m", keep_data=keep_data and has_rows(name))
     loaded = bc.load(tmp_path / "m", *ZOO[name][3:])
     np.testing.assert_equal(answers(name, loaded), answers(name, model))
     assert repr(loaded.diagnostics_) == repr(model.diagnostics_)
     assert {k for k in vars(model) if k.startswith("_")} <= set(PARTS.values())
     if keep_data:
         assert set(vars(loaded)) == set(vars(model))
-        if hasattr(model, "check"):
+        if hasattr(model, "check") and has_rows(name):
             assert loaded.check().message == model.check().message
+
+
+@pytest.mark.parametrize("name", [name for name in ZOO if not has_rows(name)])
+@pytest.mark.filterwarnings("ignore:No training row is in the cell")
+def test_a_loaded_model_updates_alike(name, tmp_path):
+    bc.save(model := deepcopy(fitted(name)), tmp_path / "m")
+    found, expected = (own.partial_fit(*ZOO[name][1:]) for own in (bc.load(tmp_path / "m"), model))
+    np.testing.assert_equal(answers(name, found), answers(name, expected))
+
+
+@pytest.mark.parametrize("name", ["groups", "kernel_groups", "ordinal_updated", "additive"])
+def test_a_file_does_not_depend_on_the_names_of_classes_or_folders(name, tmp_path, request):
+    bc.save(model := fitted(name), tmp_path / "before")
+    for record in RECORDS.values():
+        for attribute in "__name__", "__qualname__", "__module__":
+            request.addfinalizer(
+                partial(setattr, record.cls, attribute, getattr(record.cls, attribute))
+            )
+            setattr(record.cls, attribute, "renamed")
+    bc.save(model, tmp_path / "after")
+    assert (tmp_path / "after").read_bytes() == (tmp_path / "before").read_bytes()
 
 
 @pytest.mark.parametrize("inference", ["auto", "map"])

@@ -152,17 +152,32 @@ ZOO = {
     "additive_rules": (bc.AdditiveClassifier(), STEPS, STEPS[:, 0] ^ STEPS[:, 1]),
     "adjusted": (bc.LogisticRegression(link="probit"), X, y2),
     "by_class": (bc.LogisticRegression(), X, y3),
+    "hinge_offset": (bc.LossClassifier("hinge", formula="~ v + offset(u)"), TABLE, y2),
+    "ordinal_kernel": (bc.OrdinalRegression(kernel=k.RBF(1.0)), X, y3),
+    "kernel_groups": (
+        bc.LogisticRegression(inference="laplace", kernel=k.RBF(1.0), formula="~ v + (1 | town)"),
+        TABLE,
+        y2,
+    ),
+    "regression_horseshoe": (bc.LinearRegression(Horseshoe(), inference=MCMC(8, 8, 2)), X, TARGET),
+    "regression_updated": (bc.LinearRegression(formula="~ town / C(v) + offset(u)"), TABLE, TARGET),
+    "ordinal_updated": (bc.OrdinalRegression(), X, y3),
     "program_map": (bc.NumPyroClassifier(program, inference="map"), X, y2, program),
 }
 # Their fits need JAX, and so take seconds.
 COMPILED = {
     *("coin_mcmc", "student", "own_loss", "firth", "horseshoe", "naive_bayes_vi"),
     *("regression_mcmc", "regression_map", "regression_laplace", "program", "program_map"),
+    "regression_horseshoe",
 }
 
 
 def marked(names, mark=pytest.mark.medium):
     return [pytest.param(name, marks=[mark] * (name in COMPILED)) for name in names]
+
+
+def has_rows(name):
+    return not name.endswith("_updated")
 
 
 @functools.cache
@@ -173,7 +188,10 @@ def fitted(name):
     )
     with warnings.catch_warnings(), mock.patch.dict(vars(by_class), few):
         warnings.simplefilter("ignore")
-        model = clone(model).set_params(random_state=0).fit(X, y)
+        model = clone(model).set_params(random_state=0)
+        if not has_rows(name):
+            return model.fit(X[:12], y[:12]).partial_fit(X[12:], y[12:])
+        model.fit(X, y)
     return model.with_prevalence(0.1) if name == "adjusted" else model
 
 
@@ -206,7 +224,7 @@ def write_fixtures(folder):
     for name in ZOO:
         model = fitted(name)
         for path, rows in ((folder / f"{name}.bclf", False), (folder / f"{name}.rows.bclf", True)):
-            if not path.exists():
+            if not path.exists() and (not rows or has_rows(name)):
                 bc.save(model, path, keep_data=rows)
     expected = {}
     for path in sorted(folder.glob("*.bclf")):

@@ -11,12 +11,7 @@ from sklearn.base import is_classifier
 from bayesclf._base import Array, Matrix, check_option, generator
 from bayesclf._core.predictor import Predictor
 from bayesclf._core.problem import Traits
-from bayesclf._linear.estimators.partitioned import (
-    learn_encoder,
-    read_partitions,
-    require_sums,
-    stand_in,
-)
+from bayesclf._linear.estimators.partitioned import require_sums
 from bayesclf._linear.estimators.reading import Reading
 from bayesclf._linear.fitting.fit import Columns, Fitter
 from bayesclf._linear.fitting.kernel import KernelFitter
@@ -35,6 +30,7 @@ from bayesclf._tables.partitions import is_dask, refuse
 from bayesclf._tables.training_rows import MISSING, TrainingRows
 from bayesclf._types import Label, TableLike, Target, Weights
 from bayesclf._workflow.estimator import column_attributes
+from bayesclf._workflow.partitioned_encoders import learn_encoder, read_partitions, stand_in
 from bayesclf._workflow.training import Training, with_notes
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference import Engine

@@ -16,9 +16,9 @@ from bayesclf._linear.predictors.scores import Scores
 from bayesclf._linear.prior import WEAK
 from bayesclf._linear.rows.rows import Rows
 from bayesclf._linear.updating.belief import NO_COVARIANCE, Belief, vectors
-from bayesclf._linear.updating.growth import continued_columns
+from bayesclf._linear.updating.growth import Growth
 from bayesclf._linear.updating.order import Forecast, worst_forecast
-from bayesclf._linear.updating.update import carried, continuing, require_small, updated
+from bayesclf._linear.updating.update import continuing, require_small, updated
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.formula.learning import grown_formula
@@ -29,6 +29,7 @@ from bayesclf._types import ClassWeight, Label, TableLike, Target, Weights
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.training import with_notes
 from bayesclf.errors import UnsupportedError, _listing
+from bayesclf.inference import Engine
 from bayesclf.priors import Normal
 
 _NOT_ONE_MODEL = (
@@ -50,7 +51,7 @@ class Updating(LinearEstimator):
             return None
         if not isinstance(predictor := self._predictor, Scores):
             return _NOT_ONE_MODEL
-        if not _shares_coordinates(predictor, self._model):
+        if not _shares_coordinates(predictor, self._model) or _lacks_cells(self._encoder):
             return (
                 "the version that saved this model did not keep what an update needs. Fit it again."
             )
@@ -82,26 +83,26 @@ class Updating(LinearEstimator):
         """What to remember of a check on the update to ``vector``. An exact one needs none."""
         return {}
 
+    def _grown(self, rows: TrainingRows, engine: Engine, share: float) -> Encoder | FormulaEncoder:
+        """The encoder, with the new levels and gaps of rows that hold ``share`` of all the weight."""
+        if rows.structure is None:
+            grown = self._encoder.grown(rows.table, rows.weights, share)
+            return self._marking(grown, engine, self._model.spec)
+        totals = np.bincount(rows.place, rows.weights)
+        return grown_formula(self._encoder, rows.structure, rows.table, totals, share)
+
     def _continue(self, X: TableLike, y: Target | None, sample_weight: Weights) -> Self:
-        old, known, seen = self._model, self._encoder, self._seen
+        old, seen = self._model, self._seen
         (rows, targets), engine = self._batch(X, y, sample_weight), continuing(self.inference_, old)
         earlier = float(seen.fitted.sum()) if seen else 1e3
         share = rows.weights.sum() / (rows.weights.sum() + earlier)
-        encoder: Encoder | FormulaEncoder
-        if isinstance(known, FormulaEncoder):
-            assert rows.structure is not None
-            totals, old_width = np.bincount(rows.place, rows.weights), len(known.names)
-            encoder = grown_formula(known, rows.structure, rows.table, totals, share)
-        else:
-            encoder = self._marking(known.grown(rows.table, rows.weights, share), engine, old.spec)
-            old_width = len(known.names) + len(known.marks_unseen)
+        encoder = self._grown(rows, engine, share)
         matrix = encoder.transform(rows.table)[rows.place]
-        columns = continued_columns(
-            old, self._columns(encoder, matrix, rows, engine, old.likelihood, old.spec)
-        )
+        columns = self._columns(encoder, matrix, rows, engine, old.likelihood, old.spec)
+        growth = Growth.of(old, self._encoder, encoder, columns, matrix.shape[1])
         require_small(len(columns.terms.origin()), old)
         belief = self._belief or Belief.of_posterior(self._predictor, old, earlier)
-        model, belief = carried(belief, old, old_width, columns, matrix, targets, rows.weights)
+        model, belief = growth(belief, matrix, targets, rows.weights)
         batch, rng = model.rows(matrix, targets, rows.weights), generator(self.random_state)
         predictor, training, left = updated(model, belief, engine, batch, rng, earlier)
         kept = "classes_", "n_features_in_", "feature_names_in_", "_labels"
@@ -112,8 +113,8 @@ class Updating(LinearEstimator):
         if seen is not None:
             codes = targets if "classes_" in fitted else None
             fitted["_seen"] = seen.merged(rows.seen(codes, encoder, len(seen.counts)))
-        prior = self.prior_
-        self._keep(encoder, with_notes(predictor, rows.notes), training, fitted, complete=False)
+        prior, notes = self.prior_, input_notes(rows, encoder)
+        self._keep(encoder, with_notes(predictor, notes), training, fitted, complete=False)
         self.prior_ = prior
         return self
 
@@ -217,6 +218,13 @@ def _shares_coordinates(predictor: Scores, model: Model) -> bool:
         for own in (predictor, model)
     )
     return one == other
+
+
+def _lacks_cells(encoder: object) -> bool:
+    """A file of format 2 does not say which cells were empty."""
+    return (
+        isinstance(encoder, FormulaEncoder) and bool(encoder.aliased) and encoder.repeated is None
+    )
 
 
 def _class_factors(class_weight: ClassWeight, classes: Array) -> Array:

@@ -1,6 +1,8 @@
 """A linear model with more columns, and what is known of its weights carried over to it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import linalg, sparse
@@ -13,12 +15,22 @@ from bayesclf._linear.models.data import InMemory
 from bayesclf._linear.models.model import Model
 from bayesclf._linear.terms.factor import Levels, TwoLevels
 from bayesclf._linear.updating.belief import Belief, n_gaps
+from bayesclf._tables.encoding import Encoder
+from bayesclf._tables.formula.aliasing import Sums
+from bayesclf._tables.formula.coding import Block
+from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.formula.orthogonal import Recoding
 from bayesclf._tables.moments import Moments
 
+Encoders = Encoder | FormulaEncoder
 
-def continued_columns(old: Model, columns: Columns) -> Columns:
-    """A formula's, in which each column that the ``old`` model has stays recoded as it was."""
+
+def _continued_columns(old: Model, columns: Columns, blocks: Sequence[Block]) -> Columns:
+    """A formula's. New levels change what its columns contain, and so how they are recoded.
+
+    The old columns stay as they were if there are no new ones, or if these rows are too few to show
+    what one of them contains.
+    """
     if (known := old.terms.recoding) is None:
         return columns
     size, places = len(columns.names), {name: j for j, name in enumerate(columns.names)}
@@ -27,20 +39,55 @@ def continued_columns(old: Model, columns: Columns) -> Columns:
     new = columns.terms.recoding or Recoding(
         identity, np.ones(size), np.full(size, known.tied.all())
     )
-    is_new = ~np.isin(np.arange(size), at)
-    matrix = new.matrix * is_new + identity[:, at] @ known.matrix @ identity[at]
+    before = identity[:, at] @ known.matrix @ identity[at]
+    was_plain, is_plain = ((own != 0).sum(axis=0) <= 1 for own in (before, new.matrix))
+    is_new, matrix = ~np.isin(np.arange(size), at), new.matrix
+    has_numbers = [bool(block.numbers) for block in blocks for _ in block.names]
+    if not is_new.any() or np.any(is_plain & ~was_plain & has_numbers):
+        matrix = before + new.matrix * is_new
     terms = replace(columns.terms, recoding=replace(new, matrix=sparse.csr_array(matrix)))
     return replace(columns, spec=old.spec, terms=terms)
 
 
 @dataclass(frozen=True)
 class Growth:
-    """From the ``old`` model to one of these ``columns``, whose encoded rows have this ``width``."""
+    """From the ``old`` model to one of these ``columns``, whose encoded rows have this ``width``.
+
+    In the old rows a new column is zero, unless it ``repeated`` old ones there.
+    """
 
     old: Model
     old_width: int
     columns: Columns
     width: int
+    repeated: Sums
+
+    @classmethod
+    def of(
+        cls, old: Model, known: Encoders, encoder: Encoders, columns: Columns, width: int
+    ) -> Self:
+        """The ``known`` encoder is the old model's."""
+        if isinstance(known, Encoder):
+            return cls(old, len(known.names) + len(known.marks_unseen), columns, width, {})
+        assert isinstance(encoder, FormulaEncoder)
+        columns = _continued_columns(old, columns, encoder.terms)
+        return cls(old, len(known.names), columns, width, known.repeated or {})
+
+    def __call__(self, belief: Belief, X: Matrix, y: Array, weights: Array) -> tuple[Model, Belief]:
+        """The new model, and the ``belief`` about it before the rows ``X``."""
+        if self._changes_nothing(X, weights):
+            return self.old, belief
+        return (new := self._model(X, y, weights)), self._carried(belief, new)
+
+    def _changes_nothing(self, X: Matrix, weights: Array) -> bool:
+        old, new = self.old, self.columns
+        has_same_terms = new.names == old.encoded and len(new.terms.parts) == len(old.terms.parts)
+        if not has_same_terms or old.basis.lift is not None:
+            return False
+        if not (ignored := old.basis.ignored & (old.terms.origin() == 0)).any():
+            return True
+        moments = Moments.of(old.terms.columns(X)[:, ignored], weights)
+        return not np.any(moments.sd) and np.array_equal(moments.mean, old.basis.center[ignored])
 
     def _center(self) -> Array:
         """The old rows' mean, as an encoded row of the old model."""
@@ -49,19 +96,19 @@ class Growth:
         return np.pad(means, (0, self.old_width - len(means)))
 
     def _recoded(self, rows: Array) -> Array:
-        places, found = (
-            {n: j for j, n in enumerate(self.columns.names)},
-            np.zeros((len(rows), self.width)),
-        )
+        places = {name: j for j, name in enumerate(self.columns.names)}
+        found = np.zeros((len(rows), self.width))
         found[:, [places[name] for name in self.old.encoded]] = rows[:, : len(self.old.encoded)]
+        for name in self.repeated.keys() & places.keys():
+            for part, multiple in self.repeated[name].items():
+                found[:, places[name]] += multiple * (
+                    found[:, places[part]] if part in places else 1
+                )
         return found
 
-    def model(self, X: Matrix, y: Array, weights: Array) -> Model:
+    def _model(self, X: Matrix, y: Array, weights: Array) -> Model:
         """A weight keeps its prior. A new one gets its factor's, or is scaled by the rows ``X``."""
-        old, (spec, terms, names) = (
-            self.old,
-            (self.old.spec, self.columns.terms, self.columns.names),
-        )
+        old, spec, terms, names = self.old, self.old.spec, self.columns.terms, self.columns.names
         center = terms.columns(self._recoded(self._center()[None]))
         # A column that is constant in these rows may still differ from its old value.
         moments = InMemory.of(terms, X, y, weights).moments.merged(
@@ -107,7 +154,7 @@ class Growth:
             if isinstance(term, Levels | TwoLevels)
         }
 
-    def carried(self, belief: Belief, new: Model) -> Belief:
+    def _carried(self, belief: Belief, new: Model) -> Belief:
         """The new prior, times what the old rows said. They spoke only of their own scores, so any
         old weights that give those rows the new weights' scores will do to look that up."""
         old, center, lift = self.old, self._center(), self.old.basis.lift

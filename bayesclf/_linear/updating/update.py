@@ -3,21 +3,17 @@
 import numpy as np
 from sklearn.base import clone
 
-from bayesclf._base import Array, Matrix
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import Draws
 from bayesclf._core.problem import Problem, Traits
 from bayesclf._core.program import Program
 from bayesclf._linear.densities.conjugate import conjugate
 from bayesclf._linear.densities.summed import Summed
-from bayesclf._linear.fitting.fit import Columns
 from bayesclf._linear.likelihoods.normal import Continuous
 from bayesclf._linear.models.model import Model
 from bayesclf._linear.predictors.scores import Scores
 from bayesclf._linear.rows.rows import Rows
 from bayesclf._linear.updating.belief import Belief, Continued
-from bayesclf._linear.updating.growth import Growth
-from bayesclf._tables.moments import Moments
 from bayesclf._workflow.training import Training, fit
 from bayesclf.errors import UnsupportedError
 from bayesclf.inference import Engine, Exact, Laplace
@@ -29,27 +25,6 @@ def continuing(engine: Engine, model: Model) -> Engine:
     if engine._is_point:
         return type(engine)() if is_regression else clone(engine).set_params(backend="auto")
     return Exact() if is_regression else Laplace(getattr(engine, "correct_mean", True))
-
-
-def carried(
-    belief: Belief,
-    model: Model,
-    old_width: int,
-    columns: Columns,
-    X: Matrix,
-    y: Array,
-    weights: Array,
-) -> tuple[Model, Belief]:
-    """The model of these ``columns``, and the ``belief`` about it before the rows ``X``."""
-    if columns.names == model.encoded and model.basis.lift is None:
-        if not (ignored := model.basis.ignored & (model.terms.origin() == 0)).any():
-            return model, belief
-        moments = Moments.of(model.terms.columns(X)[:, ignored], weights)
-        if not np.any(moments.sd) and np.array_equal(moments.mean, model.basis.center[ignored]):
-            return model, belief
-    growth = Growth(model, old_width, columns, X.shape[1])
-    new = growth.model(X, y, weights)
-    return new, growth.carried(belief, new)
 
 
 def require_small(width: int, model: Model) -> None:

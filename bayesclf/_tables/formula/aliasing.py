@@ -12,9 +12,12 @@ from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.formula.arithmetic import label, powers
 from bayesclf._tables.formula.coding import ONES, Block
+from bayesclf._tables.formula.syntax import Node
 from bayesclf._tables.formula.variables import Values, Variables
 from bayesclf._tables.levels import level_text
 from bayesclf.errors import DataWarning, _warn
+
+Sums = dict[str, dict[str, float]]  # columns, each as multiples of others. "1" is the constant.
 
 _MOST_WORK = 2e9  # rows times columns squared
 
@@ -52,16 +55,27 @@ class Cells:
             factors = (*block.factors, *numbers)
             if len(factors) > 1 and factors not in found:
                 seen = np.unique(_levels(factors, values, numbers), axis=0)
-                if len(seen) < np.prod(seen.max(axis=0) + 1.0):
-                    found[factors] = cls(factors, seen, numbers)
-        return list(found.values())
+                found[factors] = cls(factors, seen, numbers)
+        return [own for own in found.values() if own.has_empty]
 
-    def grown(self, values: Values) -> "Cells":
-        """With the cells of more rows. Once a number takes a third value, none counts as empty."""
-        levels = _levels(self.factors, values, self.numbers)
-        if levels.min() < 0:
-            levels = np.array(list(np.ndindex(*self.seen.max(axis=0) + 1)))
-        return replace(self, seen=np.unique(np.vstack([self.seen, levels]), axis=0))
+    @classmethod
+    def full(cls, factors: tuple[str, ...], variables: Variables) -> "Cells":
+        counts = [len(variables.factors[name].shares) for name in factors]
+        return cls(factors, np.indices(counts).reshape(len(factors), -1).T, {})
+
+    @property
+    def has_empty(self) -> bool:
+        return bool(len(self.seen) < np.prod(self.seen.max(axis=0) + 1.0))
+
+    def grown(self, old: Variables, new: Variables, values: Values) -> "Cells | None":
+        """With the cells of more rows. None if none is empty, or a number has taken a third value."""
+        seen, levels = self.seen.copy(), _levels(self.factors, values, self.numbers)
+        for name, codes in zip(self.factors, seen.T, strict=True):
+            if name not in self.numbers:  # the level of gaps stays last
+                before, after = (len(own.factors[name].levels) for own in (old, new))
+                codes[codes == before] = after
+        grown = replace(self, seen=np.unique(np.vstack([seen, levels]), axis=0))
+        return grown if levels.min() >= 0 and grown.has_empty else None
 
     def codes(self, variables: Variables, values: Values) -> Array:
         """Zero for a row in a cell that was seen, and otherwise a number for its cell."""
@@ -87,23 +101,72 @@ class Cells:
         return codes[rows]
 
 
-def without_empty_cells(blocks: Sequence[Block], intercept: bool, values: Values) -> list[Block]:
+def without_empty_cells(
+    blocks: Sequence[Block], intercept: bool, values: Values, earlier: Sums
+) -> tuple[list[Block], Sums]:
     """Where some combinations of levels never occur, as under nesting, an interaction has columns
-    that are zero or repeat earlier ones. R gives those no estimate, and here they are left out."""
+    that are zero or repeat earlier ones. R gives those no estimate, and here they are left out.
+
+    It also gives those that repeat, as sums of the others. Any ``earlier`` rows are known only by
+    such sums: one for each column that was not zero in them.
+    """
     kept: list[Block] = []
+    repeats: Sums = {}
     for block in blocks:
-        if len(block.factors) > 1:
-            count = math.prod(values.indicators[name].shape[1] - 1 for name in block.factors)
-            if len(_distinct_rows(block.factors, values)) < count:
-                numbers = set(map(label, block.numbers))
-                earlier = [ONES, *kept] if intercept else kept
-                alike = [b for b in earlier if set(map(label, b.numbers)) == numbers] + [block]
-                rows = _distinct_rows(list({f: 0 for b in alike for f in b.factors}), values)
-                parts = [sparse.csr_array(b.indicators(values))[rows] for b in alike]
-                block = block.take(_adds(parts)[-len(block.names) :])
+        if len(block.factors) > 1 and _may_lack_cells(block, values, earlier):
+            numbers, before = set(map(label, block.numbers)), [ONES, *kept] if intercept else kept
+            alike = [b for b in before if set(map(label, b.numbers)) == numbers] + [block]
+            rows = _distinct_rows(list({f: 0 for b in alike for f in b.factors}), values)
+            names = [name for b in alike for name in b.names]
+            parts = [sparse.csr_array(b.indicators(values))[rows] for b in alike]
+            matrix = sparse.vstack([_stand_ins(names, earlier), sparse.hstack(parts)], format="csc")
+            stays = _adds([matrix])
+            stays[: -len(block.names)] = True
+            repeats |= _as_sums(matrix, names, stays)
+            block = block.take(stays[-len(block.names) :])
         if block.names:
             kept.append(block)
-    return kept
+    return kept, repeats
+
+
+def _may_lack_cells(block: Block, values: Values, earlier: Sums) -> bool:
+    if all(name in earlier.get(name, ()) for name in block.names):
+        return False
+    count = math.prod(values.indicators[name].shape[1] - 1 for name in block.factors)
+    return len(_distinct_rows(block.factors, values)) < count
+
+
+def _stand_ins(names: Sequence[str], sums: Sums) -> sparse.csr_array:
+    """Rows in which the columns are those ``sums``, and are tied in no other way."""
+    parts = {part: None for name in names for part in sums.get(name, ())}
+    places = {part: k for k, part in enumerate(parts)}
+    rows = sparse.dok_array((len(places), len(names)))
+    for j, name in enumerate(names):
+        for part, multiple in sums.get(name, {}).items():
+            rows[places[part], j] = multiple
+    return sparse.csr_array(rows)
+
+
+def _as_sums(matrix: sparse.csc_array, names: Sequence[str], stays: Array) -> Sums:
+    """The columns that neither stay nor are zero, in terms of those that stay."""
+    known, repeated = np.flatnonzero(stays), np.flatnonzero(~stays & (abs(matrix).sum(axis=0) > 0))
+    if not len(repeated):
+        return {}
+    multiples = np.linalg.lstsq(matrix[:, known].toarray(), matrix[:, repeated].toarray())[0]
+    return {
+        names[j]: {
+            names[k]: multiple for k, multiple in zip(known.tolist(), own, strict=True) if multiple
+        }
+        for j, own in zip(repeated.tolist(), multiples.T.round(12).tolist(), strict=True)
+    }
+
+
+def is_respelling(one: Node, other: Node, values: Values) -> bool:
+    """Whether they are one number but for its origin and unit."""
+    if powers(one) != powers(other):
+        return False
+    columns = [values.calculate(node)[:, None] for node in (one, other)]
+    return not _adds([np.ones_like(columns[0]), *columns])[-1]
 
 
 def without_spanned(

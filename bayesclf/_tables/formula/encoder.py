@@ -11,8 +11,8 @@ from scipy import sparse
 from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.encoding import are_many_indicators
-from bayesclf._tables.formula.aliasing import Cells
-from bayesclf._tables.formula.coding import Block
+from bayesclf._tables.formula.aliasing import Cells, Sums
+from bayesclf._tables.formula.coding import ONES, Block
 from bayesclf._tables.formula.formula import require_columns
 from bayesclf._tables.formula.groups import GroupColumns
 from bayesclf._tables.formula.orthogonal import Recoding, orthogonal
@@ -50,7 +50,8 @@ class FormulaEncoder:
     groups: tuple[GroupColumns, ...]
     smooths: tuple[SmoothColumns, ...]
     aliased: tuple[str, ...]  # columns of interactions that empty cells left no place for
-    cells: tuple[Cells, ...] = ()
+    cells: tuple[Cells, ...]
+    repeated: Sums | None  # those of ``aliased`` that are not zero; a file of format 2 lacks them
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -61,6 +62,10 @@ class FormulaEncoder:
     def columns(self) -> tuple[str, ...]:
         """The labels of the fixed terms."""
         return tuple(term.label for term in self.terms)
+
+    def as_sums(self) -> Sums:
+        """Each column that is not zero in the training rows, in terms of the constant and ``names``."""
+        return {name: {name: 1.0} for name in (*ONES.names, *self.names)} | (self.repeated or {})
 
     def outputs(self) -> list[list[str]]:
         """For each fixed term, the names of its columns."""

@@ -38,10 +38,11 @@ def learn_formula(
     structure, variables = _typed(written, table, weights, categorical, missing)
     values, coder = variables.read(table, repeats), Coder(variables, intercept)
     coded = coder.blocks(_with_gap_terms(structure.fixed, variables))
-    fixed = without_empty_cells(coded, intercept, values)
+    fixed, sums = without_empty_cells(coded, intercept, values, {})
     extras: list[Block] = []
     smooths = smooth_columns(structure.smooths, variables, values, extras)
-    lines = without_spanned(straight_lines(structure.smooths, coder), fixed, intercept, values)
+    lines = straight_lines(structure.smooths, structure.fixed, coder, values)
+    lines = without_spanned(lines, fixed, intercept, values)
     terms = _distinctly_named(fixed + lines)
     if not (terms or intercept or structure.groups):
         message = "The model has nothing to fit. Give it a term or an intercept."
@@ -56,7 +57,6 @@ def learn_formula(
         extras += map(_offset_block, structure.offsets)
     first_code = width + _width(extras) + bool(structure.offsets)
     used = {name.text: name for name in reversed(structure.names())}
-    kept = {name for block in fixed for name in block.names}
     encoder = FormulaEncoder(
         variables,
         tuple(used[name] for name in table.names if name in used),
@@ -67,8 +67,9 @@ def learn_formula(
         tuple(structure.offsets),
         tuple(replace(group, code=first_code + k) for k, group in enumerate(groups)),
         tuple(smooths),
-        tuple(name for block in coded for name in block.names if name not in kept),
+        _left_out(coded, fixed),
         tuple(Cells.of(coded, values)),
+        sums,
     )
     return encoder, encoder.matrix(values, codes)
 
@@ -86,13 +87,25 @@ def grown_formula(
     numbers = old.numbers.grown(table.select(old.numbers.columns), weights, share)
     variables = replace(old, factors=factors, numbers=numbers)
     structure = _with_factors(written, factors.keys() - set(numbers.columns) | old.flags)
-    blocks = Coder(variables, known.intercept).blocks(_with_gap_terms(structure.fixed, variables))
-    terms = tuple(_distinctly_named(blocks))
-    grown = replace(known, variables=variables, terms=terms, aliased=(), cells=())
-    if grown.names != known.names or not known.cells:
-        return grown
+    coded = Coder(variables, known.intercept).blocks(_with_gap_terms(structure.fixed, variables))
     values = variables.read(table)
-    return replace(grown, cells=tuple(own.grown(values) for own in known.cells))
+    fixed, sums = without_empty_cells(coded, known.intercept, values, known.as_sums())
+    crossed = (block.factors for block in coded if len(block.factors) > 1)
+    cells = {own.factors: own for own in known.cells}
+    cells |= {own: Cells.full(own, old) for own in crossed if own not in cells}
+    return replace(
+        known,
+        variables=variables,
+        terms=tuple(_distinctly_named(fixed)),
+        aliased=_left_out(coded, fixed),
+        cells=tuple(filter(None, (own.grown(old, variables, values) for own in cells.values()))),
+        repeated=sums,
+    )
+
+
+def _left_out(coded: Sequence[Block], fixed: Sequence[Block]) -> tuple[str, ...]:
+    kept = {name for block in fixed for name in block.names}
+    return tuple(name for block in coded for name in block.names if name not in kept)
 
 
 def _offset_block(node: Node) -> Block:

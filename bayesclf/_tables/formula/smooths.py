@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesclf._tables.formula.algebra import Term
+from bayesclf._tables.formula.aliasing import is_respelling
 from bayesclf._tables.formula.arithmetic import label
 from bayesclf._tables.formula.coding import Block, Coder
 from bayesclf._tables.formula.encoder import SmoothColumns
@@ -39,10 +40,22 @@ def smooth_columns(
     return list(found.values())
 
 
-def straight_lines(smooths: Sequence[SmoothTerm], coder: Coder) -> list[Block]:
-    """The part of each smooth that has no roughness, unless the ``coder``'s terms span it."""
+def straight_lines(
+    smooths: Sequence[SmoothTerm], fixed: Sequence[Term], coder: Coder, values: Values
+) -> list[Block]:
+    """The part of each smooth that has no roughness, unless the ``coder``'s terms span it.
+
+    It spells its argument as the ``fixed`` terms or earlier smooths do, such as center(x) for x, so
+    that the ``coder`` knows its margins.
+    """
+    numbers = ([v for v in term if not v.is_factor] for term in fixed)
+    spellings = [own[0] for own in numbers if len(own) == 1]
     wanted: list[tuple[SmoothTerm, Term]] = []
     for smooth in smooths:
+        if smooth.x not in spellings:
+            same = (v for v in spellings if is_respelling(v.node, smooth.x.node, values))
+            smooth = replace(smooth, x=next(same, smooth.x))
+            spellings.append(smooth.x)
         if smooth.by and not smooth.by.is_factor:
             wanted.append((smooth, (smooth.by,)))
         wanted.append((smooth, (smooth.x, smooth.by) if smooth.by else (smooth.x,)))
