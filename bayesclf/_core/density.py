@@ -66,9 +66,10 @@ class Density(ABC):
     @abstractmethod
     def start(self, rng: np.random.Generator) -> Array: ...
 
-    @abstractmethod
     def energy(self, x: Array) -> tuple[float, Array]:
         """The value and the gradient."""
+        values, gradients = self.energies(x[None])
+        return float(values[0]), gradients[0]
 
     @abstractmethod
     def energies(self, xs: Array) -> tuple[Array, Array]:

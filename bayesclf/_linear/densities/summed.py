@@ -59,10 +59,8 @@ class Summed(Density):
             return (self.with_prior * (cost - self.jacobian * log_jacobian))[..., None]
 
         thetas, free = np.split(xs, [self.linear.size], axis=1)
-        (penalty, slopes), (cost, by_free) = (
-            self.linear.penalty(thetas),
-            with_jacobian(of_own, free),
-        )
+        penalty, slopes = self.linear.penalty(thetas)
+        cost, by_free = with_jacobian(of_own, free)
         return penalty + cost[:, 0], np.hstack([slopes, by_free[..., 0]])
 
     def _losses(self, xs: Array) -> Callable[[Rows], Array]:
@@ -83,15 +81,9 @@ class Summed(Density):
         return of
 
     def energies(self, xs: Array) -> tuple[Array, Array]:
-        total, (values, gradients) = (
-            self.linear.rows.total(self._losses(xs), 20 * len(xs)),
-            self._prior(xs),
-        )
+        total = self.linear.rows.total(self._losses(xs), 20 * len(xs))
+        values, gradients = self._prior(xs)
         return values + total[:, 0], gradients + total[:, 1:]
-
-    def energy(self, x: Array) -> tuple[float, Array]:
-        values, gradients = self.energies(x[None])
-        return float(values[0]), gradients[0]
 
     def values(self, xs: Array) -> Array:
         return self.energies(xs)[0]
@@ -101,10 +93,8 @@ class Summed(Density):
         linear, q, size = self.linear, self.linear.size, len(x)
         steps = _STEP * np.eye(size)[q:]
         xs = np.vstack([x, x + steps, x - steps])
-        losses, held = (
-            self._losses(xs),
-            linear.likelihood.at(linear.likelihood.parameters(x[q:])[0]),
-        )
+        losses = self._losses(xs)
+        held = linear.likelihood.at(linear.likelihood.parameters(x[q:])[0])
 
         def of(rows: Rows) -> Array:
             with np.errstate(all="ignore"):
@@ -116,10 +106,8 @@ class Summed(Density):
         gram = (
             linear.add_prior(gram.copy()) if self.belief is None else gram + self.belief[1][:q, :q]
         )
-        hessian, gradients = (
-            linalg.block_diag(gram, np.zeros((size - q,) * 2)),
-            gradients + sums[:, 1:],
-        )
+        hessian = linalg.block_diag(gram, np.zeros((size - q,) * 2))
+        gradients = gradients + sums[:, 1:]
         hessian[q:] = np.subtract(*np.split(gradients[1:], 2)) / (2 * _STEP)
         hessian[:, q:] = hessian[q:].T
         return float(values[0] + sums[0, 0]), gradients[0], hessian
@@ -151,9 +139,7 @@ class Summed(Density):
         )
 
     def sites(self, xs: Array) -> Sites:
-        likelihood, (thetas, free) = (
-            self.linear.likelihood,
-            np.split(xs, [self.linear.size], axis=1),
-        )
+        likelihood = self.linear.likelihood
+        thetas, free = np.split(xs, [self.linear.size], axis=1)
         own = likelihood.sites(likelihood.parameters(free)[0], thetas @ self.origin)
         return self.linear.sites(thetas) | own

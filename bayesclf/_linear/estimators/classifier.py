@@ -221,6 +221,8 @@ class LossClassifier(LinearClassifier):
     ) -> tuple[Predictor, Training, Attributes]:
         reduction, k = self._reduction_for(outcomes, fitter.engine), int(y.max()) + 1
         terms, notes = fitter.columns.terms, [_ORDERED] if k > 2 and outcomes.order else []
+        if (count := fitter.likelihood.n_classes) != (2 if reduction else k):
+            raise ValueError(f"The likelihood is of {count} classes, and y has {k}.")
         if reduction is not None and (terms.varying or terms.offset is not None):
             raise UnsupportedError(
                 "With more than two classes, groups and smooths need one joint model: the logit link "

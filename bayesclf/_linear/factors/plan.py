@@ -143,10 +143,8 @@ def steps_per_factor(linear: Linear, size: int) -> int:
 
     Under a flat prior or a kinked loss, the curvature changes too fast to be kept.
     """
-    loss, coefficients = (
-        linear.likelihood.loss,
-        linear.precision[: -1 if linear.has_intercept else None],
-    )
+    loss = linear.likelihood.loss
+    coefficients = linear.precision[: -1 if linear.has_intercept else None]
     steady = loss.analytic and loss.convex and coefficients.all()
     return min(size // 10, 40) if steady and size >= 40 else 1
 

@@ -72,9 +72,8 @@ class Fitter:
         if model.learns_scale:
             model, near = self.scaled(model, data, rows := data.rows(model))
         if (spanned := data.restated(model, self._most_span(model))) is not model:
-            near = near and replace(
-                near, x=spanned.basis.restated(near.x, model.basis), factor=None
-            )
+            if near is not None:
+                near = replace(near, x=spanned.basis.restated(near.x, model.basis), factor=None)
             model, rows = spanned, None
         problem, notes = model.bind_rows(rows or data.rows(model), near), model.notes + notes
         predictor, training = fit(

@@ -75,11 +75,9 @@ def learn_kernel(
         return plan.by_rule
     most = int(_MOST_ROWS / len(problems) ** (1 / 3))
     rows = np.sort(shuffled_rows(X, y, weights)[:most])
-    X, terms, widths = (
-        X[rows],
-        [problem(rows) for problem in problems],
-        np.array([*plan.widths, 2.0]),
-    )
+    X = X[rows]
+    terms = [problem(rows) for problem in problems]
+    widths = np.array([*plan.widths, 2.0])
     size = np.sqrt(np.average(np.abs(plan.by_rule.diagonal(X)), weights=weights[rows])) or 1.0
 
     def objective(offsets: Array) -> tuple[float, Array]:

@@ -94,10 +94,8 @@ class Ordinal(Likelihood):
         tails = Binary(self.loss).predictive(gaps.reshape(1, -1), sds.reshape(-1, 1, 1))
         above, below = tails.reshape(2, *gaps.shape)
         is_low = gaps[1:] + gaps[:-1] < 0
-        whole, part = (
-            np.where(is_low, below[1:], above[:-1]),
-            np.where(is_low, below[:-1], above[1:]),
-        )
+        whole = np.where(is_low, below[1:], above[:-1])
+        part = np.where(is_low, below[:-1], above[1:])
         middle = whole + np.log(-np.expm1(np.minimum(part - whole, -1e-15)))
         return np.vstack([below[:1], middle, above[-1:]])[self.ranks]
 

@@ -231,10 +231,8 @@ class Model:
             return ", with ".join(
                 ["a continuous target", *(k for k, used in parts.items() if used)]
             )
-        scope, flat = (
-            f"the labels of {likelihood.n_classes} classes",
-            "flat cutpoints" if likelihood.absorbs_intercept else flat,
-        )
+        scope = f"the labels of {likelihood.n_classes} classes"
+        flat = "flat cutpoints" if likelihood.absorbs_intercept else flat
         return (
             f"{scope}, with {flat} under {likelihood.loss!r}" if self.has_flat_intercept else scope
         )

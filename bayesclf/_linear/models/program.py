@@ -57,10 +57,8 @@ def linear_model(
         )
     else:
         coef = numpyro.sample("coef", law)
-    outputs, intercept = (
-        sum(shares if offset is None else [offset, *shares], X @ coef),
-        jnp.zeros(()),
-    )
+    outputs = sum(shares if offset is None else [offset, *shares], X @ coef)
+    intercept = jnp.zeros(())
     if intercept_prior is not None:
         own = ColumnPriors(
             (intercept_prior,), np.array(0), np.array(0), np.array(intercept_prior.scale)

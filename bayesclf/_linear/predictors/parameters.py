@@ -206,10 +206,8 @@ class Parameters(Predictor):
     def _sites(self, own: Sites, outside: bool = False) -> Sites:
         """From draws of the posterior's. ``outside`` adds what lies outside the rows' span."""
         count, q, m = own[THETA].shape
-        flat, outside = (
-            own[THETA].swapaxes(1, 2).reshape(count * m, q),
-            outside and not self.posterior.point,
-        )
+        flat = own[THETA].swapaxes(1, 2).reshape(count * m, q)
+        outside = outside and not self.posterior.point
         coef = self.reported.coefficients(self.basis.coefficients(flat))
         coef = coef.reshape(count, m, self.reported.width)
         if outside:

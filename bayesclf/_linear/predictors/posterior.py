@@ -51,10 +51,8 @@ def kept(posterior: Posterior, terms: Terms, likelihood: Likelihood) -> Posterio
 def _theta(sites: Sites, likelihood: Likelihood) -> Array:
     coef, intercept = sites["coef"], sites.get("intercept")
     if likelihood.n_scores == 1:
-        coef, intercept = (
-            coef[..., None],
-            None if intercept is None else np.expand_dims(intercept, -1),
-        )
+        coef = coef[..., None]
+        intercept = None if intercept is None else np.expand_dims(intercept, -1)
     if intercept is not None and not likelihood.absorbs_intercept:
         coef = np.concatenate([coef, intercept[..., None, :]], axis=-2)
     return coef @ likelihood.basis.T

@@ -97,10 +97,8 @@ class TermShares(Shares):
         alone = [k for k, at in enumerate(places) if len(at) == 1]
         first = [places[k][0] for k in alone]
         scaled = thetas[:, first] * moments.sd[first, None]
-        with_mean[:, alone], variances[:, alone] = (
-            np.vecdot(scaled, scaled[0]),
-            np.vecdot(scaled, scaled),
-        )
+        with_mean[:, alone] = np.vecdot(scaled, scaled[0])
+        variances[:, alone] = np.vecdot(scaled, scaled)
         columns = self.columns.tocsc() if sparse.issparse(self.columns) else self.columns
         for k, at in enumerate(places):
             if len(at) > 1:
@@ -145,10 +143,8 @@ def term_shares(
         sources.append(encoder.sources()[j])
         owners.append(-1)
     center = (first.basis.lift or first.basis).center
-    center, places = (
-        np.pad(center, (0, len(owners) - len(center))),
-        places_of(sources, encoder.columns_read()[0]),
-    )
+    center = np.pad(center, (0, len(owners) - len(center)))
+    places = places_of(sources, encoder.columns_read()[0])
     return TermShares(predictor, places, side_by_side(parts), center, owners)
 
 

@@ -140,11 +140,9 @@ class ScalePath:
 
 def cavity_at(model: Model, mode: Minimum, factor: Factor, dispersion: float = 1.0) -> Cavity:
     """Each weight's marginal, divided by its prior."""
-    m, scale, variance = (
-        model.likelihood.n_scores,
-        model.working.scale,
-        np.square(model.scales.by_weight),
-    )
+    m = model.likelihood.n_scores
+    scale = model.working.scale
+    variance = np.square(model.scales.by_weight)
     left = np.clip(factor.column_variances(m)[: len(scale)] / scale**2, 1e-100, 1)
     squares = np.sum(mode.x.reshape(-1, m)[: len(scale)] ** 2, axis=1) / scale**2
     return Cavity((1 / left - 1) / variance, squares / left**2 / dispersion / variance, m)

@@ -60,10 +60,8 @@ def _by_interior_point(linear: Linear, cost: Array, tol: float | None, max_iter:
         margins = problem.margins(x)
         least_margins = (margins + problem.given).min(axis=0)
         if linear.likelihood.loss._hard and margins.min() > 0:
-            x, least_margins = (
-                x * np.max((1 - problem.given) / margins, initial=0),
-                np.ones(len(cost)),
-            )
+            x = x * np.max((1 - problem.given) / margins, initial=0)
+            least_margins = np.ones(len(cost))
         value = float(linear.penalty(x)[0] + cost @ np.maximum(1 - least_margins, 0))
         history.append(value)
         estimate = float((alpha * slack).sum()) / max(value, 1e-3 if bound is None else 1e-300)

@@ -105,10 +105,6 @@ class HorseshoeDensity(Density):
         ]
         return whole - counted[0] + prior + scales, np.hstack(gradients)
 
-    def energy(self, x: Array) -> tuple[float, Array]:
-        values, gradients = self.energies(x[None])
-        return float(values[0]), gradients[0]
-
     def values(self, xs: Array) -> Array:
         return np.concatenate([self.energies(xs[at])[0] for at in row_blocks(len(xs), self.size)])
 

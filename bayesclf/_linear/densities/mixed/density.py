@@ -50,10 +50,6 @@ class MixedDensity(Density):
     def start(self, rng: np.random.Generator) -> Array:
         return self.fit.mean
 
-    def energy(self, x: Array) -> tuple[float, Array]:
-        values, gradients = self.energies(x[None])
-        return float(values[0]), gradients[0]
-
     def energies(self, xs: Array) -> tuple[Array, Array]:
         return self.fit.joint.energies(xs)
 

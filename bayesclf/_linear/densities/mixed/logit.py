@@ -21,11 +21,9 @@ class LogitSums:
     def __init__(self, joint: Joint) -> None:
         columns, bound = joint.columns, joint.bound
         lean, halves = bound.weights * (0.5 - bound.y), bound.weights / 2
-        self._lean, self._weights, self._split = (
-            columns.pull(lean[None]),
-            bound.weights,
-            columns.n_sparse,
-        )
+        self._lean = columns.pull(lean[None])
+        self._weights = bound.weights
+        self._split = columns.n_sparse
         self._constant = lean @ bound.offset + np.log(2) * bound.weights.sum()
         self._offset = (bound.offset[:, None] / 2).astype(_SINGLE) if bound.offset.any() else None
         self._dense = np.asfortranarray(columns.dense / 2, _SINGLE)
