@@ -9,6 +9,7 @@ from scipy import optimize, sparse, special, stats
 from sklearn.base import clone
 
 import bayesclf as bc
+from bayesclf._core.posterior import Point
 from bayesclf._linear.densities.mixed.centring import Centring, Part
 from bayesclf._linear.likelihoods.joint import contrasts
 from bayesclf.inference import MCMC
@@ -76,6 +77,10 @@ def test_the_samplers_force_is_its_energys_gradient(name):
 def program_values(model, sites):
     """The program's sampled sites, and their free entries as one vector."""
     values = {name: sites[name] for name in ("coef", "intercept", "noise_scale") if name in sites}
+    if "smooth_slopes" in sites:
+        values["coef"] = np.append(sites["coef"], sites["smooth_slopes"])
+    if "cutpoints" in sites:
+        values["intercept"] = -sites["cutpoints"].mean()
     n_classes = model._model.likelihood.basis.shape[1]
     basis = contrasts(n_classes) if n_classes > 1 else np.ones((1, 1))
     free = [v.reshape(-1, n_classes) @ basis.T for v in values.values()]
@@ -110,7 +115,8 @@ def test_the_density_is_the_programs(name):
     x = density.start(None) + 0.3 * np.random.default_rng(1).normal(size=density.size)
 
     def at(x):
-        return program_values(model, density.sites_at(x))
+        drawn = model._model.predictor(Point(density.sites_at(x), model.diagnostics_)).sample()
+        return program_values(model, {name: value[0] for name, value in drawn.items()})
 
     jacobian = np.linalg.slogdet(differences(lambda x: at(x)[1], x))[1]
     with jax.enable_x64(True):
@@ -185,7 +191,7 @@ def test_nuts_agrees_and_takes_other_priors():
     frame, formula = grouped(8, 15), "grade ~ x + (1|g)"
     fast, slow = (
         bc.OrdinalRegression(
-            prior, formula=formula, inference=MCMC(target_accept=0.95), random_state=0
+            prior, formula=formula, inference=MCMC(target_accept=0.99), random_state=0
         ).fit(frame)
         for prior in (Normal(1.0), StudentT(1.0, df=1e6))
     )

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix
-from bayesclf._core.factor import Factor, factorise
+from bayesclf._core.factor import Dense, Factor, factorise
 from bayesclf._core.gaussian import Blocks, Full
 from bayesclf._linear.factors.selected import Selected, check_across
 from bayesclf._linear.rows.effects import Columns
@@ -137,13 +137,11 @@ class BlockSparse(Factor):
         top, blocks = hessian[:end], np.tile(np.eye(size), (count, 1, 1))
         own = top[:, :end].tocoo()
         blocks[own.row // size, own.row % size, own.col % size] += own.data
-        roots, border = _inverse_roots(blocks), top[:, end:]
-        if border.shape[1] and end:
-            cells = roots.roots.swapaxes(1, 2), np.arange(count), np.arange(count + 1)
-            border = sparse.bsr_array(cells, shape=(end, end)).tocsr() @ border
+        roots = _inverse_roots(blocks)
+        border = _by_level(roots.roots.swapaxes(1, 2), dense_if_full(top[:, end:]))
         levels = Levels(0, np.zeros(count * width), roots, np.zeros((end, m)), np.ones(m))
         rest = hessian[end:, end:].toarray() + np.eye(hessian.shape[0] - end)
-        return cls(levels, dense_if_full(border).T, rest)
+        return cls(levels, border.T, rest)
 
     @classmethod
     def of_indicators(cls, linear: Linear, indicators: Indicators, curvature: Array) -> Self:
@@ -194,8 +192,8 @@ class BlockSparse(Factor):
 
     @cached_property
     def _root(self) -> Array:
-        count = len(self._others)
-        return self._schur.covariance.color(np.eye(count)) if count else np.empty((0, 0))
+        assert isinstance(self._schur, Dense)
+        return self._schur.covariance.root.T
 
     @cached_property
     def covariance(self) -> Bordered:
@@ -207,15 +205,21 @@ class BlockSparse(Factor):
         """Of a group's factor, which has no shear."""
         check_across(int(np.prod(self._border.shape)))
         roots, rest = self._levels.blocks.roots, self._root.T @ self._root
-        count, size, _ = roots.shape
-        border = self._border.T
-        across, blocks = border @ rest, np.tile(np.eye(size), (count, 1, 1))
+        size = roots.shape[1]
+        slopes = _by_level(-roots, self._border.T)  # of the levels' weights on the others
+        across, blocks = slopes @ rest, roots @ roots.swapaxes(1, 2)
         for a, b in product(range(size), repeat=2):
-            part = border[b::size] if size > 1 else border
+            part = slopes[b::size] if size > 1 else slopes
             blocks[:, a, b] += (part * across[a::size]).sum(axis=1)
-        by_level = across.reshape(count, size, len(rest))
-        across = -(roots * by_level if size == 1 else roots @ by_level).reshape(across.shape)
-        return Selected(roots @ blocks @ roots.swapaxes(1, 2), across, rest)
+        return Selected(blocks, across, rest)
+
+
+def _by_level(blocks: Array, matrix: Matrix) -> Matrix:
+    """The block-diagonal matrix of these ``blocks``, times another."""
+    if not sparse.issparse(matrix):
+        return (blocks @ matrix.reshape(*blocks.shape[:2], matrix.shape[1])).reshape(matrix.shape)
+    cells = blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1)
+    return sparse.bsr_array(cells, shape=(matrix.shape[0],) * 2).tocsr() @ matrix
 
 
 def _inverse_roots(blocks: Array) -> Blocks:

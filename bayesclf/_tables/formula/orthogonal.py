@@ -87,6 +87,10 @@ def orthogonal(
     if not tied.all():
         every = Products(*shared, np.full(len(tied), True)).contained()
         regressions.warn_if_held_back({names[j]: (*lowers[j], tuple(every[j])) for j in lowers})
+    if products.against_first.nnz == len(names) and not any(
+        parts for held in contained.values() for parts in held.values()
+    ):
+        return None
     regressions.warn_if_rounded({names[j]: lowers[j] for j in lowers})
 
     taken = sparse.dok_array(products.against_first.shape)
@@ -94,10 +98,6 @@ def orthogonal(
         for slope, parts in zip(regressions.slopes(*lowers[j]), held.values(), strict=True):
             for at, multiple in parts.items():
                 taken[at, j] += slope * multiple
-    if products.against_first.nnz == len(names) and not any(
-        parts for held in contained.values() for parts in held.values()
-    ):
-        return None
 
     def recoded(changed: Array) -> tuple[sparse.csr_array, Moments]:
         change = (
