@@ -18,7 +18,7 @@ from scipy import sparse
 from bayesclf._base import Array, Matrix
 from bayesclf._core.factor import Dense, Factor, factorise
 from bayesclf._core.gaussian import Blocks, Full
-from bayesclf._linear.factors.selected import Selected, check_across
+from bayesclf._linear.factors.selected import Entries, Selected
 from bayesclf._linear.rows.effects import Columns
 from bayesclf._linear.rows.energy import Linear
 from bayesclf._tables.design import Design
@@ -120,28 +120,18 @@ class Bordered:
 
 
 class BlockSparse(Factor):
-    """``border`` is the Hessian between the other weights and the whitened ``levels``, and ``rest``
-    that among the others."""
+    """``border`` is the Hessian between the other weights and the whitened ``levels``."""
 
-    def __init__(self, levels: Levels, border: Matrix, rest: Array) -> None:
-        self._levels, self._border, self._size = levels, border, len(rest) + levels.blocks.rank
+    def __init__(self, levels: Levels, border: Matrix, schur: Factor) -> None:
+        self._levels, self._border, self._size = levels, border, sum(border.shape)
         self._others = np.r_[: levels.at.start, levels.at.stop : self._size]
-        self._schur = factorise(np.asarray(rest - border @ border.T))
-        self.definite = self._schur.definite
+        self._schur, self.definite = schur, schur.definite
 
     @classmethod
     def of_effects(cls, columns: Columns, curvature: Array, count: int, width: int) -> Self:
         """Of I + Zᵀ W Z, whose first ``count`` blocks of ``width`` columns are a group's levels."""
-        m, hessian = curvature.shape[1], columns.gram(curvature)
-        size, end = width * m, count * width * m
-        top, blocks = hessian[:end], np.tile(np.eye(size), (count, 1, 1))
-        own = top[:, :end].tocoo()
-        blocks[own.row // size, own.row % size, own.col % size] += own.data
-        roots = _inverse_roots(blocks)
-        border = _by_level(roots.roots.swapaxes(1, 2), dense_if_full(top[:, end:]))
-        levels = Levels(0, np.zeros(count * width), roots, np.zeros((end, m)), np.ones(m))
-        rest = hessian[end:, end:].toarray() + np.eye(hessian.shape[0] - end)
-        return cls(levels, border.T, rest)
+        levels, border, rest = eliminated(columns, curvature, count, width)
+        return cls(levels, border, factorise(np.asarray(rest.toarray() - border @ border.T)))
 
     @classmethod
     def of_indicators(cls, linear: Linear, indicators: Indicators, curvature: Array) -> Self:
@@ -150,7 +140,7 @@ class BlockSparse(Factor):
         by_row = curvature.reshape(n, m * m) * linear.rows.weights[:, None]
         own = (indicators.levels.power(2) @ by_row).reshape(-1, m, m)
         own += linear.precision[run, None, None] * np.eye(m)
-        blocks = _inverse_roots(own)
+        blocks = inverse_roots(own)
         mixed = np.array(
             [indicators.others.cross_sparse(indicators.levels, weights) for weights in by_row.T]
         )
@@ -166,7 +156,8 @@ class BlockSparse(Factor):
         directions, sizes, _ = np.linalg.svd(blocks.pull(tie).T, full_matrices=False)
 
         levels = Levels(run.start, indicators.shift, blocks, directions, 1 / np.hypot(1, sizes))
-        return cls(levels, levels.whiten(mixed), others.add_prior(others.gram(curvature)))
+        border, rest = levels.whiten(mixed), others.add_prior(others.gram(curvature))
+        return cls(levels, border, factorise(rest - border @ border.T))
 
     def _completed(self, noise: Array, others: Array) -> Array:
         """Whole vectors, from their values in the other columns."""
@@ -201,9 +192,8 @@ class BlockSparse(Factor):
         return Bordered(self._levels, border, self.log_volume)
 
     @cached_property
-    def selected(self) -> Selected:
+    def selected(self) -> Entries:
         """Of a group's factor, which has no shear."""
-        check_across(int(np.prod(self._border.shape)))
         roots, rest = self._levels.blocks.roots, self._root.T @ self._root
         size = roots.shape[1]
         slopes = _by_level(-roots, self._border.T)  # of the levels' weights on the others
@@ -213,16 +203,39 @@ class BlockSparse(Factor):
             blocks[:, a, b] += (part * across[a::size]).sum(axis=1)
         return Selected(blocks, across, rest)
 
+    def precisely_selected(self) -> Entries:
+        """For a report, where ``selected`` may be only good enough for a search."""
+        return self.selected
+
+
+def eliminated(
+    columns: Columns, curvature: Array, count: int, width: int
+) -> tuple[Levels, Matrix, sparse.csr_array]:
+    """I + Zᵀ W Z in three parts: its first ``count`` levels, their border and the rest."""
+    m, hessian = curvature.shape[1], columns.gram(curvature)
+    size, end = width * m, count * width * m
+    top, blocks = hessian[:end], np.tile(np.eye(size), (count, 1, 1))
+    own = top[:, :end].tocoo()
+    blocks[own.row // size, own.row % size, own.col % size] += own.data
+    roots = inverse_roots(blocks)
+    border = _by_level(roots.roots.swapaxes(1, 2), dense_if_full(top[:, end:]))
+    levels = Levels(0, np.zeros(count * width), roots, np.zeros((end, m)), np.ones(m))
+    return levels, border.T, hessian[end:, end:] + sparse.eye_array(hessian.shape[0] - end)
+
 
 def _by_level(blocks: Array, matrix: Matrix) -> Matrix:
     """The block-diagonal matrix of these ``blocks``, times another."""
     if not sparse.issparse(matrix):
         return (blocks @ matrix.reshape(*blocks.shape[:2], matrix.shape[1])).reshape(matrix.shape)
+    return block_diagonal(blocks) @ matrix
+
+
+def block_diagonal(blocks: Array) -> sparse.csr_array:
     cells = blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1)
-    return sparse.bsr_array(cells, shape=(matrix.shape[0],) * 2).tocsr() @ matrix
+    return sparse.bsr_array(cells, shape=(len(blocks) * blocks.shape[1],) * 2).tocsr()
 
 
-def _inverse_roots(blocks: Array) -> Blocks:
+def inverse_roots(blocks: Array) -> Blocks:
     """Triangular ones."""
     if blocks.shape[1] == 1:
         return Blocks(blocks**-0.5)

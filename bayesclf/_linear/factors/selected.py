@@ -2,18 +2,57 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Self
+from typing import Protocol
 
 import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._linear.rows.effects import Columns
-from bayesclf._tables.blocks import check_size
+from bayesclf._tables.blocks import row_blocks
+
+_FEW_CELLS = 20_000_000
 
 
-def check_across(cells: int) -> None:
-    what = "The covariance of the largest group's effects with the other groups'"
-    check_size(cells, what, "Use fewer levels.")
+class Entries(Protocol):
+    def of_levels(self, at: slice, size: int) -> Array:
+        """The diagonal blocks (levels, size, size), for one term's weights."""
+
+    def of_rows(self, columns: Columns, m: int) -> Array:
+        """Of each row's ``m`` scores, (rows, scores, scores)."""
+
+
+def is_worth_selecting(first: int, rest: int, draws: int) -> bool:
+    """Whether a ``Selected`` is small, or else smaller than so many draws of these weights."""
+    return rest <= draws or (first + rest) * rest <= _FEW_CELLS
+
+
+def entries_of(changes: Array, count: int, size: int) -> Entries:
+    """From draws less their mean, of weights that start with ``count`` levels of this ``size``."""
+    first, rest = np.split(changes, [count * size], axis=1)
+    if not is_worth_selecting(first.shape[1], rest.shape[1], len(changes)):
+        return Scattered(np.asfortranarray(changes))
+    by_level = first.reshape(len(first), count, size)
+    sums = np.einsum("sja,sjb->jab", by_level, by_level), first.T @ rest, rest.T @ rest
+    return Selected(*(total / len(changes) for total in sums))
+
+
+@dataclass(frozen=True)
+class Scattered:
+    """Of draws less their mean, worked out from them when asked."""
+
+    changes: Array
+
+    def of_levels(self, at: slice, size: int) -> Array:
+        by_level = self.changes[:, at].reshape(len(self.changes), -1, size)
+        return np.einsum("sja,sjb->jab", by_level, by_level) / len(by_level)
+
+    def of_rows(self, columns: Columns, m: int) -> Array:
+        count, n = len(self.changes), len(columns.dense)
+        total = np.zeros((n, m, m))
+        for block in row_blocks(count, n * m, cells=8_000_000):
+            scores = columns.scores(self.changes[block], m)
+            total += np.einsum("san,sbn->nab", scores, scores)
+        return total / count
 
 
 @dataclass(frozen=True)
@@ -24,24 +63,13 @@ class Selected:
     across: Array  # between the levels' weights and the rest
     rest: Array
 
-    @classmethod
-    def of_draws(cls, changes: Array, count: int, size: int) -> Self:
-        """From draws less their mean."""
-        first, rest = np.split(changes, [count * size], axis=1)
-        check_across(first.shape[1] * rest.shape[1])
-        by_level = first.reshape(len(first), count, size)
-        sums = np.einsum("sja,sjb->jab", by_level, by_level), first.T @ rest, rest.T @ rest
-        return cls(*(total / len(changes) for total in sums))
-
     def of_levels(self, at: slice, size: int) -> Array:
-        """The diagonal blocks (levels, size, size), for one term's weights."""
         if at.start < len(self.across):
             return self.blocks
         index = np.arange(at.start, at.stop).reshape(-1, size) - len(self.across)
         return self.rest[index[:, :, None], index[:, None]]
 
     def of_rows(self, columns: Columns, m: int) -> Array:
-        """Of each row's ``m`` scores, (rows, scores, scores)."""
         blocks, across, rest, end = self.blocks, self.across, self.rest, len(self.across)
         width, dense = blocks.shape[1] // m, columns.dense
         values, level = columns.values.T, columns.index[:, 0] // width if width else 0

@@ -8,6 +8,7 @@ from bayesclf._base import Array, Matrix
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import GaussianPosterior
 from bayesclf._core.predictor import Predictor
+from bayesclf._linear.factors.crossed import is_crossed
 from bayesclf._linear.fitting.effects import edge_notes, is_slow_to_sample, require_repeats
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.normal import Continuous
@@ -26,6 +27,7 @@ _TOO_LARGE = (
     "This model is too large to sample in seconds, so 'auto' chose VI. inference='mcmc' is slower, "
     "and makes no approximation."
 )
+_CROSSED = "This model has too many crossed effects to sample, so 'auto' chose Laplace's method."
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ class Fitter:
         if not (self.is_default and model.is_gaussian):
             return self.engine, ()
         if self.engine == MCMC() and model.terms.varying and is_slow_to_sample(model, n_rows):
+            if is_crossed(model.terms.spreads, model.likelihood.n_scores):
+                return Laplace(), (_CROSSED,)
             return VI(), (_TOO_LARGE,)
         if self.engine == Laplace(True) and model.learns_scale and model.likelihood.site is None:
             return Laplace(True, sharpness="auto"), ()

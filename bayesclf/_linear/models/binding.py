@@ -17,6 +17,7 @@ from bayesclf._linear.densities.linear.density import LinearDensity
 from bayesclf._linear.densities.linear.identification import find_dependence
 from bayesclf._linear.densities.linear.lasso import lasso_mode
 from bayesclf._linear.densities.mixed.bound import Bound
+from bayesclf._linear.densities.mixed.crossed import CrossedDensity
 from bayesclf._linear.densities.mixed.density import MixedDensity
 from bayesclf._linear.densities.summed import Summed
 from bayesclf._linear.likelihoods.normal import Continuous
@@ -83,7 +84,7 @@ class Binding:
             density = Summed(self.linear, self.origin(), self.uses_prior)
         elif self._is_gaussian:
             (bound := self._bound(lost)).require_room()
-            density = MixedDensity(bound)
+            density = CrossedDensity(bound) if bound.is_crossed else MixedDensity(bound)
         normaliser = self.log_peak + gained
         return Problem(
             self.traits, self._program, density, None, normaliser, shares_coordinates=False

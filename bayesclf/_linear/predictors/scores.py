@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.posterior import Draws, GaussianPosterior
-from bayesclf._linear.factors.selected import Selected
+from bayesclf._linear.factors.selected import Entries, entries_of
 from bayesclf._linear.predictors.parameters import THETA, Parameters
 from bayesclf._linear.rows.effects import Columns
 from bayesclf._linear.terms.group import Group
@@ -171,7 +171,7 @@ class Scores(Parameters):
     # Covariances
 
     @cached_property
-    def _moments(self) -> tuple[Selected, Array, Array, list[Array]]:
+    def _moments(self) -> tuple[Entries, Array, Array, list[Array]]:
         """Of the draws: the weights' covariance, the likelihood's parameters' with the weights, their
         own variances, and the mean covariance of each group's new effects."""
         sites, spreads = self._draws(None), self.terms.spreads
@@ -180,7 +180,7 @@ class Scores(Parameters):
         count, width = (spreads[0].count, spreads[0].width) if self.groups else (0, 0)
         own = np.reshape(self.likelihood.values(sites), (len(weights), -1))
         return (
-            Selected.of_draws(weights, count, width * self.likelihood.n_scores),
+            entries_of(weights, count, width * self.likelihood.n_scores),
             own.T @ weights / len(weights),
             own.var(axis=0),
             [each.mean(axis=0, keepdims=True) for each in self._new_covariances(sites)],

@@ -11,6 +11,7 @@ from bayesclf._base import Array, Sites
 from bayesclf._core.density import Defects
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._linear.densities.linear.identification import find_defects
+from bayesclf._linear.factors.crossed import is_crossed
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.rows.effects import Columns
 from bayesclf._linear.rows.energy import Linear
@@ -53,13 +54,11 @@ class Bound:
 
     def require_room(self) -> None:
         """Refuse a model that is too large, before any work."""
-        sizes, m = [term.count * term.width for term in self.terms], self.n_scores
-        largest = sizes[0] if self.terms and self.terms[0].effects else 0
-        width = self.fixed.shape[0] - self.fixed.has_intercept
-        if (size := m * (sum(sizes) - largest + width)) > MOST_DENSE:
+        width, m = self.fixed.shape[0] - self.fixed.has_intercept, self.n_scores
+        if (size := m * (width + sum(t.count for t in self.terms if not t.effects))) > MOST_DENSE:
             raise UnsupportedError(
-                f"Beside its largest group, such a model may have {MOST_DENSE:,} weights, and this "
-                f"one has {size:,}. Use fewer columns or groups, or merge rare levels."
+                f"Beside its groups, such a model may have {MOST_DENSE:,} weights, and this one has "
+                f"{size:,}. Use fewer columns, or make a factor of many levels a group."
             )
         for term in self.terms:
             if term.correlation_sites and term.width > _MOST_CORRELATED:
@@ -69,6 +68,25 @@ class Bound:
                     f"{_MOST_CORRELATED} effects. For a factor f, (1 | {term.name}/f) has two sds."
                 )
         check_size(len(self.y) * width * m * m, "The fixed columns", "Use fewer.", most=1e8)
+
+    def require_dense(self) -> None:
+        """Refuse to build coordinates for the whole posterior, which take dense algebra."""
+        sizes = [term.count * term.width * self.n_scores for term in self.terms]
+        if self.is_crossed and (size := sum(sizes[1:])) > MOST_DENSE:
+            raise UnsupportedError(
+                f"VI and MCMC take up to {MOST_DENSE:,} effects beside the largest group's, and this "
+                f"model has {size:,}. Use inference='auto', 'laplace' or 'ml'."
+            )
+
+    @cached_property
+    def is_crossed(self) -> bool:
+        """Whether the effects' factor is matrix-free."""
+        return is_crossed(self.terms, self.n_scores)
+
+    @property
+    def noise(self) -> float:
+        """How far a change in the marginal energy may be from what its slopes imply."""
+        return 1.0 if self.is_crossed else 0.0
 
     @cached_property
     def columns(self) -> Columns:

@@ -8,6 +8,8 @@ from scipy import linalg
 from bayesclf._base import Array
 from bayesclf._linear.densities.mixed.parameters import Parameters, with_jacobian
 from bayesclf._linear.factors.block_sparse import BlockSparse
+from bayesclf._linear.factors.crossed import effects_factor
+from bayesclf._linear.factors.selected import Entries
 from bayesclf._numerics.minimize import Solver
 from bayesclf._numerics.newton import newton
 
@@ -62,10 +64,8 @@ class Conditional:
             return value + u @ u / 2, self._columns.pull(slope * weights) + u
 
     def _factor(self, u: Array) -> BlockSparse:
-        first = self.bound.terms[0] if self._columns.n_sparse else None
-        shape = (first.count, first.width) if first else (0, 0)
         self._factored = self._curvature(self._scores(u))
-        factor = BlockSparse.of_effects(self._columns, self._factored, *shape)
+        factor = effects_factor(self._columns, self._factored, self.bound.terms)
         if not factor.definite:
             raise np.linalg.LinAlgError("The effects' Hessian is not positive definite.")
         return factor
@@ -73,9 +73,15 @@ class Conditional:
     @cached_property
     def covariances(self) -> list[Array]:
         """Of each draw of each term's ``u``, as (count, width, scores, width, scores)."""
+        return self._by_term(self.factor.selected)
+
+    def precise_covariances(self) -> list[Array]:
+        return self._by_term(self.factor.precisely_selected())
+
+    def _by_term(self, entries: Entries) -> list[Array]:
         m = self.bound.n_scores
         return [
-            self.factor.selected.of_levels(at, term.width * m).reshape(-1, *(term.width, m) * 2)
+            entries.of_levels(at, term.width * m).reshape(-1, *(term.width, m) * 2)
             for term, at in zip(self.bound.terms, self.bound.places, strict=True)
         ]
 
@@ -88,11 +94,19 @@ class Conditional:
             bend[a] = np.einsum("nab,nab->n", self._variance, change) / (4 * _STEP)
         return bend
 
+    @cached_property
+    def _adjoint(self) -> Array:
+        return self.factor.solve(self._columns.pull(self._bend))
+
+    @property
+    def mean(self) -> Array:
+        """Of ``u``, to the first order in its skewness."""
+        return self.u - self._adjoint
+
     @property
     def skewness(self) -> float:
         """The squared distance from the effects' mode to their mean, in their own sds."""
-        pull = self._columns.pull(self._bend)
-        return float(pull @ self.factor.solve(pull))
+        return float(self._columns.pull(self._bend) @ self._adjoint)
 
     @cached_property
     def _slopes(self) -> tuple[Array, list[Array], Array]:
@@ -100,11 +114,10 @@ class Conditional:
         bound, m, y, weights = self.bound, self.bound.n_scores, self.bound.y, self.bound.weights
         slope = self.likelihood.slope(y, self.scores) * weights
         # The mode moves with the parameters, and one adjoint solve accounts for all of them.
-        adjoint = self.factor.solve(self._columns.pull(self._bend))
-        shift = self._columns.scores(adjoint, m)
+        shift = self._columns.scores(self._adjoint, m)
         total = slope + self._bend - np.einsum("nab,bn->an", self.curvature, shift)
 
-        vectors = bound.columns.pull(total), self.u, bound.columns.pull(slope), adjoint
+        vectors = bound.columns.pull(total), self.u, bound.columns.pull(slope), self._adjoint
         by_root = []
         for root, covariance, *parts in zip(
             self.roots, self.covariances, *map(bound.by_term, vectors), strict=True

@@ -13,6 +13,7 @@ from bayesclf._core.gaussian import Arrow, Gaussian
 from bayesclf._core.posterior import CHAINS, DRAWS
 from bayesclf._linear.densities.mixed.bound import Bound
 from bayesclf._linear.densities.mixed.laplace import Fit, first_mode, nested_laplace
+from bayesclf._linear.densities.mixed.marginal import Marginal
 from bayesclf._linear.densities.mixed.parameters import Open
 from bayesclf._linear.densities.mixed.point import PointMarginal
 from bayesclf._linear.densities.mixed.sampling import Skewed
@@ -37,6 +38,7 @@ class MixedDensity(Density):
 
     @cached_property
     def fit(self) -> Fit:
+        self.bound.require_dense()
         return variational_start(self.bound)
 
     @property
@@ -137,7 +139,7 @@ class MixedDensity(Density):
 
 
 @dataclass(frozen=True)
-class _Known(Factor):
+class Known(Factor):
     root: Arrow
 
     def solve(self, gradient: Array) -> Array:
@@ -152,19 +154,24 @@ class _Known(Factor):
         return self.root
 
 
+def marginal_mode(bound: Bound) -> tuple[Marginal, Minimum, Dense]:
+    marginal, rough = first_mode(bound)
+    found = marginal.polished(marginal.rough_mode(rough, 2e-3), 1e-6, 5000)
+    if not isinstance(factor := marginal.factor(found), Dense):
+        raise UnsupportedError(
+            "Laplace needs a mode with a positive definite Hessian, and found none. Use "
+            "inference='mcmc'."
+        )
+    return marginal, found, factor
+
+
 @dataclass(frozen=True)
 class AtMode(MixedDensity):
     """For Laplace's method, which first integrates the effects out and then finds the mode."""
 
     @cached_property
     def _found(self) -> tuple[Minimum, Fit]:
-        marginal, rough = first_mode(self.bound)
-        found = marginal.polished(marginal.rough_mode(rough, 2e-3), 1e-6, 5000)
-        if not isinstance(factor := marginal.factor(found), Dense):
-            raise UnsupportedError(
-                "Laplace needs a mode with a positive definite Hessian, and found none. Use "
-                "inference='mcmc'."
-            )
+        marginal, found, factor = marginal_mode(self.bound)
         return found, nested_laplace(marginal, found.x, factor.lower @ factor.lower.T)
 
     @property
@@ -177,7 +184,7 @@ class AtMode(MixedDensity):
     def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
         found, fit = self._found
         history = found.history - found.value + self.energy(fit.mean)[0]
-        return replace(found, x=fit.mean, history=history, factor=_Known(fit.covariance))
+        return replace(found, x=fit.mean, history=history, factor=Known(fit.covariance))
 
     def still_moving(self, x: Array, factor: Factor) -> list[str]:
         return []

@@ -39,7 +39,7 @@ def first_mode(bound: Bound) -> tuple[Marginal, Array]:
     bends = np.empty(n)
     for j, (reach, axis) in enumerate(zip(reaches, np.eye(n, len(x)), strict=True)):
         sides = [in_logs.at(x + side * axis) for side in (-reach, reach)]
-        volumes = np.array([_log_volume(side) - _log_volume(mode) for side in sides])
+        volumes = np.array([fixed_log_volume(side) - fixed_log_volume(mode) for side in sides])
         rises = np.array([side.value - mode.value for side in sides]) - volumes
         slope = mode.gradient[j] - (volumes[1] - volumes[0]) / (2 * reach)
         bends[j] = np.exp(x[j]) * _least_skewed_bend(reach, slope, rises)
@@ -51,7 +51,7 @@ def first_mode(bound: Bound) -> tuple[Marginal, Array]:
     return Marginal(parameters, mode), x
 
 
-def _log_volume(mode: Conditional) -> float:
+def fixed_log_volume(mode: Conditional) -> float:
     """What integrating out the fixed weights adds to the log density, but for a constant."""
     return float(np.linalg.slogdet(mode.fixed_information())[1] / -2)
 
@@ -90,7 +90,9 @@ def nested_laplace(marginal: Marginal, x: Array, hessian: Array) -> Fit:
 
     def at(x: Array) -> Array:
         mode = marginal.at(x)
-        return np.concatenate([[_log_volume(mode)], bound.mixed(mode.roots, mode.u), mode.fixed])
+        return np.concatenate(
+            [[fixed_log_volume(mode)], bound.mixed(mode.roots, mode.u), mode.fixed]
+        )
 
     here = at(x)
     slopes = (np.reshape([at(x + _STEP * axis) for axis in axes.T], (d, len(here))) - here) / _STEP

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesclf._base import Array, Sites
 from bayesclf._core.density import Defects, Density
-from bayesclf._core.factor import factorise
+from bayesclf._core.factor import Factor, factorise
 from bayesclf._linear.densities.mixed.bound import Unknowns
 from bayesclf._linear.densities.mixed.conditional import Conditional
 from bayesclf._linear.densities.mixed.parameters import Parameters
@@ -77,9 +77,11 @@ class Marginal(Density):
 
     def rough_mode(self, x: Array, tol: float, max_iter: int = 200) -> Minimum:
         """By Fisher scoring, with BFGS between its steps."""
-        return newton(
-            self.energy, lambda x: factorise(self.at(x).information()), x, tol, max_iter, reuse=5
-        )
+
+        def factor_at(x: Array) -> Factor:
+            return factorise(self.at(x).information())
+
+        return newton(self.energy, factor_at, x, tol, max_iter, reuse=5, noise=self.bound.noise)
 
     def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
         return self.polished(self.rough_mode(self.start(), 2e-3, min(max_iter, 200)), tol, max_iter)
@@ -88,7 +90,9 @@ class Marginal(Density):
         """Newton's last step squares the error, so it may start from the root of ``tol``."""
         if (left := min(max_iter - rough.n_iter, 30)) <= 0:
             return replace(rough, converged=False, solver="fisher scoring", factor=None)
-        fine = newton(self.energy, self.factor_at, rough.x, 10 * np.sqrt(tol), left)
+        fine = newton(
+            self.energy, self.factor_at, rough.x, 10 * np.sqrt(tol), left, noise=self.bound.noise
+        )
         history = np.concatenate([rough.history, fine.history[1:]])
         return replace(fine, history=history, solver="fisher scoring+newton")
 

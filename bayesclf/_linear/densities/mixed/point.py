@@ -85,7 +85,7 @@ class PointMarginal(Marginal):
         roots = [term.mix @ root for term, root in zip(self.bound.terms, mode.roots, strict=True)]
         sds = [
             np.sqrt(np.einsum("ki,jialb,kl,ac,bc->jkc", root, covariance, root, basis, basis))
-            for root, covariance in zip(roots, mode.covariances, strict=True)
+            for root, covariance in zip(roots, mode.precise_covariances(), strict=True)
         ]
         for term, sd in zip(self.bound.terms, sds, strict=True):
             errors |= by_site(term, sd)
