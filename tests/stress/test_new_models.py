@@ -48,6 +48,7 @@ twins = pd.concat([few[:40].assign(ten=k) for k in range(10)])
 apart = few.assign(y=few.ten % 2)
 graded = few.assign(y=pd.Categorical(2 * few.y + (few.row % 3 == 0) * few.y, range(4), ordered=True))
 wide = pd.concat([table(1500), pd.DataFrame(rng.normal(size=(1500, 999))).add_prefix("z")], axis=1)
+chained = "y ~ x + (1 | pair) + (1 | trio)"
 long = "y ~ x + " + " + ".join(f"z{j}" for j in range(999))
 
 def attempt(work):
@@ -69,7 +70,8 @@ EDGES = {
     "covers(fit('y ~ x + (1 | pair)', many, 'vi'))": "True",
     "fit('x ~ (1 | row)', few, 'ml', bc.LinearRegression)": ".*Error: .*'row'",
     "covers(fit('y ~ x + (1 | pair)', many, 'ml'))": "True",
-    "fit('y ~ (1 | pair) + (1 | trio)', many.assign(trio=many.row // 3))": "Unsupported.*3,000",
+    "fit(chained, many.assign(trio=many.row // 3), 'vi')": "Unsupported.*3,000",
+    "covers(fit(chained, many.assign(trio=many.row // 3)))": "True",
     "slope(fit('y ~ x + (1 | ten)', twins, 'ml'), 'sd(1|ten)').iloc[0] < 1e-3": "True",
     "slope(fit('y ~ x + (1 | ten)', twins), 'sd(1|ten)').iloc[0] < 0.3": "True",
     "fit('y ~ s(one)', few)": "ValueError: .*one.*distinct",
