@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from bayesclf._numerics.minimize import Minimum, lbfgs
 from bayesclf._numerics.newton import newton
 from bayesclf._numerics.variational import maximise_elbo, shift_mean
 from bayesclf.errors import UnsupportedError
+
+Nodes = int | Literal["auto"]  # of the quadrature over a group's effects
 
 # (chains, warmup, draws), the target acceptance rate, a generator, and a callback for progress.
 ChainSampler = Callable[
@@ -91,6 +94,10 @@ class Density(ABC):
         return []
 
     # Modes
+
+    def with_nodes(self, nodes: Nodes) -> "Density":
+        """For the next two, where they integrate out a group's effects."""
+        return self
 
     def for_points(self) -> "Density":
         """The one whose mode is the point estimate. A hierarchy integrates out its effects."""

@@ -111,7 +111,9 @@ def load(path: str | os.PathLike[str], *user_code: object, **by_argument: object
             k: v for k, v in reader.fields(manifest["attributes"]).items() if is_fitted_name(k)
         }
         found = reader.fields(manifest["parts"])
-        found = format2.restated(found) if manifest["version"] == 2 else found
+        if manifest["version"] == 2:
+            found = format2.restated(found)
+            format2.with_one_node(attributes, found)
         parts = {PARTS[name]: value for name, value in found.items()}
         return model._become(**attributes, _predictor=parts.pop("_predictor"), **parts)
 

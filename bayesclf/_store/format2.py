@@ -188,6 +188,15 @@ def restated(parts: dict[str, object]) -> dict[str, object]:
     return parts
 
 
+def with_one_node(attributes: dict[str, object], parts: dict[str, object]) -> None:
+    """It integrated groups' effects out by Laplace's method, and its engines had no ``nodes``."""
+    model, training = parts.get("model"), parts.get("training")
+    if isinstance(model, Model) and any(spread.effects for spread in model.terms.spreads):
+        for engine in (attributes.get("inference_"), getattr(training, "engine", None)):
+            if isinstance(engine, Engine) and "nodes" in engine.get_params():
+                engine.set_params(nodes=1)
+
+
 def _was_mixed(model: Model) -> bool:
     terms = model.terms
     return bool(terms.varying) or terms.offset is not None or model.likelihood.absorbs_intercept

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from bayesclf._base import Array, Configured, check_option
+from bayesclf._base import Array, Configured, check_number, check_option
 from bayesclf._core.density import Density
 from bayesclf._core.posterior import Posterior
 from bayesclf._core.problem import Problem, Traits
@@ -101,6 +101,11 @@ class Notes(list[str]):
     def warn(self, message: str, category: type[Warning]) -> None:
         self.append(message)
         _warn(message, category)
+
+
+def check_nodes(nodes: object) -> None:
+    if not (isinstance(nodes, str) and nodes == "auto"):
+        check_number("nodes, unless it is 'auto',", nodes, at_least=1, below=101, whole=True)
 
 
 def warn_if_slow(problem: Problem, size: int, method: str, most: float = math.inf) -> None:

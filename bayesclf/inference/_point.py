@@ -17,7 +17,7 @@ from bayesclf._numerics.minimize import Minimum, gradient_descent, lbfgs
 from bayesclf._numerics.newton import newton
 from bayesclf._numerics.nonsmooth import bfgs
 from bayesclf.errors import InferenceWarning, SeparationWarning, UnsupportedError, _listing
-from bayesclf.inference._engine import Backend, Engine, Notes
+from bayesclf.inference._engine import Backend, Engine, Notes, check_nodes
 
 _MOST_ITERATIONS = {"auto": 5000, "gd": 20_000, "newton": 200, "lbfgs": 5000}
 
@@ -31,11 +31,13 @@ class _Mode(Engine):
         tol: float | None = None,
         max_iter: int | None = None,
         *,
+        nodes: int | Literal["auto"] = "auto",
         backend: Backend = "auto",
     ) -> None:
         self.optimizer = optimizer
         self.tol = tol
         self.max_iter = max_iter
+        self.nodes = nodes
         self.backend = backend
 
     def _validate(self) -> None:
@@ -45,10 +47,11 @@ class _Mode(Engine):
             check_number("tol", self.tol, at_least=0)
         if self.max_iter is not None:
             check_number("max_iter", self.max_iter, at_least=1, whole=True)
+        check_nodes(self.nodes)
 
     def _fast(self, problem: Problem) -> Density | None:
         density = super()._fast(problem)
-        return density and density.for_points()
+        return density and density.with_nodes(self.nodes).for_points()
 
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Point:
         if problem.conjugate is not None and (self.backend, self.optimizer) == ("auto", "auto"):
@@ -203,6 +206,9 @@ class ML(_Mode):
     tol : the distance from the optimum at which to stop, in standard errors (default 1e-6). For the
         hinge it is the relative duality gap (default 1e-6, or 1e-3 on large sparse data).
     max_iter : the budget of iterations. The default depends on the optimiser.
+    nodes : of the adaptive Gauss-Hermite quadrature over each effect of the group with the most
+        levels, up to 100, as lme4's ``nAGQ``. 1 is Laplace's method, as in glmmTMB. "auto" adds
+        nodes until more would hardly move the estimate.
     backend : "numpyro" forces the generic path.
     """
 

@@ -12,7 +12,7 @@ import bayesclf as bc
 from bayesclf._core.posterior import Point
 from bayesclf._linear.densities.mixed.centring import Centring, Part
 from bayesclf._linear.likelihoods.joint import contrasts
-from bayesclf.inference import MCMC
+from bayesclf.inference import MAP, MCMC, ML
 from bayesclf.priors import HalfNormal, Normal, StudentT
 from tests.formulas.mixed import grouped
 
@@ -44,7 +44,7 @@ MODELS = {
 
 def problem_of(name):
     model, frame = MODELS[name]
-    model = clone(model).set_params(inference="map")
+    model = clone(model).set_params(inference=MAP(nodes=1))
     return model.fit(frame), frame, model._training.problem()
 
 
@@ -54,9 +54,10 @@ def differences(function, x, step=1e-5):
     )
 
 
+@pytest.mark.parametrize("nodes", [1, 2])
 @pytest.mark.parametrize("name", MODELS)
-def test_the_marginal_gradient_is_exact(name):
-    density = problem_of(name)[2].density.for_points()
+def test_the_marginal_gradient_is_exact(name, nodes):
+    density = problem_of(name)[2].density.with_nodes(nodes).for_points()
     x = density.start() + 0.2 * np.sin(1.0 + np.arange(density.size))
     numeric = differences(lambda x: density.energy(x)[0], x, 1e-4)
     assert_allclose(density.energy(x)[1], numeric, 2e-4, 2e-4)
@@ -146,7 +147,7 @@ def test_the_marginal_of_a_normal_outcome_is_exact():
 
 def test_laplaces_integral_for_many_classes():
     frame = grouped(5, 12, sd=2.0)
-    model = bc.LogisticRegression(formula="kind ~ x + (1|g)", inference="ml").fit(frame)
+    model = bc.LogisticRegression(formula="kind ~ x + (1|g)", inference=ML(nodes=1)).fit(frame)
     sd, total = model.summary().estimate["sd(1|g)"], 0.0
     for level, rows in frame.groupby("g"):  # each class has an effect of its own here
         fixed = model.intercept_ + np.outer(rows.x, model.coef_)

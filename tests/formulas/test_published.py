@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import bayesclf as bc
 from bayesclf.errors import InferenceWarning
-from bayesclf.inference import MCMC
+from bayesclf.inference import MCMC, ML
 from bayesclf.priors import Normal
 from tests.formulas.mixed import data, housing
 
@@ -21,7 +21,7 @@ def assert_fit(model, log_likelihood, estimates, errors=()):
 
 
 def logistic(formula, frame):
-    return bc.LogisticRegression(formula=formula, inference="ml").fit(frame)
+    return bc.LogisticRegression(formula=formula, inference=ML(nodes=1)).fit(frame)
 
 
 def test_an_offset():
@@ -46,6 +46,19 @@ def test_counts_by_herd():
         dict(zip(names, values, strict=True)),
         dict(zip(names[:4], errors, strict=True)),
     )
+
+
+@pytest.mark.parametrize("engine", ["ml", ML(nodes=25), ML("lbfgs")])
+def test_adaptive_quadrature(engine):
+    """lme4's, with nAGQ of 25 or 51."""
+    model = bc.LogisticRegression(formula="resp ~ age + smoke + (1|id)", inference=engine)
+    table = model.fit(data("geepack", "ohio")).summary()
+    assert_allclose(table.estimate, [-3.10145, -0.17563, 0.39858, 2.16479], atol=2e-4)
+    assert_allclose(table.sd[:3], [0.21900, 0.06768, 0.27308], atol=2e-4)
+    assert model.diagnostics_.objective == pytest.approx(797.649, abs=1e-3)
+    model.set_params(formula="p(incidence, size) ~ C(period) + (1|herd)")
+    table = model.fit(data("lme4", "cbpp")).summary()
+    assert_allclose(table.estimate, [-1.39922, -0.99141, -1.12781, -1.57948, 0.64752], atol=1e-4)
 
 
 def test_correlated_slopes():
@@ -102,7 +115,9 @@ def test_ordered_classes_with_weights():
 
 
 def test_ordered_classes_with_groups():
-    model = bc.OrdinalRegression(formula="rating ~ temp + contact + (1|judge)", inference="ml")
+    model = bc.OrdinalRegression(
+        formula="rating ~ temp + contact + (1|judge)", inference=ML(nodes=1)
+    )
     model.fit(data("ordinal", "wine"))
     values = [3.06300, 1.83489, -1.62367, 1.51337, 4.22853, 6.08877, 1.13113]
     assert_fit(model, -81.56541, dict(zip(model.summary().index, values, strict=True)))
@@ -195,6 +210,7 @@ def test_gaussians_warn_where_groups_have_few_rows(engine):
     assert "too few rows" in str(model.summary())
 
 
-def test_a_point_estimate_notes_that_its_integral_is_rough():
-    assert "few rows" in posterior(standardised(*OHIO), "ml").diagnostics_.notes[0]
-    assert not posterior(standardised(*CONTRACEPTION), "ml").diagnostics_.notes
+def test_a_point_estimate_notes_where_its_integral_is_rough():
+    assert "few rows" in posterior(standardised(*OHIO), ML(nodes=1)).diagnostics_.notes[0]
+    assert not posterior(standardised(*OHIO), "ml").diagnostics_.notes
+    assert not posterior(standardised(*CONTRACEPTION), ML(nodes=1)).diagnostics_.notes

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import bayesclf as bc
-from bayesclf.inference import MAP, VI, Laplace
+from bayesclf.inference import MAP, ML, VI, Laplace
 from bayesclf.kernels import RBF, Linear
 from bayesclf.priors import DoubleExponential, HalfNormal, Horseshoe, Jeffreys, Normal, StudentT
 from tests.release.interface import FOLDER, write
@@ -42,6 +42,7 @@ ENGINES = {
     "numpyro-map": MAP(backend="numpyro"),
     "numpyro-laplace": Laplace(backend="numpyro"),
 }
+BY_LAPLACE = {"ml": ML(), "map": MAP(), "laplace": Laplace(), "corrected": Laplace(True)}
 SMOOTH = "ml map laplace corrected vi mcmc"
 Logistic, Regression = bc.LogisticRegression, bc.LinearRegression
 BY_NAME = {"a": Normal(0.3, 0.7), "town": Normal(0.5), "town[s]": Normal(2.0), "*": STANDARD}
@@ -145,7 +146,12 @@ PAIRS = [
 def fitted(pair):
     name, engine = pair.split(": ")
     model, data, _ = MODELS[name]
-    return clone(model).set_params(inference=ENGINES[engine], random_state=0).fit(*data)
+    model = clone(model).set_params(inference=ENGINES[engine], random_state=0)
+    if engine in BY_LAPLACE and "|" in (getattr(model, "formula", None) or ""):
+        engine = clone(BY_LAPLACE[engine])
+        if "nodes" in engine.get_params():  # the releases had only the one
+            model.set_params(inference=engine.set_params(nodes=1))
+    return model.fit(*data)
 
 
 def answers(pair):

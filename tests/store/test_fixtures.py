@@ -98,6 +98,11 @@ def test_a_file_has_the_program_that_it_did(path):
     assert_same(found, expected)
 
 
+@pytest.mark.parametrize("name", ["groups_ml", "groups_ml.rows"])
+def test_a_released_fit_with_groups_says_that_it_had_one_node(name):
+    assert bc.load(FOLDERS[1] / f"{name}.bclf").inference_ == bc.inference.ML(nodes=1)
+
+
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_a_file_of_the_command_reads_new_rows_as_it_did(folder, capsys):
     folder /= "command"

@@ -11,6 +11,7 @@ from bayesclf._base import Array, Sites
 from bayesclf._core.density import Defects
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._linear.densities.linear.identification import find_defects
+from bayesclf._linear.densities.mixed.batches import Batch, batches
 from bayesclf._linear.factors.crossed import is_crossed
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.rows.effects import Columns
@@ -92,6 +93,21 @@ class Bound:
     def columns(self) -> Columns:
         columns = Columns.of(self.terms, self.fixed.rows.slots, len(self.y))
         return columns.times(self.terms, [term.mix for term in self.terms])
+
+    @cached_property
+    def thinnest(self) -> int | None:
+        """The place of the group with the most levels, unless Laplace's method is exact for it."""
+        if self.likelihood.n_classes == 1 or not self.columns.n_sparse:
+            return None
+        return int(np.argmax([term.count if term.effects else 0 for term in self.terms]))
+
+    @cached_property
+    def batches(self) -> list[Batch]:
+        """Of the thinnest group."""
+        assert self.thinnest is not None
+        term, (codes, values) = self.terms[self.thinnest], self.fixed.rows.slots[self.thinnest]
+        assert codes is not None
+        return batches(codes, term.count, values @ term.mix, self.y, self.weights)
 
     @cached_property
     def offset(self) -> Array:

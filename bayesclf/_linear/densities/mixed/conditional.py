@@ -35,7 +35,13 @@ class Conditional:
         self.likelihood = bound.likelihood.at(self.unpacked.own)
         self._columns = bound.columns.times(bound.terms, self.roots)
         self._known = bound.fixed_columns.scores(self.fixed, bound.n_scores) + bound.offset
+        penalty = self.unpacked.stiffness * bound.fixed.penalty(self.fixed)[0]
+        self.integral = self._integrate(near)
+        self.value = float(self.integral + self.unpacked.energy + penalty + bound.constant)
 
+    def _integrate(self, near: "Conditional | None") -> float:
+        """``value`` without the priors' energy."""
+        bound = self.bound
         start = np.zeros(bound.n_effects) if near is None else near.u
         factor: Solver | None = None if near is None or not bound.terms else near.factor
         if bound.terms:
@@ -47,9 +53,12 @@ class Conditional:
         self._variance = self.factor.selected.of_rows(self._columns, bound.n_scores)
         # The factor was made one short step before the mode.
         moved = np.sum(self._variance * (self.curvature - self._factored)) / 2
-        penalty = self.unpacked.stiffness * bound.fixed.penalty(self.fixed)[0]
-        priors = self.unpacked.energy + penalty + bound.constant
-        self.value = float(self._energy(start)[0] - self.factor.log_volume + moved + priors)
+        return float(self._energy(start)[0] - self.factor.log_volume + moved)
+
+    @property
+    def center(self) -> Array:
+        """Of the Gaussian that stands for ``u``."""
+        return self.u
 
     def _scores(self, u: Array) -> Array:
         return self._known + self._columns.scores(u, self.bound.n_scores)

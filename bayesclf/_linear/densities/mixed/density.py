@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesclf._base import Array, Sites
-from bayesclf._core.density import ChainSampler, Defects, Density
+from bayesclf._core.density import ChainSampler, Defects, Density, Nodes
 from bayesclf._core.factor import Dense, Factor
 from bayesclf._core.gaussian import Arrow, Gaussian
 from bayesclf._core.posterior import CHAINS, DRAWS
@@ -33,6 +33,7 @@ class MixedDensity(Density):
     """In coordinates that suit the posterior's bulk. They are found when first needed."""
 
     bound: Bound
+    nodes: Nodes = "auto"
 
     most_full = 2**62  # its Gaussians are never dense
 
@@ -64,8 +65,11 @@ class MixedDensity(Density):
     def defects(self, mode: Array | None = None) -> Defects:
         return self.bound.defects
 
+    def with_nodes(self, nodes: Nodes) -> Density:
+        return replace(self, nodes=nodes)
+
     def for_points(self) -> Density:
-        return PointMarginal(self.bound)
+        return PointMarginal(self.bound, self.nodes)
 
     def for_laplace(self) -> Density:
         return AtMode(self.bound)

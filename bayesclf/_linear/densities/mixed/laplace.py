@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesclf._base import Array
+from bayesclf._core.density import Nodes
 from bayesclf._core.gaussian import Arrow, Gaussian
 from bayesclf._linear.densities.mixed.bound import Bound
 from bayesclf._linear.densities.mixed.conditional import Conditional
 from bayesclf._linear.densities.mixed.joint import Joint
 from bayesclf._linear.densities.mixed.marginal import Marginal
+from bayesclf._linear.densities.mixed.nodes import Rule
 from bayesclf._linear.densities.mixed.parameters import Open, Shaped
 from bayesclf._numerics.linalg import inverse_root
 
@@ -30,10 +32,10 @@ class Fit:
         return Gaussian(self.mean, self.covariance)
 
 
-def first_mode(bound: Bound) -> tuple[Marginal, Array]:
+def first_mode(bound: Bound, nodes: Nodes = 1) -> tuple[Marginal, Array]:
     """A rough mode, with each sd on the scale that makes its posterior most nearly symmetric."""
-    in_logs = Marginal(Open(bound))
-    x, n = in_logs.rough_mode(in_logs.start(), 0.1).x.copy(), in_logs.parameters.n_sds
+    in_logs = Marginal(Open(bound), Rule.of(bound, nodes))
+    x, n = in_logs.rough_mode(in_logs.parameters.start(), 0.1).x.copy(), in_logs.parameters.n_sds
     mode = in_logs.at(x)
     reaches = 2 * np.minimum(mode.information().diagonal()[:n] ** -0.5, 1.0)
     bends = np.empty(n)
@@ -48,7 +50,7 @@ def first_mode(bound: Bound) -> tuple[Marginal, Array]:
     squares = np.array([np.sum(own**2) for term in ratios for own in term])
     parameters = Shaped(bound, 0.5 * mode.unpacked.sds * np.maximum(squares, 0.1) ** -0.25, bends)
     x[:n] = parameters.free(mode.unpacked.sds)
-    return Marginal(parameters, mode), x
+    return Marginal(parameters, in_logs.rule, mode), x
 
 
 def fixed_log_volume(mode: Conditional) -> float:
@@ -91,7 +93,7 @@ def nested_laplace(marginal: Marginal, x: Array, hessian: Array) -> Fit:
     def at(x: Array) -> Array:
         mode = marginal.at(x)
         return np.concatenate(
-            [[fixed_log_volume(mode)], bound.mixed(mode.roots, mode.u), mode.fixed]
+            [[fixed_log_volume(mode)], bound.mixed(mode.roots, mode.center), mode.fixed]
         )
 
     here = at(x)

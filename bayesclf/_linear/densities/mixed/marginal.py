@@ -1,26 +1,31 @@
-"""The energy of the other parameters, with the effects integrated out by Laplace's method."""
+"""The energy of the other parameters, with the effects integrated out by quadrature or Laplace."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from bayesclf._base import Array, Sites
 from bayesclf._core.density import Defects, Density
 from bayesclf._core.factor import Factor, factorise
+from bayesclf._core.gaussian import Gaussian
 from bayesclf._linear.densities.mixed.bound import Unknowns
 from bayesclf._linear.densities.mixed.conditional import Conditional
+from bayesclf._linear.densities.mixed.integrated import Integrated
+from bayesclf._linear.densities.mixed.nodes import Rule
 from bayesclf._linear.densities.mixed.parameters import Parameters
 from bayesclf._numerics.minimize import Minimum
 from bayesclf._numerics.newton import newton
 
 _STEP = 1e-3  # of the differences that give the Hessian, in standard errors
+_MOST_SKEW = 0.5
 
 
 class Marginal(Density):
     """The vector is that of ``parameters``, and then the fixed weights."""
 
-    def __init__(self, parameters: Parameters, near: Conditional | None = None) -> None:
-        self.parameters, self.bound, self.last = parameters, parameters.bound, near
+    def __init__(self, parameters: Parameters, rule: Rule, near: Conditional | None = None) -> None:
+        self.parameters, self.bound, self.rule, self.last = parameters, parameters.bound, rule, near
         self._x = np.empty(0)
 
     @property
@@ -28,12 +33,20 @@ class Marginal(Density):
         return self.parameters.size + self.bound.fixed.size
 
     def start(self, rng: np.random.Generator | None = None) -> Array:
+        """Any optimiser needs one energy throughout, so this also settles the rule."""
+        if not self.rule.is_stated:
+            self.rough_mode(self.parameters.start(), 0.1)
         return self.parameters.start()
 
     def at(self, x: Array) -> Conditional:
         if self.last is None or not np.array_equal(x, self._x):
-            self.last, self._x = Conditional(self.parameters, x, self.last), x.copy()
+            self.last, self._x = self._by(self.rule, x), x.copy()
         return self.last
+
+    def _by(self, rule: Rule, x: Array) -> Conditional:
+        if rule.count == 1:
+            return Conditional(self.parameters, x, self.last)
+        return Integrated(self.parameters, x, self.last, rule.count)
 
     def energy(self, x: Array) -> tuple[float, Array]:
         before = self.last, self._x
@@ -76,6 +89,21 @@ class Marginal(Density):
         return hessian
 
     def rough_mode(self, x: Array, tol: float, max_iter: int = 200) -> Minimum:
+        """With the rule refined on the way, unless it is stated or was settled before."""
+        history: list[float] = []
+        while not self.rule.is_stated and len(history) < max_iter:
+            found, before = self._scored(x, max(tol, 0.5), max_iter - len(history)), self.rule.count
+            x, history = found.x, [*history, *found.history[:-1]]
+            information = found.factor or factorise(self.at(x).information())
+            self.rule = self.rule.refined(self.at(x), partial(self._by, x=x), information)
+            if self.rule.count == before:
+                self.rule = replace(self.rule, is_stated=True)
+            else:
+                self._x = np.empty(0)
+        found = self._scored(x, tol, max(max_iter - len(history), 0))
+        return replace(found, history=np.append(history, found.history))
+
+    def _scored(self, x: Array, tol: float, max_iter: int) -> Minimum:
         """By Fisher scoring, with BFGS between its steps."""
 
         def factor_at(x: Array) -> Factor:
@@ -84,7 +112,8 @@ class Marginal(Density):
         return newton(self.energy, factor_at, x, tol, max_iter, reuse=5, noise=self.bound.noise)
 
     def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
-        return self.polished(self.rough_mode(self.start(), 2e-3, min(max_iter, 200)), tol, max_iter)
+        rough = self.rough_mode(self.parameters.start(), 2e-3, min(max_iter, 200))
+        return self.polished(rough, tol, max_iter)
 
     def polished(self, rough: Minimum, tol: float, max_iter: int) -> Minimum:
         """Newton's last step squares the error, so it may start from the root of ``tol``."""
@@ -94,7 +123,27 @@ class Marginal(Density):
             self.energy, self.factor_at, rough.x, 10 * np.sqrt(tol), left, noise=self.bound.noise
         )
         history = np.concatenate([rough.history, fine.history[1:]])
-        return replace(fine, history=history, solver="fisher scoring+newton")
+        nodes = f", {self.rule.count} nodes" if self.rule.count > 1 else ""
+        solver = f"fisher scoring+newton{nodes}"
+        return replace(fine, history=history + self.rule.shortfall, solver=solver)
+
+    def doubt(self, gaussian: Gaussian) -> str | None:
+        """The error of Laplace's integral grows with the skewness of the effects that it is left."""
+        n, mode = self.bound.columns.index.shape[1], self.at(x := gaussian.mean)
+        if self.bound.thinnest is None:
+            return None
+        moved = self.parameters.unpack(x[: self.parameters.size] + _STEP).sds[:n]
+        slopes = np.abs(moved - (sds := mode.unpacked.sds[:n])) / _STEP
+        errors = slopes * np.sqrt(gaussian.covariance.variances()[:n])
+        spread = min(np.min(errors / np.maximum(np.abs(sds), 1e-3)), 1.0)
+        if not self.rule.is_enough and self.rule.count > 1:
+            mode = self._by(Rule(), x)
+        if mode.skewness * spread < _MOST_SKEW:
+            return None
+        return (
+            "Some groups have few rows, and quadrature has not integrated their effects out closely, "
+            "so their sd and the coefficients may be off. inference='mcmc' is exact."
+        )
 
     def unknowns(self, xs: Array) -> Unknowns:
         unpacked = self.parameters.unpack(xs[:, : self.parameters.size])

@@ -6,23 +6,24 @@ import numpy as np
 from scipy import optimize
 
 from bayesclf._base import Array, Sites
+from bayesclf._core.density import Nodes
 from bayesclf._core.factor import Factor
-from bayesclf._core.gaussian import Gaussian
 from bayesclf._linear.densities.mixed.bound import Bound, by_site
 from bayesclf._linear.densities.mixed.marginal import Marginal
+from bayesclf._linear.densities.mixed.nodes import Rule
 from bayesclf._linear.densities.mixed.parameters import Closed
 from bayesclf._numerics.minimize import Minimum
 from bayesclf._tables.blocks import map_sites
 
 _SAME = 1e-7  # energies that differ by less are not told apart
-_MOST_SKEW = 0.5
 _STEP = 1e-3  # of differences, in standard errors
 _MOST_DIRECTIONS = 300  # past which random ones stand in for the effects' root
+_MOST_NUMBERS, _FEWEST_DIRECTIONS = 30_000_000, 30  # among those
 
 
 class PointMarginal(Marginal):
-    def __init__(self, bound: Bound) -> None:
-        super().__init__(Closed(bound))
+    def __init__(self, bound: Bound, nodes: Nodes) -> None:
+        super().__init__(Closed(bound), Rule.of(bound, nodes))
         self._held = np.zeros(self.size, dtype=bool)  # on an edge, or idle beside an sd of zero
 
     def polished(self, rough: Minimum, tol: float, max_iter: int) -> Minimum:
@@ -61,8 +62,8 @@ class PointMarginal(Marginal):
         if count <= _MOST_DIRECTIONS:
             noise = np.eye(count)
         else:
-            shape = _MOST_DIRECTIONS, count
-            noise = np.random.default_rng(0).normal(0, _MOST_DIRECTIONS**-0.5, shape)
+            rank = int(np.clip(_MOST_NUMBERS // count, _FEWEST_DIRECTIONS, _MOST_DIRECTIONS))
+            noise = np.random.default_rng(0).choice([-(rank**-0.5), rank**-0.5], (rank, count))
         axes = _STEP * factor.covariance.color(np.eye(self.size)) * ~self._held
         xs, center = np.vstack([x + axes, np.tile(x, (len(noise), 1))]), self.sites_at(x)
 
@@ -95,17 +96,6 @@ class PointMarginal(Marginal):
                 if estimate[name].ndim == 1 and estimate[name][0] == 0:
                     errors[name] = np.maximum(errors[name], value[0] / 1.96)
         return errors
-
-    def doubt(self, gaussian: Gaussian) -> str | None:
-        """Laplace's error grows with the effects' skewness, which grows with their sd."""
-        n, x = self.bound.columns.index.shape[1], gaussian.mean
-        spread = np.sqrt(gaussian.covariance.variances()[:n]) / np.maximum(np.abs(x[:n]), 1e-3)
-        if not n or self.at(x).skewness * min(spread.min(), 1.0) < _MOST_SKEW:
-            return None
-        return (
-            "The groups have few rows, so Laplace's integral over their effects is rough, as it is "
-            "in glmmTMB and lme4, and their sd may be off. inference='mcmc' is exact."
-        )
 
     def _upper_limit(self, x: Array, j: int) -> Array:
         """Where an sd of zero has grown until the likelihood-ratio test rejects it at 5%."""
