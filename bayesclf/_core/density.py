@@ -17,6 +17,7 @@ from bayesclf._numerics.bridge import bridge_sampling
 from bayesclf._numerics.hmc import Chains
 from bayesclf._numerics.minimize import Minimum, lbfgs
 from bayesclf._numerics.newton import newton
+from bayesclf._numerics.quadrature import unpaired_nodes
 from bayesclf._numerics.variational import maximise_elbo, shift_mean
 from bayesclf.errors import UnsupportedError
 
@@ -183,6 +184,10 @@ class Density(ABC):
         """How many draws a chain holds, where a Gaussian is kept as draws of the sites."""
         return DRAWS
 
+    def unpaired_noise(self, count: int) -> Array:
+        """Standard normal rows for those draws, each of which is used with both signs."""
+        return unpaired_nodes(1 << count.bit_length(), self.size)[:count]
+
     @property
     def notes(self) -> tuple[str, ...]:
         """What must be said of those draws."""
@@ -191,6 +196,10 @@ class Density(ABC):
     def doubt(self, gaussian: Gaussian) -> str | None:
         """A reason, found cheaply, to think that this Gaussian is far from the posterior."""
         return None
+
+    def judged_values(self, gaussian: Gaussian, xs: Array) -> Array:
+        """The energies by which to weigh these draws of a Gaussian, so as to judge it."""
+        return self.values(xs)
 
     @property
     def cost(self) -> int:

@@ -13,7 +13,6 @@ from bayesclf._core.posterior import CHAINS, Draws, GaussianPosterior, Posterior
 from bayesclf._core.problem import Problem
 from bayesclf._core.results import Check, Diagnostics
 from bayesclf._numerics.mixing import pareto_k
-from bayesclf._numerics.quadrature import unpaired_nodes
 from bayesclf._tables.blocks import map_sites, row_blocks
 from bayesclf.errors import InferenceWarning
 from bayesclf.inference._engine import Engine, Notes
@@ -42,7 +41,7 @@ class GaussianEngine(Engine):
             notes.warn(doubt, InferenceWarning)
         diagnostics = replace(diagnostics, notes=tuple(notes))
         count = CHAINS * density.draws
-        half = unpaired_nodes(1 << count.bit_length() - 1, density.size)
+        half = density.unpaired_noise(count // 2)
         mirrored, nodes = np.divmod(rng.permutation(count), count // 2)
 
         def drawn(block: slice) -> Sites:
@@ -58,10 +57,10 @@ class GaussianEngine(Engine):
         self, problem: Problem, density: Density, posterior: Posterior, most: float = math.inf
     ) -> Array:
         """log p(data, θ) - log q(θ) at fresh draws from the Gaussian q."""
-        rng, parts = posterior.rng(1), []
+        gaussian, rng, parts = gaussian_of(posterior), posterior.rng(1), []
         for block in row_blocks(int(min(2 * CHAINS * density.draws, most)), density.size):
-            xs, log_density = gaussian_of(posterior).sample(rng, block.stop - block.start)
-            parts.append(problem.log_normaliser - density.values(xs) - log_density)
+            xs, log_density = gaussian.sample(rng, block.stop - block.start)
+            parts.append(problem.log_normaliser - density.judged_values(gaussian, xs) - log_density)
         return np.nan_to_num(np.concatenate(parts), nan=-1e300, neginf=-1e300)
 
     def _check(self, problem: Problem, posterior: Posterior) -> Check:

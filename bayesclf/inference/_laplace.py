@@ -16,7 +16,7 @@ from bayesclf._core.results import Check, Evidence
 from bayesclf._numerics.linalg import flat_directions
 from bayesclf._numerics.minimize import Minimum
 from bayesclf.errors import InferenceWarning, UnsupportedError, _listing
-from bayesclf.inference._engine import Backend, Notes, require_proper
+from bayesclf.inference._engine import Backend, Notes, check_nodes, require_proper
 from bayesclf.inference._gaussian import GaussianEngine, gaussian_of
 
 _TEMPERED = (
@@ -51,6 +51,7 @@ class Laplace(GaussianEngine):
     sharpness : for a linear classifier, a factor on the Gaussian's mean, measured from the prior's.
         Everything that the model reports follows it. "auto" chooses it by leave-one-out, and
         leaves it at 1 unless the predictions are clearly too timid.
+    nodes : of the quadrature over a group's effects, as for ``ML``.
     backend : "numpyro" forces the generic path.
     """
 
@@ -63,11 +64,13 @@ class Laplace(GaussianEngine):
         *,
         temperature: float = 1.0,
         sharpness: float | Literal["auto"] = 1.0,
+        nodes: int | Literal["auto"] = "auto",
         backend: Backend = "auto",
     ) -> None:
         self.correct_mean = correct_mean
         self.temperature = temperature
         self.sharpness = sharpness
+        self.nodes = nodes
         self.backend = backend
 
     def _validate(self) -> None:
@@ -78,6 +81,7 @@ class Laplace(GaussianEngine):
         if self.sharpness != 1 and self.temperature != 1:
             raise ValueError("Give Laplace a temperature or a sharpness, and not both.")
         check_option("correct_mean", self.correct_mean, (True, False))
+        check_nodes(self.nodes)
 
     def _obstacle(self, traits: Traits) -> str | None:
         return (
@@ -88,7 +92,7 @@ class Laplace(GaussianEngine):
 
     def _fast(self, problem: Problem) -> Density | None:
         density = super()._fast(problem)
-        return density and density.for_laplace()
+        return density and density.with_nodes(self.nodes).for_laplace()
 
     def _fit(self, problem: Problem, rng: np.random.Generator) -> Posterior:
         density, notes = self._density(problem), Notes()

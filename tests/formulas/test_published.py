@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import bayesclf as bc
 from bayesclf.errors import InferenceWarning
-from bayesclf.inference import MCMC, ML
+from bayesclf.inference import MCMC, ML, Laplace
 from bayesclf.priors import Normal
 from tests.formulas.mixed import data, housing
 
@@ -202,12 +202,20 @@ def test_gaussians_suit_groups_of_many_rows(engine, within):
     assert model.check().ok
 
 
-@pytest.mark.parametrize("engine", ["laplace", "vi"])
-def test_gaussians_warn_where_groups_have_few_rows(engine):
-    with pytest.warns(InferenceWarning, match="too few rows.*mcmc"):
+@pytest.mark.parametrize("correct_mean", [False, True])
+def test_laplace_suits_groups_of_few_rows(correct_mean):
+    model = posterior(standardised(*OHIO), Laplace(correct_mean))
+    for name, (mean, sd, _) in POSTERIORS["ohio"].items():
+        assert_allclose(model.summary().loc[name, ["estimate", "sd"]], [mean, sd], atol=0.1 * sd)
+    assert model.check().ok
+
+
+@pytest.mark.parametrize("engine", [Laplace(nodes=1), "vi"])
+def test_gaussians_over_the_effects_warn_where_groups_have_few_rows(engine):
+    with pytest.warns(InferenceWarning, match="few rows.*mcmc"):
         model = posterior(standardised(*OHIO), engine)
     assert not model.check().ok
-    assert "too few rows" in str(model.summary())
+    assert "few rows" in str(model.summary())
 
 
 def test_a_point_estimate_notes_where_its_integral_is_rough():

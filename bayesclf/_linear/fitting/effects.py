@@ -2,12 +2,15 @@
 
 from bayesclf._base import Array
 from bayesclf._core.predictor import Predictor
+from bayesclf._linear.factors.crossed import is_crossed
 from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._linear.models.model import Model
 from bayesclf._linear.predictors.intervals import ON_EDGE
 from bayesclf.errors import UnsupportedError
+from bayesclf.inference import VI, Engine, Laplace
 
 _MOST_SAMPLED = 60_000  # rows' worth of work, which MCMC gets through in about 15 seconds
+_FEW_LEVELS = 20
 
 
 def require_repeats(model: Model, weights: Array) -> None:
@@ -36,6 +39,19 @@ def is_slow_to_sample(model: Model, n_rows: int) -> bool:
     by_row = (1 if is_logit else 4) + dense / 25 + len(sizes) / 4
     work = n_rows * by_row + 4 * sum(sizes) + sum(sizes[:-1]) ** 2 / 50
     return likelihood.n_scores * work > _MOST_SAMPLED
+
+
+def unsampled_engine(model: Model) -> tuple[Engine, str]:
+    """For a model that is slow to sample, and its name.
+
+    VI follows an sd's long tail better, where levels are few. But it misfits each level of a
+    classifier's group, which adds up to a bias that quadrature does not have.
+    """
+    likelihood, spreads = model.likelihood, model.terms.spreads
+    has_many = any(spread.effects and spread.count > _FEW_LEVELS for spread in spreads)
+    if (has_many and likelihood.n_classes > 1) or is_crossed(spreads, likelihood.n_scores):
+        return Laplace(correct_mean=True), "Laplace's method"
+    return VI(), "VI"
 
 
 def edge_notes(model: Model, predictor: Predictor) -> tuple[str, ...]:

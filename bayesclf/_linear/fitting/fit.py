@@ -8,8 +8,12 @@ from bayesclf._base import Array, Matrix
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import GaussianPosterior
 from bayesclf._core.predictor import Predictor
-from bayesclf._linear.factors.crossed import is_crossed
-from bayesclf._linear.fitting.effects import edge_notes, is_slow_to_sample, require_repeats
+from bayesclf._linear.fitting.effects import (
+    edge_notes,
+    is_slow_to_sample,
+    require_repeats,
+    unsampled_engine,
+)
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.normal import Continuous
 from bayesclf._linear.models.data import Data, InMemory
@@ -21,13 +25,9 @@ from bayesclf._linear.scales.path import ScalePath
 from bayesclf._linear.terms.base import Terms
 from bayesclf._numerics.minimize import Minimum
 from bayesclf._workflow.training import Training, fit, with_notes
-from bayesclf.inference import MAP, MCMC, VI, Engine, Laplace
+from bayesclf.inference import MAP, MCMC, Engine, Laplace
 
-_TOO_LARGE = (
-    "This model is too large to sample in seconds, so 'auto' chose VI. inference='mcmc' is slower, "
-    "and makes no approximation."
-)
-_CROSSED = "This model has too many crossed effects to sample, so 'auto' chose Laplace's method."
+_TOO_LARGE = "This model is too large to sample in seconds, so 'auto' chose {}."
 
 
 @dataclass(frozen=True)
@@ -110,9 +110,8 @@ class Fitter:
         if not (self.is_default and model.is_gaussian):
             return self.engine, ()
         if self.engine == MCMC() and model.terms.varying and is_slow_to_sample(model, n_rows):
-            if is_crossed(model.terms.spreads, model.likelihood.n_scores):
-                return Laplace(), (_CROSSED,)
-            return VI(), (_TOO_LARGE,)
+            engine, name = unsampled_engine(model)
+            return engine, (_TOO_LARGE.format(name),)
         if self.engine == Laplace(True) and model.learns_scale and model.likelihood.site is None:
             return Laplace(True, sharpness="auto"), ()
         return self.engine, ()

@@ -155,7 +155,7 @@ class Bound:
     def mixed(self, mixes: list[Array], xs: Array) -> Array:
         """With each draw of a term's weights multiplied by that term's matrix."""
         parts = [
-            (mix @ part).reshape(*xs.shape[:-1], -1)
+            _times(mix, part).reshape(*xs.shape[:-1], -1)
             for mix, part in zip(mixes, self.by_term(xs), strict=True)
         ]
         return np.concatenate([xs[..., :0], *parts], axis=-1)
@@ -178,7 +178,8 @@ class Bound:
                 product = sds[:, i] * sds[:, j]
                 sites[name] = np.vecdot(root[:, i], root[:, j]) / np.where(product > 0, product, 1)
             if effects is not None:
-                sites |= by_site(term, term.mix @ (effects[k] * kept[:, None]) @ likelihood.basis)
+                shown, basis = _times(term.mix * kept.mT[:, None], effects[k]), likelihood.basis
+                sites |= by_site(term, shown @ basis if basis.size > 1 else shown)
         return sites
 
     @cached_property
@@ -196,6 +197,11 @@ class Bound:
                 )
                 return replace(found, separation=separation)
         return found
+
+
+def _times(mix: Array, part: Array) -> Array:
+    """``mix @ part``, which is slow for many matrices of one row."""
+    return mix * part if mix.shape[-1] == 1 else mix @ part
 
 
 def by_site(term: Spread, values: Array) -> Sites:

@@ -56,9 +56,9 @@ class Collapsed:
     def means(self) -> Array:
         return self._by_level(part.mean() for part in self._parts)
 
-    def mean_curvature(self) -> Array:
+    def matched_curvature(self) -> Array:
         """Each row's, times its weight, (rows, scores, scores)."""
-        return np.moveaxis(self._by_row([part.mean_curvature() for part in self._parts]), -1, 0)
+        return np.moveaxis(self._by_row([part.matched_curvature() for part in self._parts]), -1, 0)
 
     @cached_property
     def slopes(self) -> Slopes:

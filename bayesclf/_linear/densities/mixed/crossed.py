@@ -8,10 +8,10 @@ import numpy as np
 
 from bayesclf._base import Array, Sites
 from bayesclf._core.factor import Dense, Factor
-from bayesclf._core.gaussian import Arrow, Gaussian
+from bayesclf._core.gaussian import Arrow
 from bayesclf._linear.densities.mixed.bound import Unknowns
 from bayesclf._linear.densities.mixed.conditional import Conditional
-from bayesclf._linear.densities.mixed.density import AtMode, Known, MixedDensity, marginal_mode
+from bayesclf._linear.densities.mixed.density import AtMode, Known, MixedDensity
 from bayesclf._linear.densities.mixed.laplace import fixed_log_volume
 from bayesclf._linear.densities.mixed.marginal import Marginal
 from bayesclf._linear.densities.mixed.parameters import Open, Parameters, Unpacked
@@ -58,7 +58,8 @@ class _Linearised:
         # An sd that is ill determined widens the weights by its mean square, and not by its mode.
         draws = marginal.unknowns(x + normal_nodes(node_count(len(x), 256), len(x)) @ axes.T)
         means = [np.mean(roots @ roots.swapaxes(1, 2), axis=0) for roots in draws.roots]
-        mode = Conditional(_Held(bound, [*map(np.linalg.cholesky, means)]), x, marginal.last)
+        held = _Held(bound, [*map(np.linalg.cholesky, means)])
+        mode = Marginal(held, marginal.rule, marginal.last).at(x)
         covariance = axes @ axes.T
         covariance[d:, d:] += np.linalg.inv(mode.fixed_information()) - narrow
         root = np.linalg.cholesky(covariance)
@@ -68,7 +69,7 @@ class _Linearised:
 @dataclass(frozen=True)
 class CrossedDensity(MixedDensity):
     def for_laplace(self) -> "CrossedAtMode":
-        return CrossedAtMode(self.bound)
+        return CrossedAtMode(self.bound, self.nodes)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class CrossedAtMode(AtMode):
 
     @cached_property
     def _laplace(self) -> tuple[Minimum, _Linearised]:
-        marginal, found, factor = marginal_mode(self.bound)
+        marginal, found, factor = self._marginal
         return replace(found, factor=factor), _Linearised.of(marginal, found.x, factor)
 
     def start(self, rng: np.random.Generator) -> Array:
@@ -94,12 +95,9 @@ class CrossedAtMode(AtMode):
         """The effects are centred on their mean already."""
         return mode
 
-    def doubt(self, gaussian: Gaussian) -> str | None:
-        return None
-
     @property
-    def _constant(self) -> float:
-        return self.bound.n_effects / 2 * float(np.log(2 * np.pi))
+    def _beside_effects(self) -> Array:
+        return np.arange(self.size - self.bound.n_effects)
 
     def _unknowns(self, xs: Array) -> Unknowns:
         near = self._laplace[1]

@@ -12,7 +12,15 @@ from bayesclf._core.factor import Dense, Factor
 from bayesclf._core.gaussian import Arrow, Gaussian
 from bayesclf._core.posterior import CHAINS, DRAWS
 from bayesclf._linear.densities.mixed.bound import Bound
-from bayesclf._linear.densities.mixed.laplace import Fit, first_mode, nested_laplace
+from bayesclf._linear.densities.mixed.conditional import Conditional
+from bayesclf._linear.densities.mixed.joint import is_apart
+from bayesclf._linear.densities.mixed.laplace import (
+    Fit,
+    first_mode,
+    fixed_log_volume,
+    marginal_mean,
+    nested_laplace,
+)
 from bayesclf._linear.densities.mixed.marginal import Marginal
 from bayesclf._linear.densities.mixed.parameters import Open
 from bayesclf._linear.densities.mixed.point import PointMarginal
@@ -21,10 +29,11 @@ from bayesclf._linear.densities.mixed.variational import improved, variational_s
 from bayesclf._numerics.bridge import bridge_to_normal
 from bayesclf._numerics.hmc import Chains, split_hmc
 from bayesclf._numerics.minimize import Minimum
-from bayesclf._numerics.quadrature import normal_nodes
+from bayesclf._numerics.quadrature import normal_nodes, unpaired_nodes
 from bayesclf.errors import UnsupportedError
 
 _MOST_DRAWN = 5_000_000  # numbers in a Gaussian's draws
+_VAST = 200_000  # parameters, past which even 400 draws are a burden
 _MOST_DRAG = 0.2  # in posterior sds
 
 
@@ -48,7 +57,26 @@ class MixedDensity(Density):
 
     @property
     def draws(self) -> int:
-        return int(np.clip(_MOST_DRAWN // (CHAINS * self.size) // 50 * 50, 100, DRAWS))
+        fewest = 100 if self.size <= _VAST else 64
+        return int(np.clip(_MOST_DRAWN // (CHAINS * self.size) // 50 * 50, fewest, DRAWS))
+
+    @property
+    def _beside_effects(self) -> Array:
+        """The coordinates of the other parameters."""
+        return np.r_[: Open(self.bound).size, self.size - self.bound.fixed.size : self.size]
+
+    def unpaired_noise(self, count: int) -> Array:
+        """Where draws are few, they are spread evenly over the parameters that a summary shows."""
+        if self.draws == DRAWS:
+            return super().unpaired_noise(count)
+        noise = np.random.default_rng(0).standard_normal((count, self.size), np.float32)
+        few = self._beside_effects
+        noise[:, few] = unpaired_nodes(1 << (count - 1).bit_length(), len(few))[:count]
+        if count >= 2 * len(few):
+            lower = np.linalg.cholesky(noise[:, few].T @ noise[:, few])
+            noise[:, few] = np.linalg.solve(lower, noise[:, few].T).T
+        noise /= np.sqrt(np.einsum("ij,ij->j", noise, noise) / count)
+        return noise
 
     def start(self, rng: np.random.Generator) -> Array:
         return self.fit.mean
@@ -72,7 +100,7 @@ class MixedDensity(Density):
         return PointMarginal(self.bound, self.nodes)
 
     def for_laplace(self) -> Density:
-        return AtMode(self.bound)
+        return AtMode(self.bound, self.nodes)
 
     def variational(
         self, full: bool, tol: float, max_iter: int, rng: np.random.Generator
@@ -115,7 +143,7 @@ class MixedDensity(Density):
             return None
         return (
             "The groups have too few rows for a Gaussian to fit their effects, so their sd and the "
-            "coefficients may be well off. Use inference='mcmc'."
+            "coefficients may be well off. Use inference='laplace' or 'mcmc'."
         )
 
     def fast_sampler(self) -> ChainSampler:
@@ -158,8 +186,8 @@ class Known(Factor):
         return self.root
 
 
-def marginal_mode(bound: Bound) -> tuple[Marginal, Minimum, Dense]:
-    marginal, rough = first_mode(bound)
+def marginal_mode(bound: Bound, nodes: Nodes) -> tuple[Marginal, Minimum, Dense]:
+    marginal, rough = first_mode(bound, nodes)
     found = marginal.polished(marginal.rough_mode(rough, 2e-3), 1e-6, 5000)
     if not isinstance(factor := marginal.factor(found), Dense):
         raise UnsupportedError(
@@ -174,24 +202,62 @@ class AtMode(MixedDensity):
     """For Laplace's method, which first integrates the effects out and then finds the mode."""
 
     @cached_property
-    def _found(self) -> tuple[Minimum, Fit]:
-        marginal, found, factor = marginal_mode(self.bound)
-        return found, nested_laplace(marginal, found.x, factor.lower @ factor.lower.T)
+    def _marginal(self) -> tuple[Marginal, Minimum, Dense]:
+        return marginal_mode(self.bound, self.nodes)
+
+    @cached_property
+    def _nested(self) -> tuple[Fit, Conditional]:
+        marginal, found, factor = self._marginal
+        return nested_laplace(marginal, found.x, factor.lower @ factor.lower.T)
 
     @property
     def fit(self) -> Fit:  # type: ignore[override]
-        return self._found[1]
+        return self._nested[0]
+
+    @property
+    def _constant(self) -> float:
+        return self.bound.n_effects / 2 * float(np.log(2 * np.pi))
 
     def require_factor(self) -> None:
         """Its size was checked when it was bound."""
 
     def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
-        found, fit = self._found
-        history = found.history - found.value + self.energy(fit.mean)[0]
+        (marginal, found, _), (fit, there) = self._marginal, self._nested
+        volume = fixed_log_volume(there, fit.joint.excess)
+        value = there.value + marginal.rule.shortfall - volume + self._constant
+        history = found.history - found.value + value
         return replace(found, x=fit.mean, history=history, factor=Known(fit.covariance))
 
     def still_moving(self, x: Array, factor: Factor) -> list[str]:
         return []
 
     def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum:
-        return improved(self.fit, 1e-3, 200, self._nodes, covariance=None)[1]
+        marginal, found, own = self._marginal
+        if marginal.rule.count == 1:
+            return improved(self.fit, 1e-3, 200, self._nodes, covariance=None)[1]
+        mean = marginal_mean(marginal, found.x, own.covariance.root, self.fit.joint)
+        return replace(mode, x=mean)
+
+    def doubt(self, gaussian: Gaussian) -> str | None:
+        marginal, found, factor = self._marginal
+        return marginal.doubt(Gaussian(found.x, factor.covariance))
+
+    @property
+    def _is_collapsed(self) -> bool:
+        is_last = self.bound.thinnest == 0 and is_apart(self.bound) and not self.bound.is_crossed
+        return is_last and self._marginal[0].rule.count > 1
+
+    @property
+    def cost(self) -> int:
+        return len(self.bound.y) * self._marginal[0].rule.points if self._is_collapsed else 1
+
+    def judged_values(self, gaussian: Gaussian, xs: Array) -> Array:
+        """The small misfits to hundreds of levels' effects would add up, and leave one draw with all
+        the weight. So those effects are integrated out, and given the Gaussian's own law."""
+        if not self._is_collapsed:
+            return self.values(xs)
+        (fit, there), at, root = self._nested, self.bound.places[0], gaussian.covariance
+        assert isinstance(root, Arrow)
+        noise = root.whiten(xs - gaussian.mean)[:, root.width :][:, at]
+        values = fit.joint.collapsed_values(xs, there.u[at], self._marginal[0].rule.count)
+        return values + np.vecdot(noise, noise) / 2

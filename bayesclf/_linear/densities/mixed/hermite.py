@@ -124,16 +124,33 @@ class Integrals:
         for at in row_blocks(len(self._z), self._known.size, _CELLS):
             yield at, self.mode + np.einsum("ijl,qj->qil", self._root, self._z[at])
 
+    @property
+    def _moments(self) -> tuple[Array, Array]:
+        """The means of z and of z zᵀ."""
+        return self._z.T @ self._shares, np.einsum("qi,qj->ijq", self._z, self._z) @ self._shares
+
     def mean(self) -> Array:
         return self.mode + np.einsum("ijl,jl->il", self._root, self._z.T @ self._shares)
 
-    def mean_curvature(self) -> Array:
+    def matched_curvature(self) -> Array:
+        """The rows' mean curvature, scaled in each level so that a Gaussian with it has about the
+        effects' own variance. It would otherwise be too narrow."""
         total = np.zeros_like(self._curvature)
         for at, us in self._nodes():
             curvature = self._likelihood.curvature(*_as_rows(self.batch.y, self._scores(us)))
             by_node = curvature.reshape(len(us), *self.batch.rows.shape, *total.shape[:2])
             total += np.einsum("qrlab,ql->abrl", by_node, self._shares[at])
-        return total * self.batch.weights
+        total *= self.batch.weights
+        firsts, seconds = self._moments
+        covariance = _colored(self._root, seconds - firsts * firsts[:, None])
+        learned = np.sum(self._of_rows(covariance) * total, axis=(0, 1, 2))
+        scale = (len(covariance) - np.trace(covariance)) / np.maximum(learned, 1e-300)
+        return total * np.clip(scale, 0.1, 1.0)
+
+    def _of_rows(self, covariance: Array) -> Array:
+        """That of each row's scores, from that of u."""
+        by_score = covariance.reshape(*self._shape[:2], *self._shape)
+        return np.einsum("vrl,wrl,vawbl->abrl", self._columns, self._columns, by_score)
 
     @cached_property
     def _mean_slopes(self) -> tuple[Array, Array, Array]:
@@ -161,12 +178,11 @@ class Integrals:
         """In ``known``, the root and the likelihood's parameters."""
         (slope, by_z, by_own), root, shape = self._mean_slopes, self._root, self._shape
         # The nodes spread with the Hessian, so the value's slope in that is half of ``spread``.
-        firsts, seconds = self._z.T @ self._shares, np.einsum("qi,qj->ijq", self._z, self._z)
+        firsts, seconds = self._moments
         by_root = self._pull(by_z) + firsts[:, None] * self.mode
-        by_root += np.einsum("ikl,jkl->jil", root, seconds @ self._shares)
-        spread = _through_cholesky(root, by_root).reshape(*shape[:2], *shape)
-        variance = np.einsum("vrl,wrl,vawbl->abrl", self._columns, self._columns, spread)
-        bend = self._bend(variance)
+        by_root += np.einsum("ikl,jkl->jil", root, seconds)
+        spread = _through_cholesky(root, by_root)
+        bend = self._bend(variance := self._of_rows(spread))
         # They also move with the mode, and one adjoint solve accounts for that.
         adjoint = _solve(root, self._pull(slope + bend) + self.mean())
         shift = self._shift(adjoint)
@@ -175,6 +191,7 @@ class Integrals:
         by_column = np.einsum("arl,wal->wrl", total, self.mode.reshape(shape))
         by_column += np.einsum("jarl,wajl->wrl", by_z, root.reshape(*shape[:2], -1, shape[2]))
         by_column -= np.einsum("arl,wal->wrl", self._slope, adjoint.reshape(shape))
+        spread = spread.reshape(*shape[:2], *shape)
         by_column += np.einsum("vrl,vawbl,abrl->wrl", self._columns, spread, self._curvature)
         in_root = np.einsum("vrl,wrl->vw", self.batch.values, by_column)
         return Slopes(total, in_root, by_own + self._through_nodes(variance, shift), bend)
@@ -227,6 +244,10 @@ def _solve(root: Array, vectors: Array) -> Array:
     return np.einsum("ijl,jl->il", root, np.einsum("ijl,il->jl", root, vectors))
 
 
+def _colored(root: Array, matrices: Array) -> Array:
+    return np.einsum("ikl,jkl->ijl", np.einsum("ijl,jkl->ikl", root, matrices), root)
+
+
 def _through_cholesky(root: Array, by_root: Array) -> Array:
     """Twice the slope in the Hessian, of ½ its log determinant plus a function of the ``root``.
 
@@ -234,5 +255,4 @@ def _through_cholesky(root: Array, by_root: Array) -> Array:
     """
     eye = np.eye(len(root))[..., None]
     lower = np.einsum("jil,ikl->jkl", by_root, root) * (np.tri(len(root))[..., None] - eye / 2)
-    inner = eye - lower - lower.swapaxes(0, 1)
-    return np.einsum("ikl,jkl->ijl", np.einsum("ijl,jkl->ikl", root, inner), root)
+    return _colored(root, eye - lower - lower.swapaxes(0, 1))

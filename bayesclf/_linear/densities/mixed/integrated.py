@@ -27,7 +27,7 @@ class Integrated(Conditional):
     H stands in for the Hessian of h. It is what is left of a ``Conditional``'s Hessian when the
     group's blocks are eliminated, so its term is that one's integral less h by one node there.
 
-    The ``curvature`` of each row is its mean over the group's effects.
+    The ``curvature`` of each row is the one under which a Gaussian has the effects' variance.
     """
 
     def __init__(
@@ -73,7 +73,7 @@ class Integrated(Conditional):
         self._levels, self.u = self._collapsed(u, self._nodes), u.copy()
         self.u[~self._is_other] = self._levels.modes
 
-    @property
+    @cached_property
     def mean(self) -> Array:
         mean = self.u - self._adjoint if self._laplace else self.u.copy()
         mean[~self._is_other] += self._levels.means() - self._levels.modes
@@ -89,7 +89,7 @@ class Integrated(Conditional):
 
     @cached_property
     def curvature(self) -> Array:  # type: ignore[override]
-        return self._levels.mean_curvature()
+        return self._levels.matched_curvature()
 
     def _curvature(self, scores: Array) -> Array:
         return self.curvature

@@ -10,6 +10,7 @@ from scipy import sparse
 from bayesclf._base import Array
 from bayesclf._linear.densities.mixed.bound import Bound, Unknowns
 from bayesclf._linear.densities.mixed.centring import Centring, Part
+from bayesclf._linear.densities.mixed.collapsed import Collapsed
 from bayesclf._linear.densities.mixed.parameters import Open, with_jacobian
 from bayesclf._linear.rows.effects import Columns
 from bayesclf._tables.blocks import row_blocks
@@ -18,6 +19,11 @@ _FEW_LEVELS = 80  # up to here, a group's effects are worth a dense stage
 
 # From weights and the likelihood's parameters: the loss if asked for, and its slopes in those two.
 RowSums = Callable[[Array, Array, bool], tuple[Array | float, Array, Array | None]]
+
+
+def is_apart(bound: Bound) -> bool:
+    """Whether the first group's effects are built last, level by level."""
+    return bound.columns.n_sparse > 0 and bound.terms[0].count > _FEW_LEVELS
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,9 @@ class Joint:
     reference: Array  # the vector of ``parameters``
     center: Array  # the effects and the fixed weights
     curvature: Array
+    excess: Array | float = (
+        0.0  # what the rows' ``curvature`` misses of the fixed weights' precision
+    )
 
     @property
     def bound(self) -> Bound:
@@ -78,7 +87,7 @@ class Joint:
         """Smooths and smaller groups first, so that the fixed weights follow their sds exactly."""
         bound, parameters, m, by_term = self.bound, self.parameters, self.bound.n_scores, []
         for k, (term, at) in enumerate(zip(bound.terms, bound.places, strict=True)):
-            apart = k == 0 and bound.columns.n_sparse > 0 and term.count > _FEW_LEVELS
+            apart = k == 0 and is_apart(bound)
             runs = [slice(at.start + j, at.stop, term.width * m) for j in range(term.width * m)]
             slopes, parts = parameters.correlation_places.get(k), []
             for j, run in enumerate(runs):
@@ -104,7 +113,8 @@ class Joint:
     @cached_property
     def _centring(self) -> Centring:
         numbers, none = self._numbers(self.reference), sparse.csr_array((self.bound.n_effects,) * 2)
-        prior = sparse.block_diag([none, sparse.csr_array(numbers[-2] * self._prior[0])], "csr")
+        own = sparse.csr_array(numbers[-2] * self._prior[0] + self.excess)
+        prior = sparse.block_diag([none, own], "csr")
         hessian = sparse.csr_array(self.columns.gram(self.curvature) + prior)
         return Centring.of(
             self._parts(), hessian, self._sheared(self.center, self._unshears), numbers
@@ -160,6 +170,19 @@ class Joint:
 
         with np.errstate(all="ignore"):
             return np.concatenate([self.evaluate(batch, sums)[0] for batch in self._batches(xs)])
+
+    def collapsed_values(self, xs: Array, start: Array, nodes: int) -> Array:
+        """With the effects that are built last integrated out. ``start`` is near their modes."""
+        bound, d, width = self.bound, len(self.reference), self.bound.terms[0].width
+        numbers, unpacked = self._numbers(xs[:, :d]), self.parameters.unpack(xs[:, :d])
+        rest = Centring(tuple(stage for stage in self._centring.stages if not stage.part.apart))
+        weights, energies, _ = rest.weights(xs[:, d:], numbers)
+        energies += numbers[:, -2] * bound.fixed.penalty(weights[:, self._fixed])[0]
+        energies += numbers[:, -1] + np.log(numbers[:, :width]) @ self._counts[:width] / 2
+        roots = self.parameters.roots(unpacked)[0]
+        for k, (own, row, root) in enumerate(zip(unpacked.own, weights, roots, strict=True)):
+            energies[k] += Collapsed(bound, own, self.scores(row), root, start, nodes).value
+        return energies + self._constant
 
     def _weights(self, xs: Array) -> Array:
         d = len(self.reference)

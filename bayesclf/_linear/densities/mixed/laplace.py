@@ -53,9 +53,9 @@ def first_mode(bound: Bound, nodes: Nodes = 1) -> tuple[Marginal, Array]:
     return Marginal(parameters, in_logs.rule, mode), x
 
 
-def fixed_log_volume(mode: Conditional) -> float:
+def fixed_log_volume(mode: Conditional, excess: Array | float = 0.0) -> float:
     """What integrating out the fixed weights adds to the log density, but for a constant."""
-    return float(np.linalg.slogdet(mode.fixed_information())[1] / -2)
+    return float(np.linalg.slogdet(mode.fixed_information() + excess)[1] / -2)
 
 
 def _least_skewed_bend(reach: float, slope: float, rises: Array) -> float:
@@ -80,27 +80,38 @@ def _axes(hessian: Array, d: int) -> Array:
     return root[np.argsort(order), len(hessian) - d :]
 
 
-def nested_laplace(marginal: Marginal, x: Array, hessian: Array) -> Fit:
+def _weights(mode: Conditional) -> Array:
+    return np.append(mode.bound.mixed(mode.roots, mode.center), mode.fixed)
+
+
+def marginal_mean(marginal: Marginal, x: Array, root: Array, joint: Joint) -> Array:
+    """As the ``joint``'s vector: one Newton step from the mode ``x``, on the energy's mean under the
+    covariance of this ``root``."""
+    slope = marginal.energies(x + np.vstack([root.T, -root.T]))[1].sum(axis=0) / 2
+    x = x - root @ (slope @ root)
+    return joint.vectors(x[None, : marginal.parameters.size], _weights(marginal.at(x))[None])[0]
+
+
+def nested_laplace(marginal: Marginal, x: Array, hessian: Array) -> tuple[Fit, Conditional]:
     """The parameters are Gaussian, and so are the weights given those.
 
     ``x`` is the marginal's mode. As in REML, integrating out the fixed weights too moves it,
-    here by one Newton step.
+    here by one Newton step. It also gives the effects' integral there.
     """
-    parameters, bound, d = marginal.parameters, marginal.bound, marginal.parameters.size
+    parameters, d = marginal.parameters, marginal.parameters.size
     assert isinstance(parameters, Open)
     axes = _axes(hessian, d)
 
     def at(x: Array) -> Array:
-        mode = marginal.at(x)
-        return np.concatenate(
-            [[fixed_log_volume(mode)], bound.mixed(mode.roots, mode.center), mode.fixed]
-        )
+        return np.append(fixed_log_volume(mode := marginal.at(x)), _weights(mode))
 
-    here = at(x)
+    here, excess = at(x), 0.0
+    if marginal.rule.count > 1:  # then the effects are no Gaussian, and the marginal knows better
+        excess = hessian[d:, d:] - marginal.at(x).fixed_information()
     slopes = (np.reshape([at(x + _STEP * axis) for axis in axes.T], (d, len(here))) - here) / _STEP
     x = x + axes @ slopes[:, 0]
-    center = at(x)[1:]
-    joint = Joint(parameters, x[:d], center, marginal.at(x).curvature)
+    center = _weights(there := marginal.at(x))
+    joint = Joint(parameters, x[:d], center, there.curvature, excess)
     moved = joint.vectors(x[:d] + _STEP * axes[:d].T, center + _STEP * slopes[:, 1:])
     mean = np.append(x[:d], np.zeros(joint.size - d))
-    return Fit(joint, mean, Arrow(((moved - mean) / _STEP).T))
+    return Fit(joint, mean, Arrow(((moved - mean) / _STEP).T)), there

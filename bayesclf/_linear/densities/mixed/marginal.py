@@ -91,8 +91,11 @@ class Marginal(Density):
     def rough_mode(self, x: Array, tol: float, max_iter: int = 200) -> Minimum:
         """With the rule refined on the way, unless it is stated or was settled before."""
         history: list[float] = []
+        near = max(
+            0.5, 0.02 * len(self.bound.y) ** 0.5
+        )  # in standard errors: a few percent of an sd
         while not self.rule.is_stated and len(history) < max_iter:
-            found, before = self._scored(x, max(tol, 0.5), max_iter - len(history)), self.rule.count
+            found, before = self._scored(x, near, max_iter - len(history)), self.rule.count
             x, history = found.x, [*history, *found.history[:-1]]
             information = found.factor or factorise(self.at(x).information())
             self.rule = self.rule.refined(self.at(x), partial(self._by, x=x), information)
@@ -129,9 +132,9 @@ class Marginal(Density):
 
     def doubt(self, gaussian: Gaussian) -> str | None:
         """The error of Laplace's integral grows with the skewness of the effects that it is left."""
-        n, mode = self.bound.columns.index.shape[1], self.at(x := gaussian.mean)
-        if self.bound.thinnest is None:
+        if self.bound.thinnest is None or (self.rule.is_enough and len(self.bound.terms) == 1):
             return None
+        n, mode = self.bound.columns.index.shape[1], self.at(x := gaussian.mean)
         moved = self.parameters.unpack(x[: self.parameters.size] + _STEP).sds[:n]
         slopes = np.abs(moved - (sds := mode.unpacked.sds[:n])) / _STEP
         errors = slopes * np.sqrt(gaussian.covariance.variances()[:n])

@@ -46,6 +46,10 @@ class Rule:
             )
         return cls(int(nodes), size, is_enough=True)
 
+    @property
+    def points(self) -> int:
+        return self.count**self.size
+
     def refined(
         self, here: Conditional, by: Callable[[Self], Conditional], information: Solver
     ) -> Self:

@@ -18,7 +18,7 @@ from bayesclf._numerics.quadrature import node_count, normal_nodes
 def variational_start(bound: Bound) -> Fit:
     """Coordinates for the posterior's bulk, which may lie far from its mode."""
     marginal, x = first_mode(bound)
-    fit = nested_laplace(marginal, x, marginal.at(x).information())
+    fit = nested_laplace(marginal, x, marginal.at(x).information())[0]
     for _ in range(6):
         fit, moved = improved(fit, 0.05, 2)
         xs = fit.at(signed_nodes(fit.joint.size, len(fit.joint.reference), 8))
