@@ -105,7 +105,7 @@ def by_level(given: Mapping[K, V], levels: Sequence[object], name: str) -> dict[
 def places_of(values: Sequence[object], levels: Sequence[object], name: object) -> Array:
     """Each value's index into ``levels``, or -1. Errors call the values by ``name``."""
     index = {level: at for at, level in enumerate(levels)}
-    places = [index.get(value, -1) if type(value).__hash__ else -1 for value in values]
+    places = [index.get(value, -1) if isinstance(value, Hashable) else -1 for value in values]
     doubtful = [k for k, value in enumerate(values) if places[k] < 0 or _is_rounded(value)]
     if doubtful and index:
         alike = defaultdict(list)

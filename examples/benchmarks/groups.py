@@ -63,7 +63,7 @@ def _beside_glmmtmb(name: str, repeats: int) -> dict[str, object]:
         frame.to_csv(path := Path(folder, "rows.csv"), index=False)
         command = ["Rscript", "-e", GLMMTMB.strip(), str(path), formula, str(repeats)]
         theirs, log_likelihood = json.loads(subprocess.check_output(command))
-    model = bc.LogisticRegression(formula=formula, inference="ml")
+    model = bc.LogisticRegression(formula=formula, inference=bc.inference.ML(nodes=1))
     seconds, _ = timed(lambda: model.fit(frame), repeats)
     assert abs(model.diagnostics_.objective + log_likelihood) < 1e-2
     peak = peak_bytes(lambda: model.fit(frame)) / 1e6

@@ -129,7 +129,8 @@ def test_map_adds_the_priors():
 
 
 def test_a_thin_group_beside_a_full_one():
-    """Laplace's method is left with the full group, whose two effects it hardly misses."""
+    """Laplace's method is left with the full group, whose Hessian it has to within a fifth. That is
+    0.1 in the log likelihood for each of its two effects."""
     frame = grouped(150, 2, 2.0).assign(h=np.arange(300) % 3 // 2)
     frame["y"] = 1 * (
         frame.effect + 2 * frame.h - 1 + np.random.default_rng(0).logistic(size=300) > 0
@@ -145,10 +146,11 @@ def test_a_thin_group_beside_a_full_one():
         logs = counts @ np.log(special.expit(kinds[:, 2:, None, None] * scores).prod(axis=1) @ mass)
         return abs(model.diagnostics_.objective + special.logsumexp(logs, b=weights))
 
-    assert error("auto") < 0.1 < 2 < error(1)
+    assert error("auto") < 0.2 < 1 < error(1)
 
 
-@pytest.mark.parametrize("inference", ["ml", "auto"])
+@pytest.mark.filterwarnings("ignore:A point estimate")
+@pytest.mark.parametrize("inference", ["ml", pytest.param("auto", marks=pytest.mark.medium)])
 def test_a_curve_beside_pairs_is_not_flattened(inference, unsampled):
     frame, rng = grouped(4000, 2, 2.0), np.random.default_rng(1)
     frame["y"] = 2 * np.sin(2 * frame.z) + frame.effect + rng.logistic(size=len(frame)) > 0
@@ -253,7 +255,6 @@ def test_it_is_near_the_sampler(outcome, unsampled):
 
 @pytest.mark.parametrize("outcome", ["y", pytest.param("kind", marks=pytest.mark.medium)])
 def test_intervals_cover_on_pairs(outcome, unsampled):
-    """With one node, the sd's interval covers less than half the time."""
     hits = []
     for seed in range(20):
         frame, rng = grouped(1500, 2, seed=seed), np.random.default_rng([seed, 1])

@@ -34,6 +34,7 @@ from bayesclf.errors import UnsupportedError
 
 _MOST_DRAWN = 5_000_000  # numbers in a Gaussian's draws
 _VAST = 200_000  # parameters, past which even 400 draws are a burden
+_OVERHEAD = 20_000  # of one quadrature, in scores
 _MOST_DRAG = 0.2  # in posterior sds
 
 
@@ -249,7 +250,9 @@ class AtMode(MixedDensity):
 
     @property
     def cost(self) -> int:
-        return len(self.bound.y) * self._marginal[0].rule.points if self._is_collapsed else 1
+        if not self._is_collapsed:
+            return 1
+        return _OVERHEAD + len(self.bound.y) * self._marginal[0].rule.points
 
     def judged_values(self, gaussian: Gaussian, xs: Array) -> Array:
         """The small misfits to hundreds of levels' effects would add up, and leave one draw with all

@@ -105,7 +105,7 @@ def nested_laplace(marginal: Marginal, x: Array, hessian: Array) -> tuple[Fit, C
     def at(x: Array) -> Array:
         return np.append(fixed_log_volume(mode := marginal.at(x)), _weights(mode))
 
-    here, excess = at(x), 0.0
+    here, excess = at(x), np.zeros_like(hessian[d:, d:])
     if marginal.rule.count > 1:  # then the effects are no Gaussian, and the marginal knows better
         excess = hessian[d:, d:] - marginal.at(x).fixed_information()
     slopes = (np.reshape([at(x + _STEP * axis) for axis in axes.T], (d, len(here))) - here) / _STEP
