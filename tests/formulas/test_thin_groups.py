@@ -114,6 +114,18 @@ def test_three_classes():
     assert_is_the_maximum(model, exact, (at, model.summary().sd.max()))
 
 
+@pytest.mark.medium
+def test_rare_events_do_not_lead_to_a_false_mode():
+    """Three nodes have one at an sd of over 10."""
+    frame = grouped(20_000, 3, 4.0)
+    frame["y"] = frame.effect + np.random.default_rng(0).logistic(size=len(frame)) > 13
+    found, fine = (
+        bc.LogisticRegression(formula="y ~ (1|g)", inference=engine).fit(frame).summary()
+        for engine in ("ml", ML(nodes=60))
+    )
+    assert np.all(np.abs(found.estimate - fine.estimate) < 0.15 * fine.sd)
+
+
 def test_map_adds_the_priors():
     (z,), mass = grid(1, 0.05)
 

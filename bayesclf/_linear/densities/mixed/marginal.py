@@ -19,6 +19,7 @@ from bayesclf._numerics.newton import newton
 
 _STEP = 1e-3  # of the differences that give the Hessian, in standard errors
 _MOST_SKEW = 0.5
+_LONGEST_RUN = 24  # of BFGS steps
 
 
 class Marginal(Density):
@@ -34,7 +35,7 @@ class Marginal(Density):
 
     def start(self, rng: np.random.Generator | None = None) -> Array:
         """Any optimiser needs one energy throughout, so this also settles the rule."""
-        if not self.rule.is_stated:
+        if not self.rule.is_settled:
             self.rough_mode(self.parameters.start(), 0.1)
         return self.parameters.start()
 
@@ -89,30 +90,33 @@ class Marginal(Density):
         return hessian
 
     def rough_mode(self, x: Array, tol: float, max_iter: int = 200) -> Minimum:
-        """With the rule refined on the way, unless it is stated or was settled before."""
-        history: list[float] = []
-        near = max(
-            0.5, 0.02 * len(self.bound.y) ** 0.5
-        )  # in standard errors: a few percent of an sd
-        while not self.rule.is_stated and len(history) < max_iter:
-            found, before = self._scored(x, near, max_iter - len(history)), self.rule.count
-            x, history = found.x, [*history, *found.history[:-1]]
-            information = found.factor or factorise(self.at(x).information())
-            self.rule = self.rule.refined(self.at(x), partial(self._by, x=x), information)
-            if self.rule.count == before:
-                self.rule = replace(self.rule, is_stated=True)
-            else:
-                self._x = np.empty(0)
-        found = self._scored(x, tol, max(max_iter - len(history), 0))
-        return replace(found, history=np.append(history, found.history))
+        """With the rule refined every few steps, since too few nodes have false modes at large sds.
 
-    def _scored(self, x: Array, tol: float, max_iter: int) -> Minimum:
+        It is settled once it holds at the mode itself.
+        """
+        if self.rule.is_settled:
+            return self._scored(x, tol, max_iter, 5 if self.rule.count == 1 else _LONGEST_RUN)
+        history, steps = [self.energy(x)[0]], 3
+        while True:
+            found = self._scored(x, tol, min(steps, max_iter + 1 - len(history)), steps)
+            x, history, before = found.x, [*history, *found.history[1:]], self.rule
+            information = found.factor or factorise(self.at(x).information())
+            self.rule = before.refined(self.at(x), partial(self._by, x=x), information)
+            if self.rule.count != before.count:
+                self._x = np.empty(0)
+            elif found.converged or found.n_iter < steps:
+                self.rule = replace(self.rule, is_settled=True)
+            if self.rule.is_settled or len(history) > max_iter:
+                return replace(found, history=np.array(history))
+            steps = min(2 * steps, _LONGEST_RUN)
+
+    def _scored(self, x: Array, tol: float, max_iter: int, reuse: int) -> Minimum:
         """By Fisher scoring, with BFGS between its steps."""
 
         def factor_at(x: Array) -> Factor:
             return factorise(self.at(x).information())
 
-        return newton(self.energy, factor_at, x, tol, max_iter, reuse=5, noise=self.bound.noise)
+        return newton(self.energy, factor_at, x, tol, max_iter, reuse=reuse, noise=self.bound.noise)
 
     def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
         rough = self.rough_mode(self.parameters.start(), 2e-3, min(max_iter, 200))

@@ -27,7 +27,7 @@ class Rule:
 
     count: int = 1
     size: int = 0
-    is_stated: bool = True
+    is_settled: bool = True
     shortfall: float = 0.0  # what the next rule would add to the energy
     is_enough: bool = False  # as far as is known
 
@@ -54,14 +54,20 @@ class Rule:
         self, here: Conditional, by: Callable[[Self], Conditional], information: Solver
     ) -> Self:
         """From the integral ``here``, near the mode, and a way to take it again ``by`` another rule."""
-        rule, n_rows = self, len(here.bound.y)
-        for count in (count for count in _LADDER if count > self.count):
-            if (points := count**self.size) > _MOST_POINTS:
-                break
-            there = by(finer := replace(rule, count=count, shortfall=0.0))
-            change = there.gradient - here.gradient
-            distance = float(np.sqrt(abs(change @ information.solve(change))))
-            if distance < (_CLOSE_IF_CHEAP if n_rows * points <= _CHEAP else _CLOSE):
+
+        def distance(one: Conditional, other: Conditional) -> float:
+            change = one.gradient - other.gradient
+            return float(np.sqrt(abs(change @ information.solve(change))))
+
+        ladder = [count for count in (1, *_LADDER) if count**self.size <= _MOST_POINTS]
+        if self.count == ladder[-1]:
+            coarser = by(replace(self, count=ladder[-2]))
+            return replace(self, is_enough=distance(coarser, here) < 1)
+        rule = self
+        for count in ladder[ladder.index(self.count) + 1 :]:
+            there = by(finer := replace(rule, count=count, shortfall=0.0, is_enough=False))
+            is_cheap = len(here.bound.y) * finer.points <= _CHEAP
+            if distance(there, here) < (_CLOSE_IF_CHEAP if is_cheap else _CLOSE):
                 return replace(rule, shortfall=there.value - here.value, is_enough=True)
-            rule, here = replace(finer, is_enough=distance < 1), there
+            rule, here = finer, there
         return rule
