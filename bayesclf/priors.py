@@ -129,25 +129,48 @@ class TermScales(Normal):
     A numeric column's coefficient has sd ``scale * multipliers[name]`` per sd of the column, even if
     it has only two values. Each level of a factor has an effect, in units that give the factor as a
     whole that same variance. A name that ``multipliers`` lacks has 1.
+
+    Parameters
+    ----------
+    directions : by name, multipliers for the sd of one more effect, along that column as the other
+        columns predict it. It is shared out among their coefficients. A name that it lacks has 0.
+    spread : the sd of the log of ``scale``. A classifier's posterior is averaged over it.
     """
 
     standardize = True
 
-    def __init__(self, scale: float = 1.0, multipliers: pd.Series | None = None) -> None:
+    def __init__(
+        self,
+        scale: float = 1.0,
+        multipliers: pd.Series | None = None,
+        directions: pd.Series | None = None,
+        spread: float = 0.0,
+    ) -> None:
         self.scale = scale
         self.multipliers = multipliers
+        self.directions = directions
+        self.spread = spread
 
     def _multipliers_of(self, names: list[str]) -> Array:
-        given = pd.Series(self.multipliers, dtype=float)
-        if given.index.tolist() == names:
-            return given.to_numpy()
-        return given[~given.index.duplicated()].reindex(names, fill_value=1.0).to_numpy()
+        return _by_name(self.multipliers, names, 1.0)
+
+    def _directions_of(self, names: list[str]) -> Array:
+        return _by_name(self.directions, names, 0.0)
 
     def _validate(self) -> None:
         super()._validate()
-        values = pd.Series(self.multipliers, dtype=float).to_numpy()
-        if not np.all((values > 0) & (values < np.inf)):
-            raise ValueError("TermScales' multipliers must be finite numbers above 0.")
+        check_number("TermScales' spread", self.spread, at_least=0)
+        for name in ("multipliers", "directions"):
+            values = pd.Series(getattr(self, name), dtype=float).to_numpy()
+            if not np.all((values > 0) & (values < np.inf)):
+                raise ValueError(f"TermScales' {name} must be finite numbers above 0.")
+
+
+def _by_name(values: pd.Series | None, names: list[str], others: float) -> Array:
+    given = pd.Series(values, dtype=float)
+    if given.index.tolist() == names:
+        return given.to_numpy()
+    return given[~given.index.duplicated()].reindex(names, fill_value=others).to_numpy()
 
 
 class StudentT(Prior):

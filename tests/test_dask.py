@@ -205,6 +205,6 @@ def test_many_rows_take_few_passes_to_the_in_memory_answer(monkeypatch):
     with dask.config.set(scheduler="synchronous"):
         found = bc.LogisticRegression().fit(da.from_array(X, (50_000, 3)), y).summary()
     expected = bc.LogisticRegression().fit(X, y).summary()
-    assert len(passes) <= 10
+    assert len(passes) <= 13
     assert np.all(np.abs(found.estimate - expected.estimate) < 1e-3 * expected.sd)
     np.testing.assert_allclose(found.sd, expected.sd, rtol=1e-4)

@@ -74,8 +74,8 @@ class AdditiveClassifier(Classifier):
         pairs of columns that interact, by name or position.
     missing : "impute" for the median and an indicator, "drop" to leave incomplete rows out of the
         fit, or "error".
-    inference : "auto", "map", "laplace", "vi", "mcmc", or an object of ``bayesclf.inference``. The
-        engine runs once the terms and their scales are chosen.
+    inference : "auto", "map", "laplace", "ep", "vi", "mcmc", or an object of ``bayesclf.inference``.
+        The engine runs once the terms and their scales are chosen.
     class_weight : None, "balanced", or a dict by label. It moves only the intercept.
     progress : True, False, or "auto" for a line on standard error once a fit has taken 5 seconds.
 

@@ -10,11 +10,11 @@ import numpy as np
 from bayesclf._base import Array
 from bayesclf._core.factor import Factor
 from bayesclf._linear.factors.plan import Plan
+from bayesclf._linear.hyperprior import InverseGamma
 from bayesclf._linear.models.model import Model
 from bayesclf._linear.rows.energy import Linear
 from bayesclf._linear.rows.rows import Rows
-from bayesclf._linear.scales.hyperprior import InverseGamma
-from bayesclf._linear.scales.path import cavity_at
+from bayesclf._linear.scales.cavities import cavities_at
 from bayesclf._linear.scales.tails import Cavity, Mixture
 from bayesclf._linear.terms.additive import Chosen, Curve, Rule, Surface
 from bayesclf._linear.terms.base import Term, Terms
@@ -39,7 +39,9 @@ class _Kind:
         mixture, own, prior = Mixture(self.terms), cavity[self.at], InverseGamma(1.0, self.typical)
 
         def height(log_scale: float) -> float:
-            return mixture.posterior(own, np.exp(log_scale))[1] + prior.log_density(log_scale)
+            return mixture.posterior(own, np.exp(log_scale))[1] + float(
+                prior.log_density(log_scale)
+            )
 
         common = np.exp(find_peak(height, float(np.log(np.median(last[self.at]))), 0.4))
         return common * mixture.posterior(own, common)[0]
@@ -119,7 +121,7 @@ class Stage:
         """
         stage = self
         for _ in range(count):
-            cavity, last = cavity_at(stage.model, stage.mode, stage.factor), stage.scales
+            cavity, last = cavities_at(stage.model, stage.mode.x, stage.factor)[0], stage.scales
             wanted = np.concatenate([k.scales(cavity, last) for k in _kinds(stage.model.terms)])
             model = stage.model.with_scales(1.0, last * (wanted / last) ** 0.75)
             stage = replace(stage, model=model, start=stage.mode)

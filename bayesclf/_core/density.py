@@ -210,27 +210,30 @@ class Density(ABC):
         """Where a sampler goes that starts in this Gaussian, if one can be run cheaply."""
         return None
 
-    def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum | None:
-        """The minimum of the energy's mean under the factor's covariance, times ``temperature``.
+    def corrected_mean(self, mode: Minimum, factor: Factor) -> Minimum | None:
+        """The minimum of the energy's mean under the factor's covariance.
 
         None where that mean is ruled by the Gaussian's far tail.
         """
         root = factor.covariance.color(np.eye(self.size)).T
-        return shift_mean(self.energies, mode.x, np.sqrt(temperature) * root)
+        return shift_mean(self.energies, mode.x, root)
 
     def is_far_too_wide(self, mode: Minimum, factor: Factor) -> bool:
         """Whether Laplace's Gaussian is known to be."""
         return False
 
-    def sharpened(
-        self, mean: Array, mode: Minimum, factor: Factor, by: float | None
-    ) -> tuple[Array, float]:
-        """The mean stretched away from the prior's, and by how much. None chooses that."""
+    def propagated(self, tol: float, max_iter: int) -> Minimum:
+        """EP's mean and factor, and a value from which the evidence follows as from a mode's."""
         raise NotImplementedError
+
+    def stretched(self, found: Minimum) -> tuple[Array, float] | None:
+        """Any other centre for probabilities than the one that ``propagated`` found, and the factor
+        by which it is stretched."""
+        return None
 
     @property
     def integrable(self) -> bool:
-        """Whether ``variational`` works."""
+        """Whether ``variational`` works, and ``propagated`` where the traits allow it."""
         return True
 
     @property

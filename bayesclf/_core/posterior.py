@@ -104,12 +104,10 @@ class GaussianPosterior(Posterior):
     """A Gaussian over a vector of which the sites are linear functions, which the predictor knows.
 
     ``tempered`` is another centre, and a factor on the covariance, for probabilities alone.
-    ``sharpness`` is the factor by which the mean was stretched.
     """
 
     gaussian: Gaussian
     tempered: tuple[Array, float] | None = None
-    sharpness: float = 1.0
 
 
 @dataclass(frozen=True)

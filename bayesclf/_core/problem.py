@@ -23,6 +23,7 @@ class Traits:
     has_effects: bool = False  # which a mode must first integrate out, as no program can
     no_likelihood_mode: str | None = None  # why there is no mode without the prior, if so
     known_by_mode: bool = False  # the prior is chosen for its mode, as Jeffreys' is for Firth's
+    no_propagation: str | None = "it needs a linear model's scores"  # why EP cannot fit it, if so
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,13 @@ class Diagnostics:
 
     Attributes
     ----------
-    engine : "ml", "map", "laplace", "vi", "mcmc" or "exact".
+    engine : "ml", "map", "laplace", "ep", "vi", "mcmc" or "exact".
     solver : the numerical method that ran.
     converged : whether it met its tolerance; for MCMC, whether the chains pass their checks.
     n_iter : iterations, or draws per chain.
     objective : the energy at the mode (ML, MAP, Laplace), its mean over the draws (MCMC), minus
-        the ELBO (VI), or minus the log evidence (exact).
+        the ELBO (VI), or minus the log evidence (exact). EP's stands in for the mode's energy
+        in Laplace's formula for the evidence.
     history : the objective at the start and after each iteration.
     duality_gap : (primal - dual) / primal, a proof of how far the objective is from its optimum.
     r_hat, ess, divergences : the worst R-hat and the least effective sample size over the

@@ -3,11 +3,13 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from bayesclf._base import Array
+from bayesclf._numerics.linalg import inverse_root
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
@@ -113,12 +115,16 @@ class PriorSpec:
 
 @dataclass(frozen=True)
 class ColumnPriors:
-    """Column j has ``families[family[j]]``, ``loc[j]`` and ``scale[j]``. Family 0 is the default."""
+    """Column j has ``families[family[j]]``, ``loc[j]`` and ``scale[j]``. Family 0 is the default.
+
+    Each column of ``shared``, times one more standard normal, is added to that family's weights.
+    """
 
     families: tuple[Prior, ...]
     family: Array
     loc: Array
     scale: Array
+    shared: Array | None = None
 
     @property
     def proper(self) -> Array:
@@ -129,18 +135,39 @@ class ColumnPriors:
         """That of a Normal with the same scale; zero where the prior is improper."""
         return self.proper / self.scale**2
 
+    @cached_property
+    def _lower(self) -> Array:
+        roots = np.empty((0, 0)) if self.shared is None else self.shared / self.scale[:, None]
+        return np.linalg.cholesky(np.eye(roots.shape[1]) + roots.T @ roots)
+
+    @cached_property
+    def ties(self) -> Array | None:
+        """U, for which the whole precision is diag(``precision``) - U Uᵀ."""
+        if self.shared is None:
+            return None
+        return self.shared / self.scale[:, None] ** 2 @ inverse_root(self._lower)
+
+    def learned_pull(self, weights: Array) -> Array:
+        """The precision of family 0, times ``weights`` (columns, scores)."""
+        pull = (self.precision * (self.family == 0))[:, None] * weights
+        return pull if self.ties is None else pull - self.ties @ (self.ties.T @ weights)
+
     @property
     def log_peak(self) -> float:
         peaks = np.array([family._log_peak() for family in self.families])[self.family]
-        return float(np.sum(peaks - np.log(self.scale), where=self.proper))
+        own = np.sum(peaks - np.log(self.scale), where=self.proper)
+        return float(own - np.log(self._lower.diagonal()).sum())
 
     @property
     def used(self) -> list[Prior]:
         return [self.families[k] for k in np.unique(self.family)]
 
-    def rescaled(self, factor: Array | float) -> "ColumnPriors":
+    def rescaled(self, by_weight: Array | float, by_direction: Array) -> "ColumnPriors":
         """With the scales of family 0 multiplied."""
-        return replace(self, scale=self.scale * factor ** (1.0 * (self.family == 0)))
+        shared = None if self.shared is None else self.shared * by_direction
+        return replace(
+            self, scale=self.scale * by_weight ** (1.0 * (self.family == 0)), shared=shared
+        )
 
 
 def read_scale_prior(scale_prior: object) -> dict[str, HalfNormal | None]:

@@ -105,14 +105,15 @@ def load(path: str | os.PathLike[str], *user_code: object, **by_argument: object
         manifest = _manifest(archive, os.fstat(file.fileno()).st_size)
         code = _matched(manifest["user_code"], list(user_code), by_argument)
         records = _READERS[manifest["version"]]
-        reader = Reader(SETTINGS, records, cache(partial(_array, archive)), code)
+        settings = SETTINGS if manifest["version"] == FORMAT else format2.SETTINGS
+        reader = Reader(settings, records, cache(partial(_array, archive)), code)
         model = ESTIMATORS[manifest["estimator"]](**reader.fields(manifest["parameters"]))
         attributes = {
             k: v for k, v in reader.fields(manifest["attributes"]).items() if is_fitted_name(k)
         }
         found = reader.fields(manifest["parts"])
         if manifest["version"] == 2:
-            found = format2.restated(found)
+            found = format2.unsharpened(format2.restated(found), manifest["attributes"])
             format2.with_one_node(attributes, found)
         parts = {PARTS[name]: value for name, value in found.items()}
         return model._become(**attributes, _predictor=parts.pop("_predictor"), **parts)

@@ -92,7 +92,7 @@ def _posterior(**fields: object) -> object:
     """It had one record for all four kinds."""
     kinds = {"point": "point", "draws": "draws", "laws": "closed form"}
     kind = next((name for field, name in kinds.items() if fields[field]), "gaussian")
-    return _new(f"posterior.{kind}", sharpness=1.0, deviations=None, **fields)
+    return _new(f"posterior.{kind}", deviations=None, **fields)
 
 
 RECORDS: dict[str, Builder] = {

@@ -12,22 +12,26 @@ from typing import TypedDict, cast
 import numpy as np
 
 from bayesclf._base import Array, Sites
+from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import ClosedForm, Draws, Point, Posterior
 from bayesclf._linear.basis import Basis
 from bayesclf._linear.densities.conjugate import RegressionLaw
+from bayesclf._linear.hyperprior import InverseGamma, LogNormal
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.normal import NOISE, Continuous
-from bayesclf._linear.models.model import Model
+from bayesclf._linear.models.model import Model, Scales
 from bayesclf._linear.predictors.classes import Classes
 from bayesclf._linear.predictors.numbers import Numbers
-from bayesclf._linear.predictors.parameters import THETA
 from bayesclf._linear.predictors.posterior import kept
+from bayesclf._linear.predictors.scaling import THETA
 from bayesclf._linear.terms.base import Term, Terms
 from bayesclf._linear.terms.columns import Numeric, Run
 from bayesclf._linear.terms.spread import Spread
+from bayesclf._linear.updating.belief import Belief
 from bayesclf._store import format3
 from bayesclf._workflow.prevalence import Reweighted
-from bayesclf.inference import Engine
+from bayesclf.inference import Engine, Laplace
+from bayesclf.inference._engine import Backend
 
 Builder = Callable[..., object]
 
@@ -36,7 +40,7 @@ _UNCHANGED = """
     formula.variables, formula.node, formula.block, formula.group,
     seen, seen.ranges, term.numeric, term.against first, term.levels,
     term.two levels, term.curve, term.rule, term.surface,
-    contrasts, piecewise, scales, design, basis, basis.rows, basis.kernel, likelihood.binary,
+    contrasts, piecewise, design, basis, basis.rows, basis.kernel, likelihood.binary,
     likelihood.softmax, likelihood.hinge, likelihood.ordinal, posterior.point,
     posterior.gaussian, posterior.draws, posterior.closed form, diagnostics, dual, conditions,
     gaussian, covariance.full, covariance.blocks, covariance.arrow, covariance.bordered,
@@ -45,7 +49,7 @@ _UNCHANGED = """
     predictor.naive bayes, predictor.program,
     predictor.ovr, predictor.ovo, predictor.dag, predictor.calibrated, predictor.reweighted,
     model.coin, model.naive bayes, model.program,
-    priors, priors.by column, family.gaussian, family.bernoulli,
+    priors, family.gaussian, family.bernoulli,
     family.categorical, family.poisson, family.multinomial
 """
 
@@ -79,6 +83,12 @@ def _smooth(
 
 
 # Models
+
+
+def _scales(common: float, multipliers: Array | None, score_sd: float) -> Scales:
+    """Only a model of format 1 has no multipliers."""
+    hyperprior = LogNormal(0.7) if multipliers is None else InverseGamma(2.0, 1.5)
+    return Scales(common, multipliers, score_sd, hyperprior)
 
 
 def _regression_model(
@@ -197,6 +207,27 @@ def with_one_node(attributes: dict[str, object], parts: dict[str, object]) -> No
                 engine.set_params(nodes=1)
 
 
+class _Written(TypedDict):
+    """An engine as the file has it: its arguments, and what it learned."""
+
+    value: list[dict[str, object]]
+
+
+def unsharpened(parts: dict[str, object], attributes: dict[str, _Written]) -> dict[str, object]:
+    """With a belief for ``partial_fit``, which must not take a stretched mean for data."""
+    model, predictor = parts.get("model"), parts["predictor"]
+    engine = attributes.get("inference_")
+    sharpness = engine["value"][0].get("sharpness") if engine else None
+    is_stretched = isinstance(sharpness, float) and sharpness != 1
+    if not (is_stretched and isinstance(model, Model) and isinstance(predictor, Classes)):
+        return parts
+    if predictor.theta.size > MOST_DENSE:
+        return parts
+    stretched, origin = Belief.of_posterior(predictor, model, 0.0), Belief.of_prior(model).center
+    mean = origin + (predictor.theta.ravel() - origin) / cast(float, sharpness)
+    return parts | {"belief": Belief.at(mean, stretched.precision)}
+
+
 def _was_mixed(model: Model) -> bool:
     terms = model.terms
     return bool(terms.varying) or terms.offset is not None or model.likelihood.absorbs_intercept
@@ -226,6 +257,13 @@ def _changed(posterior: Posterior, change: Callable[[Sites], Sites]) -> Posterio
     return posterior.with_sites(change)
 
 
+def _laplace(correct_mean: bool, backend: Backend, **stretches: object) -> Laplace:
+    """Any temperature or sharpness lives on in the posterior that it made."""
+    return Laplace(correct_mean, backend=backend)
+
+
+SETTINGS: dict[str, Builder] = {**format3.SETTINGS, "inference.Laplace": _laplace}
+
 RECORDS: dict[str, Builder] = {
     **{kind.strip(): partial(_new, kind.strip()) for kind in _UNCHANGED.split(",")},
     "encoder.formula": partial(_new, "encoder.formula", cells=(), repeated=None),
@@ -233,6 +271,8 @@ RECORDS: dict[str, Builder] = {
     "formula.smooth": partial(_new, "formula.smooth", centred=False),
     "terms": partial(_new, "terms", recoding=None, offset=None, n_slopes=0),
     "term.kernel": partial(_new, "term.kernel", n_inputs=None),
+    "scales": _scales,
+    "priors.by column": partial(_new, "priors.by column", shared=None),
     "term.group": _group,
     "term.smooth": _smooth,
     "likelihood.normal": partial(_new, "likelihood.normal", center=0.0, unit=1.0, typical_sd=1.0),
@@ -241,8 +281,8 @@ RECORDS: dict[str, Builder] = {
     "model.mixed": _mixed_model,
     "model.support": partial(_new, "model.support", n_inputs=None, offset=None),
     "training": _training,
-    "predictor.linear": partial(_new, "predictor.classes", by_moments=False),
-    "predictor.additive": partial(_new, "predictor.additive", by_moments=False),
+    "predictor.linear": partial(_new, "predictor.classes", by_moments=False, scaling=None),
+    "predictor.additive": partial(_new, "predictor.additive", by_moments=False, scaling=None),
     "predictor.support": partial(_new, "predictor.support", n_inputs=None, offset=None),
     "predictor.scores": dict,
     "predictor.regression": _regression,

@@ -16,12 +16,15 @@ from bayesclf._linear.estimators.ordinal import OrdinalRegression
 from bayesclf._linear.estimators.presets import SVM, LogisticRegression
 from bayesclf._linear.estimators.regression import LinearRegression
 from bayesclf._linear.factors import block_sparse, by_class
+from bayesclf._linear.factors.tied import Widened
 from bayesclf._linear.fitting.conditions import Conditions
+from bayesclf._linear.hyperprior import InverseGamma, LogNormal
 from bayesclf._linear.likelihoods import binary, joint, normal, ordinal
 from bayesclf._linear.models import support
 from bayesclf._linear.models.model import Model, Scales
 from bayesclf._linear.predictors.classes import Classes
 from bayesclf._linear.predictors.numbers import Numbers
+from bayesclf._linear.predictors.scaling import Scaling
 from bayesclf._linear.terms import additive, factor
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.columns import Numeric
@@ -79,7 +82,7 @@ SETTINGS: dict[str, type] = {
 } | {"losses.hard margin": losses._HardMargin}
 
 _POSTERIOR = "estimate diagnostics seed"
-_SCORES = "posterior terms likelihood basis residual_scale by_moments"
+_SCORES = "posterior terms likelihood basis residual_scale by_moments scaling"
 _MODEL = "terms likelihood spec encoded prior anchor scales basis working residual_scale"
 
 # Frozen dataclasses of plain arrays.
@@ -119,7 +122,12 @@ RECORDS = {
     "term.surface": Kind(additive.Surface, "name inputs metric basis trend prior"),
     "contrasts": Kind(Contrasts, "labels changes typical"),
     "piecewise": Kind(additive.Piecewise, "source columns knots heights"),
-    "scales": Kind(Scales, "common multipliers score_sd"),
+    "scales": Kind(
+        Scales, "common multipliers score_sd hyperprior guarded directions typical_direction spread"
+    ),
+    "hyperprior.log-normal": Kind(LogNormal, "spread typical"),
+    "hyperprior.inverse gamma": Kind(InverseGamma, "shape typical power"),
+    "scaling": Kind(Scaling, "center sd"),
     "design": Kind(Design, "matrix shift"),
     "basis": Kind(basis.Basis, "center multiplier intercept lift"),
     "basis.rows": Kind(basis.RowSpace, "center multiplier span mix kept"),
@@ -130,9 +138,7 @@ RECORDS = {
     "likelihood.normal": Kind(normal.Continuous, "noise center unit typical_sd"),
     "likelihood.ordinal": Kind(ordinal.Ordinal, "loss ranks spread cutpoints"),
     "posterior.point": Kind(posterior.Point, f"{_POSTERIOR} sd gaussian dual laws deviations"),
-    "posterior.gaussian": Kind(
-        posterior.GaussianPosterior, f"{_POSTERIOR} gaussian tempered sharpness"
-    ),
+    "posterior.gaussian": Kind(posterior.GaussianPosterior, f"{_POSTERIOR} gaussian tempered"),
     "posterior.draws": Kind(posterior.Draws, f"{_POSTERIOR} draws positions sample_stats gaussian"),
     "posterior.closed form": Kind(posterior.ClosedForm, f"{_POSTERIOR} laws"),
     "diagnostics": Kind(
@@ -147,6 +153,7 @@ RECORDS = {
     "covariance.arrow": Kind(gaussian.Arrow, "columns"),
     "covariance.bordered": Kind(block_sparse.Bordered, "levels border whole_log_volume"),
     "covariance.by class": Kind(by_class.ClassBlocks, "roots"),
+    "covariance.widened": Kind(Widened, "base extra axes whole_log_volume"),
     "covariance.levels": Kind(block_sparse.Levels, "start shift blocks directions narrowing"),
     "law.beta": Kind(laws.Beta, "site a b"),
     "law.dirichlet": Kind(laws.Dirichlet, "site counts"),
@@ -177,7 +184,7 @@ RECORDS = {
         support.SupportModel, "kernel dual_scale likelihood intercept X features n_inputs offset"
     ),
     "priors": Kind(prior.PriorSpec, "named default intercept is_mapping"),
-    "priors.by column": Kind(prior.ColumnPriors, "families family loc scale"),
+    "priors.by column": Kind(prior.ColumnPriors, "families family loc scale shared"),
     "training": Kind(Training, "X y weights model engine posterior parts is_stale"),
     "belief": Kind(Belief, "precision pull constant"),
     "forecast": Kind(Forecast, "directions mean sd"),

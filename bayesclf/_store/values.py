@@ -144,7 +144,7 @@ class Writer:
 class Reader:
     """``records`` turns each record's plain fields into today's object: that is the migration."""
 
-    settings: Mapping[str, type]
+    settings: Mapping[str, Callable[..., object]]
     records: Mapping[str, Callable[..., object]]
     array: Callable[[int], Array]
     user_code: Sequence[Any]

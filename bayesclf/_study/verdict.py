@@ -21,6 +21,7 @@ ENGINES = {
     "ml": "maximum likelihood",
     "map": "MAP estimate",
     "laplace": "Bayes by Laplace",
+    "ep": "Bayes by EP",
     "vi": "variational Bayes",
     "mcmc": "Bayes by MCMC",
     "exact": "exact Bayes",

@@ -51,6 +51,14 @@ class Partitions:
         shared = dask.delayed(function, traverse=False)
         return Partitions([dask.delayed(_apply)(shared, part) for part in self.parts])
 
+    def kept(self, function: Callable[..., object], others: "Partitions | None") -> "Partitions":
+        """``function`` of each value and the one beside it. The results stay on the workers."""
+        import dask
+
+        shared = dask.delayed(function, traverse=False)
+        pairs = zip(self.parts, others.parts if others else [None] * len(self.parts), strict=True)
+        return Partitions(list(dask.persist(*(dask.delayed(_apply)(shared, *p) for p in pairs))))
+
     def fold(self, combine: Callable[[Any, Any], Any]) -> Any:
         """Combine the values in a tree, in a fixed order so that the result is reproducible."""
         import dask
@@ -126,8 +134,8 @@ def _unless_empty(X: Any, y: Any, weights: Any) -> Any:
     )
 
 
-def _apply(function: Callable[[Any], Any], value: Any) -> Any:
-    return None if value is None else function(value)
+def _apply(function: Callable[..., Any], value: Any, *others: object) -> Any:
+    return None if value is None else function(value, *others)
 
 
 def _apply_to_rows(function: Callable[[Any], Any], rows: Any, empty: Any) -> Any:

@@ -19,6 +19,7 @@ ENGINES = {
     "ml": "maximum likelihood",
     "map": "MAP",
     "laplace": "Laplace approximation",
+    "ep": "expectation propagation",
     "vi": "variational inference",
     "mcmc": "MCMC",
     "exact": "exact posterior",

@@ -11,17 +11,18 @@ from bayesclf._base import resolve
 from bayesclf._core.problem import Traits
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference._engine import Engine
+from bayesclf.inference._ep import EP
 from bayesclf.inference._exact import Exact
 from bayesclf.inference._laplace import Laplace
 from bayesclf.inference._mcmc import MCMC
 from bayesclf.inference._point import MAP, ML
 from bayesclf.inference._variational import VI
 
-__all__ = ["MAP", "MCMC", "ML", "VI", "Exact", "Laplace"]
+__all__ = ["EP", "MAP", "MCMC", "ML", "VI", "Exact", "Laplace"]
 
-InferenceArgument = Engine | Literal["auto", "ml", "map", "laplace", "vi", "mcmc", "exact"]
+InferenceArgument = Engine | Literal["auto", "ml", "map", "laplace", "ep", "vi", "mcmc", "exact"]
 
-_BY_NAME: dict[str, type[Engine]] = {e._name: e for e in (ML, MAP, Laplace, VI, MCMC, Exact)}
+_BY_NAME: dict[str, type[Engine]] = {e._name: e for e in (ML, MAP, Laplace, EP, VI, MCMC, Exact)}
 
 
 def _supported(traits: Traits) -> list[str]:
@@ -36,9 +37,9 @@ def _automatic(traits: Traits) -> Engine:
         return MAP()
     if traits.has_effects or not traits.gaussian_shape:
         return MCMC()
-    if traits.known_by_mode:
+    if traits.known_by_mode or not (traits.likelihood and traits.smooth):
         return MAP()
-    return Laplace(correct_mean=True) if traits.likelihood and traits.smooth else MAP()
+    return Laplace(correct_mean=True) if traits.no_propagation else EP()
 
 
 def _read(inference: Any, traits: Traits) -> Engine:

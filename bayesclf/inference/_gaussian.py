@@ -1,4 +1,4 @@
-"""What Laplace and VI share: a Gaussian as a posterior, and its check."""
+"""What Laplace, EP and VI share: a Gaussian as a posterior, and its check."""
 
 import math
 from dataclasses import replace
@@ -11,7 +11,7 @@ from bayesclf._core.drift import Drifts
 from bayesclf._core.gaussian import Gaussian
 from bayesclf._core.posterior import CHAINS, Draws, GaussianPosterior, Posterior
 from bayesclf._core.problem import Problem
-from bayesclf._core.results import Check, Diagnostics
+from bayesclf._core.results import Check, Diagnostics, Evidence
 from bayesclf._numerics.mixing import pareto_k
 from bayesclf._tables.blocks import map_sites, row_blocks
 from bayesclf.errors import InferenceWarning
@@ -52,6 +52,13 @@ class GaussianEngine(Engine):
         estimate = {name: values.mean(axis=0) for name, values in sites.items()}
         draws = {k: v.reshape(CHAINS, density.draws, *v.shape[1:]) for k, v in sites.items()}
         return Draws(estimate, diagnostics, draws, gaussian=gaussian)
+
+    def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
+        gaussian = gaussian_of(posterior)
+        assert gaussian.joint_log_volume is not None
+        volume = gaussian.joint_log_volume + len(gaussian.mean) / 2 * np.log(2 * np.pi)
+        value = problem.log_normaliser - posterior.diagnostics.objective + volume
+        return Evidence(float(value), 0.0, self._name)
 
     def _log_weights(
         self, problem: Problem, density: Density, posterior: Posterior, most: float = math.inf

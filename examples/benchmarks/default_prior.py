@@ -47,7 +47,6 @@ def losses(X: Any, y: Any, train: Any, test: Any) -> dict[str, float]:
     return {
         "ours": log_loss(y[test], ours.predict_proba(X[test]), labels=ours.classes_),
         "peer": log_loss(y[test], tuned.predict_proba(X[test]), labels=ours.classes_),
-        "sharpness": ours.inference_.sharpness,
     }
 
 

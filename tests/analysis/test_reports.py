@@ -25,7 +25,12 @@ def test_a_summary_says_what_it_is_after_rounding_and_selecting():
         table[table.lower > 0],
         table[["sd"]],
     ):
-        for part in ("'low': class 'low' against '<ok>'", "189 rows, 59 events", "Laplace", "90%"):
+        for part in (
+            "'low': class 'low' against '<ok>'",
+            "189 rows, 59 events",
+            "propagation",
+            "90%",
+        ):
             assert part in str(frame)
         assert "&lt;ok&gt;" in frame._repr_html_()
     assert "Normal(scale=2.5" in str(table).replace("Normal(2.5", "Normal(scale=2.5")

@@ -169,4 +169,13 @@ def test_the_program_encodes_a_numeric_category():
 def test_one_huge_sparse_column_is_named():
     X, y = simulated()
     with pytest.warns(DataWarning, match="'x1' is so much larger"):
-        bc.LogisticRegression().fit(sparse.csr_array(X * [1, 1e4, 1]), y)
+        bc.LogisticRegression("weak").fit(sparse.csr_array(X * [1, 1e4, 1]), y)
+
+
+def test_a_few_sparse_columns_each_keep_their_own_unit_under_the_default():
+    X, y = simulated()
+    dense, thin = (
+        bc.LogisticRegression().fit(container(X * [1, 1e4, 1]), y).summary()
+        for container in (np.array, sparse.csr_array)
+    )
+    assert np.all(np.abs(thin.estimate - dense.estimate) < 0.02 * dense.sd)

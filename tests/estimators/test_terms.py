@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from numpyro import handlers
 from numpyro.infer.util import log_density
-from scipy import optimize, special, stats
+from scipy import linalg, optimize, special, stats
+from sklearn.linear_model import Ridge
 
 import bayesclf as bc
 from bayesclf._linear.terms.base import Term, Terms
@@ -66,21 +67,29 @@ def test_the_whole_program_is_the_stated_hierarchy():
         "term_variance[town[a]]": 0.8,
         "own_variances[town[a]]": own,
         "term_variance[ill[yes]]": 2.2,
+        "direction_variances": (shares := np.array([0.6, 1.1, 0.9, 2.0, 1.4, 0.4])),
         "coef": coef,
         "intercept": -0.4,
     }
     half_df = (3 - 1.5 / (1 + (4 / 30) ** 4)) / 2
     levels = pd.get_dummies(TABLE.town).to_numpy(float)
     ill = 1.0 * (TABLE.ill == "yes").to_numpy()
-    effects = 0.6**2 * 0.8 * own[:4] / levels.var(axis=0).sum()
+    columns = np.column_stack([TABLE.x, levels, ill])
+    units = np.array([TABLE.x.std(ddof=0), *[np.sqrt(levels.var(axis=0).sum())] * 4, ill.std()])
+    Z, directions = (columns - columns.mean(axis=0)) / units, np.zeros((6, 6))
+    for block in ([0], [1, 2, 3, 4], [5]):  # each column, as the other terms' columns predict it
+        others = np.setdiff1d(range(6), block)
+        ridge = Ridge(4.0, fit_intercept=False).fit(Z[:, others], Z[:, block])
+        directions[np.ix_(others, block)] = ridge.coef_.reshape(len(block), -1).T
+    weights = np.diag([1.7, *0.8 * own[:4], 2.2])
+    weights += directions * (0.3 * (1 - 6 / 90) * shares) @ directions.T
+    contrasts = linalg.block_diag(1, np.column_stack([-np.ones(3), np.eye(3)]), 1) / units
     scores = np.column_stack([TABLE.x, levels[:, 1:], ill]) @ coef - 0.4
     expected = [
-        stats.invgamma.logpdf(0.6**2, 2, scale=2 * 1.5**2 / 3) + np.log(2 * 0.6),
-        *stats.invgamma.logpdf([1.7, 0.8, 2.2], 1.5, scale=0.5),
+        stats.invgamma.logpdf(0.6**4, 0.375, scale=0.375 * 1.4**4 / 9) + np.log(4 * 0.6**3),
+        *stats.invgamma.logpdf([1.7, 0.8, 2.2, *shares], 1.5, scale=0.5),
         *stats.invgamma.logpdf(own, half_df, scale=0.75),
-        stats.norm.logpdf(coef[0], 0, 0.6 * np.sqrt(1.7) / TABLE.x.std(ddof=0)),
-        stats.multivariate_normal.logpdf(coef[1:4], cov=np.diag(effects[1:]) + effects[0]),
-        stats.norm.logpdf(coef[4], 0, 0.6 * np.sqrt(2.2) / ill.std()),
+        stats.multivariate_normal.logpdf(coef, cov=0.6**2 * contrasts @ weights @ contrasts.T),
         *special.log_expit((2 * y - 1) * scores),
     ]
     found = evaluated(model.numpyro_model(learn_scales=True), (TABLE, y), sites)
@@ -144,6 +153,7 @@ def energy(heights, loss):
         "map",
         "laplace",
         "auto",
+        "ep",
         "vi",
         "mcmc",
         pytest.param(MAP(backend="numpyro"), marks=pytest.mark.medium),
@@ -158,7 +168,7 @@ def test_a_new_term_under_every_engine(engine):
         misfit, prior = energy(heights, lambda margins: np.logaddexp(0, -margins))
         return misfit + prior * (engine != "ml")
 
-    if engine not in ("auto", "vi", "mcmc"):
+    if engine not in ("auto", "ep", "vi", "mcmc"):
         np.testing.assert_allclose(table.estimate, optimize.minimize(total, [0, 0]).x, atol=1e-5)
         return
     grid = np.stack(np.meshgrid(*2 * [np.linspace(-4, 4, 161)]), axis=-1).reshape(-1, 2)

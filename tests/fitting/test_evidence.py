@@ -26,12 +26,13 @@ def test_pima_matches_friel_and_wyse(extra, exact, laplace):
     data = (X - X.mean()) / X.std(), table["type"], Normal(10.0)
     found = {
         name: fit(*data, name, intercept_prior=Normal(10.0)).log_evidence()
-        for name in ("auto", "vi", "mcmc")
+        for name in ("laplace", "ep", "vi", "mcmc")
     }
-    assert found["auto"].value == pytest.approx(laplace, abs=1e-3)
+    assert found["laplace"].value == pytest.approx(laplace, abs=1e-3)
+    assert found["ep"].value == pytest.approx(exact, abs=0.01)
     assert found["mcmc"].value == pytest.approx(exact, abs=4 * found["mcmc"].se + 1e-3)
     assert exact - 0.05 < found["vi"].value < exact
-    assert [e.method for e in found.values()] == ["laplace", "elbo", "bridge sampling"]
+    assert [e.method for e in found.values()] == ["laplace", "ep", "elbo", "bridge sampling"]
 
 
 @pytest.mark.parametrize("backend", ["auto", "numpyro"])
@@ -64,13 +65,15 @@ def test_a_users_program_with_a_constrained_site():
     assert factor.log_value == pytest.approx(0, abs=4 * factor.se)
 
 
-@pytest.mark.parametrize(("inference", "bias"), [("mcmc", 0.005), ("laplace", 0.1)])
+@pytest.mark.parametrize(("inference", "bias"), [("mcmc", 0.005), ("ep", 0.03), ("laplace", 0.1)])
 def test_a_learned_scale_and_a_flat_intercept_are_integrated_over(inference, bias):
     X, y = simulated(40, 1, seed=4)
     z = (X[:, 0] - X.mean()) / X.std()
     u = np.linspace(-5, 7, 241)
     slopes, intercepts = np.linspace(-8, 8, 1601), np.linspace(-4, 4, 81)
-    of_log_scale = stats.invgamma.pdf(np.exp(2 * u), 2, scale=2 * 1.5**2) * 2 * np.exp(2 * u)
+    of_log_scale = (
+        stats.invgamma.pdf(np.exp(4 * u), 0.375, scale=0.375 * 1.4**4) * 4 * np.exp(4 * u)
+    )
     density = of_log_scale @ stats.t.pdf(slopes, 3, 0, np.exp(u)[:, None] / np.sqrt(3))
 
     def log_joint(b, w):
@@ -122,7 +125,7 @@ def test_check_passes_wells(inference):
     assert fit(*wells(), inference=inference, intercept_prior=Normal(1.0)).check().ok
 
 
-@pytest.mark.parametrize("inference", ["laplace", "auto"])
+@pytest.mark.parametrize("inference", ["laplace", Laplace(True)])
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.filterwarnings("ignore:Laplace's Gaussian is far wider")
 def test_check_flags_nearly_separated_data_under_a_wide_prior(inference, seed):

@@ -12,7 +12,6 @@ from bayesclf._linear.scales.tails import Cavity, Mixture
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.columns import Numeric
 from bayesclf._linear.terms.factor import AgainstFirst
-from bayesclf.inference import Laplace
 from bayesclf.priors import Normal, TermScales
 from tests.cases import rdataset, simulated
 
@@ -188,30 +187,44 @@ def test_one_more_row_of_digits_changes_little():
     assert np.abs(np.diff(np.log([np.linalg.norm(fit.coef_) for fit in fits]))).max() < 0.3
 
 
-def test_probabilities_draws_and_intervals_are_of_one_distribution():
-    X, y = datasets.load_digits(return_X_y=True)
-    model, new = bc.LogisticRegression(random_state=0).fit(X[:400], y[:400]), X[400:500]
-    assert model.inference_.sharpness > 1
-    draws = model.predict_proba_draws(new)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_probabilities_draws_and_intervals_are_of_one_distribution(classes):
+    """Also where much of it is the doubt about the scale."""
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(140, 20))
+    y = np.argmax(X @ rng.normal(size=(20, classes)) + rng.gumbel(size=(140, classes)), axis=1)
+    model, new = bc.LogisticRegression(random_state=0).fit(X[:100], y[:100]), X[100:]
+    assert model.prior_.spread > 0.25
+    assert not model.diagnostics_.notes
+    draws = model.predict_proba_draws(new, 20_000)
     error = 4 * 0.5 / np.sqrt(len(draws))
     np.testing.assert_allclose(draws.mean(axis=0), model.predict_proba(new), atol=error)
-    lower, upper = model.predict_proba_interval(new, 0.5)
-    assert np.mean((lower < draws) & (draws < upper)) == pytest.approx(0.5, abs=0.01)
+    lower, upper = model.predict_proba_interval(new, 0.8)
+    has_digits = upper < 1 - 1e-9
+    for outside in (draws < lower, draws > upper):
+        assert outside[:, has_digits].mean() == pytest.approx(0.1, abs=0.01)
+    table = model.summary(prob=0.8).iloc[1 if classes == 2 else 3 :]
+    coef = model.to_arviz(log_likelihood=False).posterior["coef"].values.reshape(4000, -1)
+    assert np.mean(coef < table.lower.to_numpy()) == pytest.approx(0.1, abs=0.01)
+    np.testing.assert_allclose(coef.std(axis=0), table.sd, rtol=0.12)
 
 
-def test_ordinary_data_are_not_sharpened():
+def test_a_stretch_touches_the_probabilities_alone():
+    X, y = datasets.load_wine(return_X_y=True)
+    model = bc.LogisticRegression(random_state=0).fit(X, y)
+    assert "stretches" in model.diagnostics_.notes[0]
+    draws = model.predict_proba_draws(X)
+    own = np.arange(len(y)), y
+    assert np.mean(1 - model.predict_proba(X)[own]) < 0.7 * np.mean(1 - draws.mean(axis=0)[own])
+    sampled = bc.LogisticRegression(model.prior_, inference="mcmc", random_state=0).fit(X, y)
+    ours, exact = model.summary(), sampled.summary()
+    assert np.abs((ours.estimate - exact.estimate) / exact.sd).max() < 0.25
+
+
+def test_ordinary_data_are_not_stretched():
     table = rdataset("DAAG", "spam7")  # whose outliers are predicted very badly
     for X, y in (simulated(), (table.drop(columns="yesno"), table.yesno)):
-        assert bc.LogisticRegression().fit(X, y).inference_ == Laplace(correct_mean=True)
-
-
-def test_sharpness_stretches_from_the_priors_mean_and_keeps_the_sd():
-    prior, (X, y) = Normal(0.5, loc=1.0), simulated()
-    plain, sharp = (
-        bc.LogisticRegression(prior, inference=Laplace(sharpness=c)).fit(X, y) for c in (1.0, 2.0)
-    )
-    np.testing.assert_allclose(sharp.coef_ - 1, 2 * (plain.coef_ - 1))
-    np.testing.assert_allclose(sharp.summary().sd, plain.summary().sd)
+        assert not bc.LogisticRegression().fit(X, y).diagnostics_.notes
 
 
 @pytest.mark.parametrize(

@@ -60,8 +60,12 @@ def test_pull_is_the_transpose_of_color():
     rng = np.random.default_rng(0)
     levels = np.column_stack([np.arange(900) % 450, rng.normal(size=900)])
     fit = bc.LogisticRegression(categorical=0).fit(levels, rng.integers(3, size=900))
-    bordered = fit._predictor.posterior.gaussian.covariance
-    assert type(bordered).__name__ == "Bordered"
-    for root in (bordered, Blocks(rng.normal(size=(3, 2, 2))), Full(rng.normal(size=(4, 4)))):
+    widened = fit._predictor.posterior.gaussian.covariance
+    assert type(widened.base).__name__ == "Bordered"
+    np.testing.assert_allclose(
+        np.sum(widened.color(np.eye(widened.rank)) ** 2, 0), widened.variances()
+    )
+    small = Blocks(rng.normal(size=(3, 2, 2))), Full(rng.normal(size=(4, 4)))
+    for root in (widened, widened.base, *small):
         eye = np.eye(root.rank)
         np.testing.assert_allclose(root.pull(eye), root.color(eye).T, atol=1e-12)

@@ -17,7 +17,7 @@ from tests.formulas.mixed import grouped
 from tests.test_manual import table
 
 TABLE = grouped(8, 25, seed=1)
-ENGINES = "ml", "map", "laplace", "vi", "mcmc"
+ENGINES = "ml", "map", "laplace", "ep", "vi", "mcmc"
 LIKELIHOODS = {
     "logit": ("y", bc.LogisticRegression),
     "probit": ("y", partial(bc.LogisticRegression, link="probit")),
@@ -56,7 +56,7 @@ LISTED_AS = dict.fromkeys(["logit", "probit"], "LogisticRegression`, two classes
     "hinge": "SVM`, two classes",
 }
 # In posterior sds. Only MCMC is exact, and a mode with sds is not the mean of a skewed posterior.
-ALLOWANCE = {"mcmc": 0.0, "vi": 0.15, "laplace": 0.4, "map": 0.75, "ml": 0.75}
+ALLOWANCE = {"mcmc": 0.0, "ep": 0.1, "vi": 0.15, "laplace": 0.4, "map": 0.75, "ml": 0.75}
 
 
 def model_of(likelihood, term, engine):
@@ -76,7 +76,7 @@ def listed(likelihood, term):
     """The engines that the manual's table gives for this pair."""
     row = next(row for row in table("engines.md", "Which parts") if row[0] == LISTED_AS[likelihood])
     cells = [row[1 + COLUMNS.index(part)] for part in term.split(" and ")]
-    named = [ENGINES if cell == "all" else cell.split(", ") for cell in cells]
+    named = [set(ENGINES) - {c[8:]} if c.startswith("all") else c.split(", ") for c in cells]
     return [engine for engine in ENGINES if all(engine in own for own in named)]
 
 
@@ -88,6 +88,10 @@ def reason(likelihood, term, engine):
         return "the mode has no curvature"
     if "kernel" in term and engine == "ml":
         return "a kernel is a prior"
+    if engine == "ep" and LIKELIHOODS[likelihood][0] == "number":
+        return "Gaussian already"
+    if engine == "ep" and (likelihood == "ordinal" or has_sds(term)):
+        return "it matches each row's scores"
     if likelihood == "softmax" and "offset" in term:
         return "would move every class's score alike"
     return None

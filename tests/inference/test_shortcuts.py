@@ -40,6 +40,7 @@ def confusable():
 def test_many_classes_by_class_are_near_the_exact_fit(kind, monkeypatch):
     X, y = simulated(1500, 4, 16) if kind == "too large" else confusable()
     X, weights = sparse.csr_array(X) if kind == "sparse" else X, np.arange(1500) % 2 + 1
+    monkeypatch.setattr("bayesclf._linear.models.model._MOST_PROPAGATED", 0)
     exact = bc.LogisticRegression().fit(X, y, weights)
     monkeypatch.setattr(by_class, "_MOST_EXACT", 0)
     if kind == "too large":

@@ -34,7 +34,6 @@ ENGINES = {
     "map": "map",
     "laplace": "laplace",
     "corrected": Laplace(True),
-    "tempered": Laplace(True, temperature=0.3),
     "vi": "vi",
     "diagonal": VI("diagonal"),
     "mcmc": "mcmc",
@@ -49,14 +48,14 @@ BY_NAME = {"a": Normal(0.3, 0.7), "town": Normal(0.5), "town[s]": Normal(2.0), "
 
 # name: (estimator, the arguments of fit, engines)
 MODELS = {
-    "logit": (Logistic(STANDARD), (TABLE, y2), f"{SMOOTH} tempered diagonal numpyro-laplace"),
+    "logit": (Logistic(STANDARD), (TABLE, y2), f"{SMOOTH} diagonal numpyro-laplace"),
     "weighted": (Logistic(Normal(1.0), fit_intercept=False), (TABLE, y2, WEIGHTS), SMOOTH),
     "by name": (Logistic(BY_NAME, intercept_prior=STANDARD), (TABLE, y2), "map corrected vi"),
     "imputed": (Logistic(STANDARD, missing="impute"), (GAPS, y2), "map corrected"),
     "sparse": (Logistic(STANDARD), (sparse.csr_array(X), y2), "map corrected"),
     "probit": (Logistic(STANDARD, link="probit"), (X, y2), SMOOTH),
     "cloglog": (Logistic(STANDARD, link="cloglog"), (X, y2), SMOOTH),
-    "softmax": (Logistic(STANDARD), (TABLE, y3), f"{SMOOTH} tempered diagonal numpyro-map"),
+    "softmax": (Logistic(STANDARD), (TABLE, y3), f"{SMOOTH} diagonal numpyro-map"),
     "ovr": (Logistic(STANDARD, link="probit"), (X, y3), "map corrected"),
     "wide": (Logistic(Normal(0.3)), (WIDE, y2[:24]), "map corrected vi mcmc"),
     "wide softmax": (Logistic(Normal(0.3)), (WIDE, y3[:24]), "map corrected"),

@@ -23,7 +23,7 @@ WERE_DRAWN = "(offset|groups|smooth|ordinal).*: (laplace|corrected|vi|diagonal)"
 
 def tolerance(pair):
     """What the engine's own stopping rule leaves open."""
-    if re.search("vi|diagonal|corrected|tempered", pair):
+    if re.search("vi|diagonal|corrected", pair):
         return 1e-3 if re.search("vi|diagonal", pair) else 1e-4
     return 1e-5
 

@@ -44,14 +44,15 @@ def test_each_kind_of_break_is_seen(current, expected):
 
 
 def test_every_released_signature_holds():
-    """But for defaults on the class, which are now arguments alone."""
+    """But for defaults on the class, which are now arguments alone, and the changelog's breaks."""
+    removed = {"bayesclf.inference.Laplace": ["temperature is lost", "sharpness is lost"]}
     current = interface.signatures()
     for path, released in (item for record in RECORDS for item in record["signatures"].items()):
         if path.endswith((".formula", ".scale_prior", "OrdinalRegression.kernel")):
             continue
         assert path in current
         if released is not None:
-            assert list(breaks(released, current[path])) == [], path
+            assert set(breaks(released, current[path])) <= set(removed.get(path, [])), path
 
 
 def test_every_released_flag_holds():

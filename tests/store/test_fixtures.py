@@ -22,8 +22,8 @@ FOLDERS = sorted(Path(__file__).parent.glob("format*"))
 FIXTURES = [path for folder in FOLDERS for path in sorted(folder.glob("*.bclf"))]
 
 NOW_ANSWERED = {
-    ("format1", "student"): ["predict_proba_draws"],
-    ("format1", "student.rows"): ["predict_proba_draws"],
+    ("format1", "student"): ["predict_proba_draws", "to_arviz"],
+    ("format1", "student.rows"): ["predict_proba_draws", "to_arviz"],
     ("format1", "regression_mcmc.rows"): ["log_evidence"],
     ("format2", "regression_mcmc.rows"): ["log_evidence"],
 }
@@ -58,6 +58,8 @@ def opened(path):
 @each(lambda path: kind(path) in COMPILED or ".rows" in path.name)
 def test_a_file_offers_all_that_it_did(path):
     found, expected = offers(*opened(path)), dict(recorded(path.parent)[path.stem]["offers"])
+    for removed in ("inference_.temperature", "inference_.sharpness"):
+        expected.pop(removed, None)
     if "log_evidence.value" in expected:  # which may fit, and sample, again
         value, se = expected.pop("log_evidence.value"), expected.pop("log_evidence.se")
         error = 4 * np.hypot(se, found["log_evidence.se"])

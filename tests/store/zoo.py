@@ -78,7 +78,7 @@ ZOO = {
     "softmax_vi": (bc.LogisticRegression(inference=VI("diagonal")), X, y3),
     "softmax_mcmc": (bc.LogisticRegression(inference=SHORT, intercept_prior=Normal(2.0)), X, y3),
     "tempered": (
-        bc.LogisticRegression(inference=Laplace(True, temperature=0.3)),
+        bc.LogisticRegression(inference=Laplace(True)),
         sparse.csr_array(X),
         y2,
     ),
@@ -127,7 +127,7 @@ ZOO = {
     "levels": (bc.LogisticRegression(Normal(1.0)), LEVELS, np.resize(y2, 430)),
     "two_levels": (bc.LogisticRegression(), TABLE[["ill", "n"]].astype({"ill": str}), y2),
     "no_intercept": (bc.LogisticRegression(fit_intercept=False), TABLE[["town", "n"]], y2),
-    "sharpened": (bc.LogisticRegression("weak", inference=Laplace(True, sharpness=1.5)), X, y2),
+    "sharpened": (bc.LogisticRegression("weak", inference=Laplace(True)), X, y2),
     "formula": (
         bc.LogisticRegression(
             missing="impute", formula="~ scale(age) + C(town, reference='b') * u + log1p(v)"

@@ -121,7 +121,7 @@ class Summed(Density):
             energy, lambda x: factorise(hessian(x)), self.start(), tol, min(max_iter, 200)
         )
 
-    def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum:
+    def corrected_mean(self, mode: Minimum, factor: Factor) -> Minimum:
         moves = factor.covariance.color(normal_nodes(node_count(self.size, 32), self.size))
 
         def expected(x: Array) -> tuple[float, Array]:

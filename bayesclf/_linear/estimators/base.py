@@ -235,7 +235,8 @@ class LinearClassifier(LinearEstimator, Classifier):
         if isinstance(fitter, KernelFitter):
             kernel = fitter.kernel._plan(fitter.inputs(matrix), rows.weights).by_rule
             fitter = replace(fitter, kernel=kernel)
-        model = fitter.bound(matrix, rows.y, rows.weights)[0]
+        model, bound = fitter.bound(matrix, rows.y, rows.weights)
+        model = fitter.guarded(model, bound, bound.rows(model))
         flat = ["intercept"] if model.has_flat_intercept else []
         if improper := [*flat, *model.improper]:
             raise UnsupportedError(

@@ -32,7 +32,7 @@ from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.prevalence import Reweighted
 from bayesclf._workflow.training import Training, with_notes
 from bayesclf.errors import UnsupportedError
-from bayesclf.inference import Engine, InferenceArgument, Laplace
+from bayesclf.inference import Engine, InferenceArgument
 from bayesclf.kernels._given import KernelArgument
 from bayesclf.losses import LossArgument
 from bayesclf.priors import Normal, Orthogonal, Prior
@@ -61,7 +61,8 @@ class LossClassifier(LinearClassifier):
         ``Normal(2.5, standardize=True)``. A list gives one prior to each binary model of
         one-vs-rest.
     probability : for a loss that gives no probabilities, fit a temperature by cross-validation.
-    inference : "auto", "ml", "map", "laplace", "vi", "mcmc", or an object of ``bayesclf.inference``.
+    inference : "auto", "ml", "map", "laplace", "ep", "vi", "mcmc", or an object of
+        ``bayesclf.inference``.
     kernel : an object of ``bayesclf.kernels`` or a function ``k(X, Z)``. The score then has prior
         covariance s²·k, ``kernel_`` reports the kernel, and there is no ``coef_``.
     rank : how many training rows span a kernel model. "auto" is exact up to about 3,000 rows and
@@ -292,8 +293,6 @@ class LossClassifier(LinearClassifier):
         }
         if tasks and (models[0].learns_scale or isinstance(self._prior(), list)):
             fitted["prior_"] = [model.reported_prior for model in models]
-        if any(part.engine != training.engine for part in training.parts):
-            fitted["inference_"] = Laplace(correct_mean=True, sharpness="auto")  # each has its own
         return fitted
 
     # The fitted model

@@ -19,6 +19,7 @@ from bayesclf._linear.estimators.fitting import Attributes, Outcomes
 from bayesclf._linear.estimators.presets import LINKS
 from bayesclf._linear.estimators.updating import UpdatingClassifier
 from bayesclf._linear.likelihoods.ordinal import CUTPOINTS, Ordinal
+from bayesclf._linear.models.traits import more_than_scores
 from bayesclf._linear.predictors.classes import Classes
 from bayesclf._linear.prior import PriorArgument, PriorSpec, ScalePriorArgument
 from bayesclf._tables.labels import class_ranks
@@ -123,7 +124,7 @@ class OrdinalRegression(UpdatingClassifier):
             raise UnsupportedError(
                 "OrdinalRegression has no Jeffreys prior, and its intercept_prior is Normal or Flat."
             )
-        return super()._traits()
+        return replace(super()._traits(), no_propagation=more_than_scores("the cutpoints"))
 
     def _likelihood(self, outcomes: Outcomes, engine: Engine) -> tuple[Ordinal, PriorSpec]:
         assert outcomes.classes is not None

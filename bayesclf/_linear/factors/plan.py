@@ -13,6 +13,7 @@ from bayesclf._linear.factors.block_sparse import BlockSparse
 from bayesclf._linear.factors.by_class import ByClass, suits_by_class
 from bayesclf._linear.factors.by_column import by_column
 from bayesclf._linear.factors.row_span import InRowSpan, SpannedPrior
+from bayesclf._linear.factors.tied import Tied
 from bayesclf._linear.rows.energy import Linear
 from bayesclf._linear.rows.quadratic import Quadratic
 from bayesclf._linear.rows.rows import PartitionedRows
@@ -40,6 +41,11 @@ class Plan:
         )
         if not linear.is_local:
             return PartitionedPlan(linear, None, True, reuse=1)
+        if linear.ties is not None:
+            plan = cls.of(replace(linear, ties=None))
+            if (untied := plan.structured) is not None:
+                untied = partial(Tied, untied, np.kron(linear.ties, np.eye(m)))
+            return replace(plan, linear=linear, structured=untied)
         n, is_sparse = len(linear.rows.y), linear.rows.design.is_sparse
         spanned = None if with_covariance else _spanned(linear)
         indicators = _indicators(linear) if size > _QUICK else None
@@ -132,7 +138,7 @@ class PartitionedPlan(Plan):
     def _expansion(self, x: Array, tol: float) -> tuple[float, Array, Array]:
         linear, rows = self.linear, self._rows
         if rows.last is None or not rows.last.holds(x, tol):
-            loss = replace(linear, precision=0 * linear.precision).expansion(x)
+            loss = replace(linear, precision=0 * linear.precision, ties=None).expansion(x)
             rows.last = Quadratic(x, *loss, rows.reach)
         (value, gradient, hessian), (penalty, slope) = rows.last.at(x), linear.penalty(x)
         return float(value + penalty), gradient + slope, linear.add_prior(hessian.copy())

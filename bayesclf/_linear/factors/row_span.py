@@ -43,10 +43,14 @@ class RowSpan:
     def times(self, values: Array) -> Array:
         return self._rooted(self.solve(self._rooted(values)))
 
+    @cached_property
+    def half(self) -> Array:
+        """A root of M, as (rows, scores · rank)."""
+        return self._rooted(inverse_root(self._lower)).reshape(len(self._roots), -1)
+
     def traced(self) -> Array:
         """M summed over the scores, (rows, rows)."""
-        half = self._rooted(inverse_root(self._lower)).reshape(len(self._roots), -1)
-        return half @ half.T
+        return self.half @ self.half.T
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,14 @@ class InRowSpan(Factor):
         prior = self._prior
         own = prior.linear.shape[1] / 2 * np.log(prior.variance[~prior.free]).sum()
         return float(own + self._span.log_volume + self._schur.log_volume)
+
+    def row_covariance(self, design: Design) -> Array:
+        K, (n, _), m = self._prior.covariance, design.shape, self._prior.linear.shape[1]
+        seen = (K @ self._span.half).reshape(n, m, -1)
+        moved = (K @ self._pulled.reshape(n, -1)).reshape(n * m, -1)
+        freed = self._schur.covariance.pull(self._prior.free_design - moved).reshape(n, m, -1)
+        learned = seen @ seen.swapaxes(1, 2) - freed @ freed.swapaxes(1, 2)
+        return K.diagonal()[:, None, None] * np.eye(m) - learned
 
     def column_variances(self, n_scores: int) -> Array:
         """The intercept's is that of the score at the anchor."""

@@ -6,7 +6,6 @@ import numpy as np
 
 from bayesclf._base import Array, Matrix
 from bayesclf._core.factor import MOST_DENSE
-from bayesclf._core.posterior import GaussianPosterior
 from bayesclf._core.predictor import Predictor
 from bayesclf._linear.fitting.effects import (
     edge_notes,
@@ -21,11 +20,13 @@ from bayesclf._linear.models.model import Model
 from bayesclf._linear.prior import PriorSpec
 from bayesclf._linear.rows.effects import Columns as Effects
 from bayesclf._linear.rows.rows import Rows
+from bayesclf._linear.scales.directions import with_directions
 from bayesclf._linear.scales.path import ScalePath
 from bayesclf._linear.terms.base import Terms
 from bayesclf._numerics.minimize import Minimum
 from bayesclf._workflow.training import Training, fit, with_notes
-from bayesclf.inference import MAP, MCMC, Engine, Laplace
+from bayesclf.inference import EP, MAP, MCMC, Engine, Laplace
+from bayesclf.priors import TermScales
 
 _TOO_LARGE = "This model is too large to sample in seconds, so 'auto' chose {}."
 
@@ -70,27 +71,33 @@ class Fitter:
 
     def finish(self, model: Model, data: Data) -> tuple[Predictor, Training]:
         require_repeats(model, data.weights)
-        (engine, notes), rows, near = self._engine_for(model, len(data.y)), None, None
-        if model.learns_scale:
+        rows, near = None, None
+        if model.learns_scale or isinstance(model.spec.default, TermScales):
             model, near = self.scaled(model, data, rows := data.rows(model))
         if (spanned := data.restated(model, self._most_span(model))) is not model:
             if near is not None:
                 near = replace(near, x=spanned.basis.restated(near.x, model.basis), factor=None)
             model, rows = spanned, None
-        problem, notes = model.bind_rows(rows or data.rows(model), near), model.notes + notes
+        rows = rows or data.rows(model)
+        engine, notes = self._engine_for(model, rows)
+        problem, notes = model.bind_rows(rows, near), model.notes + notes
         predictor, training = fit(
             model, engine, data.X, data.y, data.weights, self.rng, problem, notes
         )
-        if engine is not self.engine and isinstance(training.posterior, GaussianPosterior):
-            chosen = Laplace(True, sharpness=training.posterior.sharpness)
-            training = replace(training, engine=chosen)
         return with_notes(predictor, edge_notes(model, predictor)), training
+
+    def guarded(self, model: Model, data: Data, rows: Rows) -> Model:
+        if model.scales.multipliers is None:
+            return model
+        return with_directions(model, rows, data.moments, self.columns.shared_unit)
 
     def scaled(self, model: Model, data: Data, rows: Rows) -> tuple[Model, Minimum | None]:
         """The model at its learned scales, and a point near its mode.
 
         Any effects and cutpoints are held at those of a first fit meanwhile.
         """
+        if not (model := self.guarded(model, data, rows)).learns_scale:
+            return model, None
         likelihood, is_regression = model.likelihood, isinstance(model.likelihood, Continuous)
         if not model.terms.varying and (is_regression or likelihood.site is None):
             return ScalePath(model, rows).best()
@@ -105,15 +112,15 @@ class Fitter:
         held = replace(model, likelihood=likelihood.held(first.posterior.estimate))
         return replace(ScalePath(held, rows).best()[0], likelihood=likelihood), None
 
-    def _engine_for(self, model: Model, n_rows: int) -> tuple[Engine, tuple[str, ...]]:
+    def _engine_for(self, model: Model, rows: Rows) -> tuple[Engine, tuple[str, ...]]:
         """What "auto" stands for, now that the rows are known, and anything to say of that."""
         if not (self.is_default and model.is_gaussian):
             return self.engine, ()
-        if self.engine == MCMC() and model.terms.varying and is_slow_to_sample(model, n_rows):
+        if self.engine == MCMC() and model.terms.varying and is_slow_to_sample(model, len(rows.y)):
             engine, name = unsampled_engine(model)
             return engine, (_TOO_LARGE.format(name),)
-        if self.engine == Laplace(True) and model.learns_scale and model.likelihood.site is None:
-            return Laplace(True, sharpness="auto"), ()
+        if self.engine == EP() and not model.suits_propagation(rows):
+            return Laplace(True), ()
         return self.engine, ()
 
     def _most_span(self, model: Model) -> int:

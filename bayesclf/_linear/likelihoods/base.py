@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from bayesclf._base import Array, Sites
+from bayesclf._linear.likelihoods.tilted import Cavities, Tilted, by_quadrature
 from bayesclf._numerics.quadrature import normal_rules
 from bayesclf.losses import Loss
 
@@ -36,7 +37,7 @@ class Likelihood(ABC):
     unit: float = 1.0
     typical_sd: float = 1.0
 
-    integrable: ClassVar[bool] = True  # whether it has ``expected``
+    integrable: ClassVar[bool] = True  # whether it has ``expected`` and ``tilted``
     has_margins: ClassVar[bool] = False  # whether it has ``margins`` and the methods beside it
     absorbs_intercept: ClassVar[bool] = False  # into its own parameters, as users see them
 
@@ -86,12 +87,18 @@ class Likelihood(ABC):
             curvature[narrow] = self.curvature(y[narrow], mean[:, narrow])[:, 0, 0]
         return value, slope[None], curvature[:, None, None]
 
+    def tilted(self, y: Array, cavities: Cavities, single_precision: bool) -> Tilted:
+        def losses(rows: Array, scores: Array) -> tuple[Array, Array]:
+            return self.value(y[rows], scores[:, None]), self.slope(y[rows], scores[:, None])[:, 0]
+
+        return by_quadrature(losses, cavities, self.loss.analytic)
+
     def log_proba(self, scores: Array) -> Array:
         """(..., classes, rows)."""
         labels = (np.full(1, k) for k in range(self.n_classes))
         return np.stack([-self.value(y, scores) for y in labels], axis=-2)
 
-    def predictive(self, mean: Array, root: Array, single_precision: bool = False) -> Array:
+    def predictive(self, mean: Array, root: Array) -> Array:
         """The log of the mean probability over Gaussian scores, (classes, rows)."""
         sd, logs = np.abs(root[:, 0, 0]), np.empty((self.n_classes, mean.shape[1]))
         for rows, z, weights in normal_rules(mean[0], sd):

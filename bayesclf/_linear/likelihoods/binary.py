@@ -8,6 +8,7 @@ import numpy as np
 from bayesclf._base import Array
 from bayesclf._linear.likelihoods import logistic
 from bayesclf._linear.likelihoods.base import Expansion, Expectations, Likelihood
+from bayesclf._linear.likelihoods.tilted import Cavities, Tilted, of_logit
 from bayesclf._numerics.quadrature import normal_rules
 from bayesclf.losses import Logistic, Loss
 
@@ -51,16 +52,18 @@ class Binary(Likelihood):
         value, slope, curvature = logistic.single_precision_means(sign * mean[0], sd)
         return value, (sign * slope)[None], curvature[:, None, None]
 
+    def tilted(self, y: Array, cavities: Cavities, single_precision: bool) -> Tilted:
+        if not self.is_logit or cavities.power.min() < 1:
+            return super().tilted(y, cavities, single_precision)
+        return of_logit(2.0 * y - 1, cavities, np.float32 if single_precision else np.float64)
+
     def log_proba(self, scores: Array) -> Array:
         if not self.is_logit:
             return -self.loss.value(_SIGNS[:, None], scores)
         return np.minimum(_SIGNS[:, None] * scores, 0.0) - np.log1p(np.exp(-np.abs(scores)))
 
-    def predictive(self, mean: Array, root: Array, single_precision: bool = False) -> Array:
+    def predictive(self, mean: Array, root: Array) -> Array:
         center, sd = mean[0], np.abs(root[:, 0, 0])
-        if single_precision and self.is_logit:
-            other = -logistic.single_precision_means(np.abs(center), sd)[1]
-            return np.log(np.where(center > 0, [other, 1 - other], [1 - other, other]))
         # Integrate the less likely label, whose digits would be lost in 1 - p.
         plug_in = self.log_proba(mean)
         sign = np.where(plug_in[1] < plug_in[0], 1.0, -1.0)

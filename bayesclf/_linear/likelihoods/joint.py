@@ -10,6 +10,7 @@ from scipy import special
 
 from bayesclf._base import Array
 from bayesclf._linear.likelihoods.base import Expansion, Expectations, Likelihood
+from bayesclf._linear.likelihoods.tilted import Cavities, Tilted, of_softmax
 from bayesclf._numerics.quadrature import node_count, normal_nodes
 from bayesclf._tables.blocks import row_blocks
 from bayesclf.losses import Hinge, Logistic, Loss, _HardMargin
@@ -102,20 +103,23 @@ class Softmax(Joint):
         curvature = self._curvature(np.ascontiguousarray(np.moveaxis(products, 0, -1)))
         return losses, self._slope(y, mean_p.T), curvature
 
+    def tilted(self, y: Array, cavities: Cavities, single_precision: bool) -> Tilted:
+        return of_softmax(y, self.basis, cavities, np.float32 if single_precision else np.float64)
+
     def log_proba(self, scores: Array) -> Array:
         return special.log_softmax(self.basis.T @ scores, axis=-2)
 
-    def predictive(self, mean: Array, root: Array, single_precision: bool = False) -> Array:
+    def predictive(self, mean: Array, root: Array) -> Array:
         result, narrow = np.empty((self.n_classes, len(root))), np.sum(root**2, (1, 2)) <= NARROW
-        for rows, count in ((narrow, 32), (~narrow, 256 if single_precision else 1024)):
-            result[:, rows] = self._log_mean(mean[:, rows], root[rows], count, single_precision)
+        for rows, count in ((narrow, 32), (~narrow, 1024)):
+            result[:, rows] = self._log_mean(mean[:, rows], root[rows], count)
         return result
 
-    def _log_mean(self, mean: Array, root: Array, count: int, single_precision: bool) -> Array:
+    def _log_mean(self, mean: Array, root: Array, count: int) -> Array:
         result = np.empty((len(root), self.n_classes))
-        for rows, outputs in self._at_nodes(self.basis.T @ mean, root, count, single_precision):
+        for rows, outputs in self._at_nodes(self.basis.T @ mean, root, count, False):
             p, log_sum = _softmax(outputs)
-            average = p.mean(axis=2).astype(float)
+            average = p.mean(axis=2)
             if average.min() > 1e-280:
                 result[rows] = np.log(average)
             else:

@@ -83,7 +83,7 @@ class Ordinal(Likelihood):
         curvature = np.maximum(bend[0], 0.0)[:, None, None] if curved else None
         return value @ weights, -(upper + lower)[..., None, :], curvature
 
-    def predictive(self, mean: Array, root: Array, single_precision: bool = False) -> Array:
+    def predictive(self, mean: Array, root: Array) -> Array:
         none = np.zeros(len(self.cutpoints))
         return self.predictive_with(mean, root**2, none[:, None, None], none)
 

@@ -128,8 +128,8 @@ class Binding:
             spreads=self.spreads,
         )
 
-        def function(loc: Array, scale: Array, constant: Array | None, **data: object) -> None:
-            model(**data, prior=replace(prior, loc=loc, scale=scale))  # type: ignore[arg-type]
+        def function(numbers: dict[str, Array], constant: Array | None, **data: object) -> None:
+            model(**data, prior=replace(prior, **numbers))  # type: ignore[arg-type]
             if constant is not None:
                 likelihood_constant(constant)
 
@@ -149,8 +149,7 @@ class Binding:
             "slots": [(padded(codes), padded(values)) for codes, values in rows.slots],
             "anchor": np.zeros(d) if anchor is None else anchor[:d],
             "origin": self.origin()[:d] if likelihood.absorbs_intercept else None,
-            "loc": prior.loc,
-            "scale": prior.scale,
+            "numbers": {"loc": prior.loc, "scale": prior.scale, "shared": prior.shared},
             "constant": np.array(gained - lost) if isinstance(likelihood, Continuous) else None,
         }
         return Program(function, data, cost=2 * len(weights) * likelihood.n_classes)

@@ -20,7 +20,11 @@ def suits_row_space(
     default_prior: Prior = prior.families[0]
     spanned = prior.family == 0
     wide = is_wide(X.shape[0], spanned.sum(), np.sum(~spanned), m, most)
-    if not (wide and isinstance(default_prior, Normal) and default_prior.loc == 0):
+    if (
+        not (wide and isinstance(default_prior, Normal))
+        or default_prior.loc
+        or prior.shared is not None
+    ):
         return False
     # The rows' Gram matrix loses the directions that are 1e-15 of its largest.
     with np.errstate(over="ignore"):
@@ -53,4 +57,5 @@ def well_scaled(
     unit = np.where(unit > 0, unit, 1.0)
     scale = np.where(prior.proper, np.minimum(prior.scale * unit, 1e150), 1.0)
     basis = Basis(moments.mean * intercept, np.where(ignored, 0.0, 1 / unit), intercept)
-    return basis, replace(prior, loc=prior.loc * unit, scale=scale)
+    shared = None if prior.shared is None else prior.shared * unit[:, None]
+    return basis, replace(prior, loc=prior.loc * unit, scale=scale, shared=shared)

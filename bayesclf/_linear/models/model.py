@@ -12,6 +12,7 @@ from bayesclf._core.posterior import Draws, Posterior
 from bayesclf._core.problem import Problem, Traits
 from bayesclf._linear.basis import Basis
 from bayesclf._linear.densities.linear.density import LinearDensity
+from bayesclf._linear.hyperprior import OF_TABLES, WIDE, Hyperprior
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.normal import Continuous
 from bayesclf._linear.models.binding import Binding
@@ -20,6 +21,7 @@ from bayesclf._linear.models.traits import traits_of
 from bayesclf._linear.predictors.classes import Classes
 from bayesclf._linear.predictors.numbers import Numbers, from_closed_form
 from bayesclf._linear.predictors.posterior import kept
+from bayesclf._linear.predictors.scaling import THETA, over_scale
 from bayesclf._linear.prior import ColumnPriors, PriorSpec, warn_if_unlike
 from bayesclf._linear.rows.rows import Rows
 from bayesclf._linear.terms.base import Slots, Terms
@@ -30,18 +32,30 @@ from bayesclf._tables.moments import Moments, spreads
 from bayesclf.kernels import Kernel
 from bayesclf.priors import Normal, Prior, TermScales
 
+_FEW_SCORES, _MOST_PROPAGATED = 10, 2e7  # past both, a pass takes about a second
+
 
 @dataclass(frozen=True)
 class Scales:
     """The default prior's: weight j has sd ``common * multipliers[j]``, in its term's units.
 
     Without ``multipliers`` there is only the common scale. ``score_sd`` is the prior sd of the score
-    when that is 1, which is √d for d terms.
+    when that is 1, which is √d for d terms. Each of the ``guarded`` weights has a direction in the
+    prior, of sd ``common * directions``. ``spread`` is the posterior sd of the log of ``common``.
     """
 
     common: float
     multipliers: Array | None
     score_sd: float
+    hyperprior: Hyperprior = OF_TABLES
+    guarded: Array | None = None
+    directions: Array | None = None
+    typical_direction: float = 0.0
+    spread: float = 0.0
+
+    @property
+    def by_direction(self) -> Array:
+        return np.empty(0) if self.directions is None else self.common * self.directions
 
     @property
     def by_weight(self) -> Array | float:
@@ -90,9 +104,8 @@ class Model:
         )
         spread = spreads(moments, intercept, shared_unit)
         if by_terms:
-            standard = spreads(moments.many_valued(), intercept, shared_unit)
-            units = [term.units(moments.sd[at], standard[at]) for term, at in terms]
-            spread = np.where(family_of == 0, np.concatenate(units), spread)
+            units = term_units(terms, moments, intercept, shared_unit)
+            spread = np.where(family_of == 0, units, spread)
         if terms.recoding is not None:
             spread = np.where(
                 terms.recoding.tied & (terms.recoding.units > 0), terms.recoding.units, spread
@@ -111,9 +124,10 @@ class Model:
         if isinstance(spec.default, TermScales):
             names = np.array(terms.weight_names(encoded), dtype=object)[family_of == 0]
             width[family_of == 0] *= spec.default._multipliers_of(names.tolist())
+            scales = replace(scales, spread=spec.default.spread)
         unit = np.where(standardized, spread, 1.0)
         if shared_unit and standardized.any():
-            warn_if_unlike(moments.sd, terms.weight_names(encoded))
+            warn_if_unlike(share, terms.weight_names(encoded))
         ignored, unit = unit == 0, np.where(unit > 0, unit, 1.0)
         prior = ColumnPriors(families, family_of, loc / unit, width / unit)
 
@@ -132,12 +146,16 @@ class Model:
             families[0].scale,
         )
 
-    def with_scales(self, common: float, multipliers: Array | None) -> Self:
+    def with_scales(
+        self, common: float, multipliers: Array | None, directions: Array | None = None
+    ) -> Self:
         """With other learned scales. Unless it is ``in_columns``, only ``generative`` follows."""
-        scales = Scales(common, multipliers, self.scales.score_sd)
-        factor = scales.by_weight / self.scales.by_weight
-        prior = self.prior.rescaled(factor)
-        working = self.working if self.basis.lift else self.working.rescaled(factor)
+        old = self.scales
+        directions = old.directions if directions is None else directions
+        scales = replace(old, common=common, multipliers=multipliers, directions=directions)
+        factors = scales.by_weight / old.by_weight, scales.by_direction / old.by_direction
+        prior = self.prior.rescaled(*factors)
+        working = self.working if self.basis.lift else self.working.rescaled(*factors)
         return replace(self, scales=scales, prior=prior, working=working, residual_scale=common)
 
     def in_columns(self, moments: Moments) -> Self:
@@ -173,6 +191,11 @@ class Model:
     @property
     def kernel(self) -> Kernel | None:
         return next((t.basis.kernel for t in self.terms.parts if isinstance(t, KernelTerm)), None)
+
+    @property
+    def hyperprior(self) -> Hyperprior:
+        is_table = self.kernel is None and self.likelihood.n_classes > 1
+        return self.scales.hyperprior if is_table else WIDE
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -217,7 +240,11 @@ class Model:
             return Normal(common, standardize=self.kernel is None)
         names = pd.Index(self.terms.weight_names(self.encoded), dtype=object)
         learned = self.prior.family == 0
-        return TermScales(common, pd.Series(multipliers[learned], names[learned]))
+        own, scales = pd.Series(multipliers[learned], names[learned]), self.scales
+        shared = (
+            None if scales.guarded is None else pd.Series(scales.directions, names[scales.guarded])
+        )
+        return TermScales(common, own, shared, scales.spread)
 
     @property
     def has_flat_intercept(self) -> bool:
@@ -236,6 +263,13 @@ class Model:
         return (
             f"{scope}, with {flat} under {likelihood.loss!r}" if self.has_flat_intercept else scope
         )
+
+    def suits_propagation(self, rows: Rows) -> bool:
+        """Whether EP is worth its matrix for each row. A Normal outcome has no need of it."""
+        likelihood = self.likelihood
+        is_smooth = likelihood.n_classes > 1 and likelihood.loss.smooth and likelihood.loss.convex
+        m, count = likelihood.n_scores, len(rows.y) if isinstance(rows, Rows) else 0
+        return is_smooth and (m < _FEW_SCORES or count * m**3 <= _MOST_PROPAGATED)
 
     def residual_count(self, rows: Rows) -> float:
         """The rows, less the weights that have no prior."""
@@ -300,11 +334,12 @@ class Model:
         """The linear structure, with a Normal of the same scale in place of any other prior."""
         precision = self.working.precision
         loc = self.working.loc
-        anchor = None
+        anchor, ties = None, self.working.ties
         own = self.spec.intercept
         if own is not None:
             precision = np.append(precision, own._proper / own.scale**2)
             loc = np.append(loc, own.loc)
+            ties = None if ties is None else np.vstack([ties, np.zeros(ties.shape[1])])
             anchor = self.basis.design(self.anchor[None])[0].dense()[0]
         is_default = self.scales.multipliers is not None and self.basis.lift is None
         return LinearDensity(
@@ -315,6 +350,8 @@ class Model:
             anchor,
             names=self._working_names,
             width=len(self.prior.loc),
+            ties=ties,
+            stretches=self.scales.spread > 0,
             may_approximate=is_default,
         )
 
@@ -329,9 +366,11 @@ class Model:
             posterior = kept(posterior, terms, likelihood)
             return Numbers(posterior, *parts, law=law, by_moments=is_approximate)
         posterior = kept(posterior, terms, likelihood)
-        return Classes(
-            posterior, *parts, by_moments=is_approximate and isinstance(posterior, Draws)
-        )
+        scaling = None
+        if self.scales.spread and not posterior.point and list(posterior.estimate) == [THETA]:
+            posterior, scaling = over_scale(posterior, self.working, self.scales.spread)
+        by_moments = is_approximate and isinstance(posterior, Draws)
+        return Classes(posterior, *parts, by_moments=by_moments, scaling=scaling)
 
     def generative(self) -> Callable[..., None]:
         """The program ``(features, y=None, weights=1, offset=None, slots=())``, in the user's units
@@ -340,10 +379,11 @@ class Model:
 
         likelihood, prior = self.likelihood, self.prior
         unit, stretch = likelihood.unit, likelihood.stretch
+        shared = None if prior.shared is None else prior.shared * stretch
         return of_coefficients(
             self.terms,
             likelihood.in_user_units(),
-            replace(prior, loc=prior.loc * unit, scale=prior.scale * stretch),
+            replace(prior, loc=prior.loc * unit, scale=prior.scale * stretch, shared=shared),
             self.spec.transformed(unit, stretch, likelihood.center).intercept,
             self.anchor,
             [replace(s, prior_scales=unit * s.prior_scales) for s in self.terms.spreads],
@@ -355,3 +395,9 @@ class Model:
             kept = [names[j] for j in lift.kept]
             names = [f"component {k}" for k in range(len(self.working.loc) - len(kept))] + kept
         return [*names, "intercept"] if self.basis.intercept else names
+
+
+def term_units(terms: Terms, moments: Moments, intercept: bool, shared_unit: bool) -> Array:
+    """Of each column, under the default prior."""
+    standard = spreads(moments.many_valued(), intercept, shared_unit)
+    return np.concatenate([term.units(moments.sd[at], standard[at]) for term, at in terms])

@@ -10,19 +10,19 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax.typing import ArrayLike
+from scipy import sparse
 
-from bayesclf._base import Array
+from bayesclf._base import Array, Matrix
 from bayesclf._core.compiled import weigh
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.joint import contrasts
 from bayesclf._linear.prior import ColumnPriors
 from bayesclf._linear.terms.base import Slots, Terms
 from bayesclf._linear.terms.spread import LKJ, Spread
-from bayesclf._tables.formula.orthogonal import Recoding
 from bayesclf.errors import UnsupportedError
 from bayesclf.priors import Jeffreys, Normal, Prior
 
-Blocks = Sequence[tuple[slice | Array, dist.Distribution]]  # coefficients that have a joint prior
+Blocks = Sequence[tuple[Array, dist.Distribution]]  # coefficients that have a joint prior
 
 
 def linear_model(
@@ -38,7 +38,7 @@ def linear_model(
     anchor: Any,
     origin: ArrayLike | None = None,
     spreads: Sequence[Spread] = (),
-    blocks: Callable[[ArrayLike], Blocks] = lambda unit: (),
+    tied: Callable[[ArrayLike], Blocks] | None = None,
 ) -> None:
     """coef ~ prior, intercept ~ its prior, and y ~ likelihood(X coef + intercept + offset + the
     share of each term that has one of the ``spreads``, and these ``slots``).
@@ -48,7 +48,8 @@ def linear_model(
     """
     shares = [_share(*pair, likelihood) for pair in zip(spreads, slots, strict=True)]
     likelihood, unit = likelihood.with_parameters()
-    law, default_prior = _law(prior, prior.loc, unit, likelihood, blocks(unit)), prior.families[0]
+    blocks = tied(unit) if tied else _tied(sparse.eye_array(len(prior.family)), prior, unit)
+    law, default_prior = _law(prior, prior.loc, unit, likelihood, blocks), prior.families[0]
     if default_prior._hierarchical:  # non-centred, or the sampler would stick in its funnel
         raw = numpyro.sample("coef_raw", law)
         coef = numpyro.deterministic(
@@ -113,17 +114,6 @@ def of_coefficients(
 ) -> Callable[..., None]:
     """The program on the terms' features, from a ``prior`` and an ``anchor`` for their weights."""
     source = np.concatenate([np.arange(at.start, at.start + term.width) for term, at in terms])
-    ends = np.cumsum([term.width for term in terms.fixed]).tolist()
-
-    def blocks(unit: ArrayLike) -> Blocks:
-        if terms.recoding is not None:
-            return _recoded(terms.recoding, prior, unit)
-        return [
-            (slice(end - term.width, end), law)
-            for (term, at), end in zip(terms, ends, strict=True)
-            if (law := term.law(unit * prior.scale[at])) is not None
-        ]
-
     for term, at in terms:
         if term.contrasts is not None and not isinstance(
             prior.families[prior.family[at.start]], Normal
@@ -140,16 +130,40 @@ def of_coefficients(
         intercept_prior=intercept,
         anchor=terms.features_of(anchor),
         spreads=spreads,
-        blocks=blocks,
+        tied=partial(_tied, terms.contrasts(), prior),
     )
 
 
-def _recoded(recoding: Recoding, prior: ColumnPriors, unit: ArrayLike) -> Blocks:
-    if not len(tied := np.flatnonzero(recoding.tied & prior.proper)):
+def _tied(contrasts: Matrix, prior: ColumnPriors, unit: ArrayLike) -> Blocks:
+    """The joint Normal of the coefficients that are no single weight with a prior of its own."""
+    contrasts = sparse.csr_array(contrasts @ sparse.diags_array(1.0 * prior.proper))
+    contrasts.eliminate_zeros()
+    is_alone = (contrasts != 0).sum(axis=0) <= 1
+    is_mixed = ((contrasts != 0).sum(axis=1) > 1) | (abs(contrasts) @ ~is_alone > 0)
+    is_mixed |= (contrasts.sum(axis=1) != 1) & (abs(contrasts).sum(axis=1) > 0)
+    if prior.shared is not None:
+        is_mixed |= abs(contrasts) @ (prior.family == 0) > 0
+    if not len(at := np.flatnonzero(is_mixed)):
         return ()
-    upper = np.linalg.qr((recoding.matrix[tied][:, tied].toarray() * prior.scale[tied]).T).R
-    lower = upper.T * np.sign(upper.diagonal())
-    return [(tied, dist.MultivariateNormal(np.zeros(len(tied)), scale_tril=unit * lower))]
+    own, scale = contrasts[at], unit * jnp.asarray(prior.scale)
+    roots = [own[:, ~is_alone].toarray() * scale[~is_alone]]
+    if prior.shared is not None:
+        roots.append(unit * _times(own, prior.shared))
+    cells = sparse.coo_array(own[:, is_alone])
+    variances = _times(cells.power(2), scale[is_alone, None] ** 2)[:, 0]
+    if len(np.unique(cells.row)) == len(at):
+        root = jnp.hstack([*roots, np.zeros((len(at), 1))])
+        return [(at, dist.LowRankMultivariateNormal(np.zeros(len(at)), root, variances))]
+    lone = np.eye(len(at))[:, cells.row] * cells.data * scale[is_alone][cells.col]
+    upper = jnp.linalg.qr(jnp.hstack([*roots, lone]).T).R
+    lower = upper.T * jnp.sign(upper.diagonal())
+    return [(at, dist.MultivariateNormal(np.zeros(len(at)), scale_tril=lower))]
+
+
+def _times(matrix: Matrix, values: ArrayLike) -> jax.Array:
+    cells = sparse.coo_array(matrix)
+    products = cells.data[:, None] * jnp.asarray(values)[cells.col]
+    return jax.ops.segment_sum(products, cells.row, matrix.shape[0])
 
 
 def _law(

@@ -18,7 +18,12 @@ def traits_of(loss: Loss | None, spec: PriorSpec, has_effects: bool = False) -> 
     if loss is None:
         conjugate = all(prior._gaussian for prior in families) and not has_effects
         return Traits(
-            conjugate, smooth=smooth, gaussian_shape=False, funnel=funnel, has_effects=has_effects
+            conjugate,
+            smooth=smooth,
+            gaussian_shape=False,
+            funnel=funnel,
+            has_effects=has_effects,
+            no_propagation="a Normal outcome's rows are Gaussian already, so it has nothing to match",
         )
     if not loss._fittable:
         raise UnsupportedError(
@@ -38,7 +43,20 @@ def traits_of(loss: Loss | None, spec: PriorSpec, has_effects: bool = False) -> 
         has_effects=has_effects,
         no_likelihood_mode=hard,
         known_by_mode=isinstance(spec.default, Jeffreys),
+        no_propagation=_no_propagation(loss, spec, has_effects),
     )
+
+
+def _no_propagation(loss: Loss, spec: PriorSpec, has_effects: bool) -> str | None:
+    if has_effects:
+        return more_than_scores("the sds of groups and smooths")
+    if not all(prior._gaussian for prior in spec.families):
+        return "it needs Normal or flat priors"
+    return None if loss.convex else "it needs a convex loss"
+
+
+def more_than_scores(parameters: str) -> str:
+    return f"it matches each row's scores, which leaves out {parameters}"
 
 
 def class_likelihood(loss: Loss, n_classes: int, spec: PriorSpec) -> Likelihood:

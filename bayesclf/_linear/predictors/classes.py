@@ -14,7 +14,7 @@ from bayesclf._linear.likelihoods.base import Likelihood, score_roots
 from bayesclf._linear.likelihoods.independent import mean_softmax
 from bayesclf._linear.likelihoods.joint import NARROW, Softmax
 from bayesclf._linear.likelihoods.quantiles import softmax_quantiles
-from bayesclf._linear.predictors.parameters import THETA
+from bayesclf._linear.predictors.scaling import THETA
 from bayesclf._linear.predictors.scores import NewRows, Scores
 from bayesclf._numerics.quadrature import normal_nodes, normal_rules
 
@@ -46,7 +46,8 @@ class Classes(Scores, ClassPredictor):
             moved = replace(moved, gaussian=replace(gaussian, mean=gaussian.mean + move.ravel()))
         if isinstance(moved, GaussianPosterior) and (tempered := moved.tempered):
             moved = replace(moved, tempered=(tempered[0] + move.ravel(), tempered[1]))
-        return replace(self, posterior=moved)
+        scaling = self.scaling and replace(self.scaling, center=self.scaling.center + move)
+        return replace(self, posterior=moved, scaling=scaling)
 
     def _given(self, sites: Sites) -> Likelihood:
         return self.likelihood.at(self.likelihood.values(sites))
@@ -76,12 +77,16 @@ class Classes(Scores, ClassPredictor):
     def marginal_sampler(self) -> Sampler:
         if self.posterior.point:
             return self.sampler()
-        nodes = normal_nodes(2048, self.likelihood.n_scores)
+        m = self.likelihood.n_scores
+        nodes, more = np.split(normal_nodes(2048, m + (self.scaling is not None)), [m], axis=1)
 
         def from_gaussian(X: Matrix) -> Array:
             mean = self._mean(rows := self._read(X))
-            noise = nodes @ score_roots(self._covariance(rows), mean).swapaxes(1, 2)
-            return self.likelihood.log_proba(mean + noise.transpose(1, 2, 0)).swapaxes(1, 2)
+            roots = score_roots(self._at_one_scale(rows), mean)
+            noise = (nodes @ roots.swapaxes(1, 2)).transpose(1, 2, 0)
+            if self.scaling is not None:
+                noise += (self.scaling.ratios(more[..., None]) - 1) * (noise + self._gaps(rows))
+            return self.likelihood.log_proba(mean + noise).swapaxes(1, 2)
 
         if isinstance(self.posterior, GaussianPosterior):
             return from_gaussian
@@ -104,6 +109,14 @@ class Classes(Scores, ClassPredictor):
     def _by_gaussian(self, rows: NewRows) -> Array:
         assert isinstance(self.posterior, GaussianPosterior)
         center, temperature = self.posterior.tempered or (self.theta, 1.0)
+        if self.scaling is not None:
+            logs = [
+                np.log(weight) + self.likelihood.predictive(mean, score_roots(covariance, mean))
+                for weight, mean, covariance in self._components(
+                    rows, center.reshape(self.theta.shape)
+                )
+            ]
+            return np.logaddexp.reduce(logs).T
         mean = self._means(rows, center.reshape(1, *self.theta.shape), self.mean_effects)[0]
         if isinstance(blocks := self._root, ClassBlocks):
             sds = np.sqrt(temperature * blocks.by_class(rows.design))
@@ -134,10 +147,15 @@ class Classes(Scores, ClassPredictor):
             return both[..., 0], both[..., 1]
         if not self._is_binary:
             return super().interval(X, prob)
-        mean, sd = self.latent(X)
-        ends = mean + special.ndtri((1 + prob) / 2) * np.array([[-1], [1]]) * sd
+        ends = self._by_block(lambda rows: self._score_ends(rows, prob).T, X).T
         proba = np.exp(self.likelihood.log_proba(ends[:, None]))
         return proba.min(axis=0).T, proba.max(axis=0).T
+
+    def _score_ends(self, rows: NewRows, prob: float) -> Array:
+        mean, sd = self._mean(rows)[0], self._sd(self._at_one_scale(rows))
+        if self.scaling is not None:
+            return self.scaling.marginal(mean, self._gaps(rows)[0], sd, prob)[1]
+        return mean + special.ndtri((1 + prob) / 2) * np.array([[-1], [1]]) * sd
 
     def _softmax_interval(self, rows: NewRows, prob: float) -> Array:
         """(rows, classes, 2): by an expansion where the scores' sds are small, and else by draws."""
@@ -153,15 +171,16 @@ class Classes(Scores, ClassPredictor):
             return self._by_block(self._softmax_information, X)
         if not self._is_binary:
             return super().information(X)
-        mean, sd = self.latent(X)
-        found = np.empty(len(mean))
-        for rows, z, weights in normal_rules(mean, sd):
-            proba = np.exp(self.likelihood.log_proba((mean[rows] + sd[rows] * z)[:, None]))
-            within = np.sum(weights * special.entr(proba).sum(axis=1), axis=0)
-            found[rows] = (
-                special.entr(np.sum(weights[:, None] * proba, axis=0)).sum(axis=0) - within
-            )
-        return found
+        return self._by_block(self._binary_information, X)
+
+    def _binary_information(self, rows: NewRows) -> Array:
+        average, within = np.zeros((2, rows.X.shape[0])), np.zeros(rows.X.shape[0])
+        for share, (mean,), covariance in self._components(rows, self.theta):
+            for at, z, weights in normal_rules(mean, sd := self._sd(covariance)):
+                proba = np.exp(self.likelihood.log_proba((mean[at] + sd[at] * z)[:, None]))
+                within[at] += share * np.sum(weights * special.entr(proba).sum(axis=1), axis=0)
+                average[:, at] += share * np.sum(weights[:, None] * proba, axis=0)
+        return special.entr(average).sum(axis=0) - within
 
     def _softmax_information(self, rows: NewRows) -> Array:
         """Half the curvature times the covariance where that is small, and else by draws."""

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import special
 
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.gaussian import Gaussian
@@ -21,8 +20,9 @@ from bayesclf._core.predictor import Observer, RowPredictor, Sampler
 from bayesclf._core.wald import DeltaMethod
 from bayesclf._linear.densities.conjugate import RegressionLaw
 from bayesclf._linear.likelihoods.normal import NOISE
-from bayesclf._linear.predictors.parameters import THETA
+from bayesclf._linear.predictors.scaling import THETA
 from bayesclf._linear.predictors.scores import NewRows, Scores
+from bayesclf._numerics.mixture import mixture_ends
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Numbers(Scores, RowPredictor):
 
         def ends(rows: NewRows) -> Array:
             means, variances = moments(rows)
-            return _mixture_ends(means[:, 0], np.sqrt(noise**2 + variances), prob)
+            return mixture_ends(means[:, 0], np.sqrt(noise**2 + variances), prob).T
 
         lower, upper = center + unit * self._by_block(ends, X, 4 * len(sites[THETA])).T
         return lower, upper
@@ -145,17 +145,3 @@ def from_closed_form(posterior: Posterior) -> tuple[Posterior, RegressionLaw | N
 
 def _noise(sites: Sites) -> Array:
     return np.reshape(sites.get(NOISE, 1.0), (-1, 1))
-
-
-def _mixture_ends(means: Array, sds: Array, prob: float) -> Array:
-    """The equal-tailed interval (rows, 2) of an even mixture of Normals (draws, rows)."""
-    ends = []
-    for level in ((1 - prob) / 2, (1 + prob) / 2):
-        own = means + sds * special.ndtri(level)
-        low, high = own.min(axis=0), own.max(axis=0)
-        for _ in range(20):
-            middle = (low + high) / 2
-            short = special.ndtr((middle - means) / sds).mean(axis=0) < level
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-        ends.append((low + high) / 2)
-    return np.column_stack(ends)

@@ -23,12 +23,13 @@ from bayesclf._linear.basis import Basis
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.ordinal import CUTPOINTS
 from bayesclf._linear.predictors.intervals import scale_intervals
+from bayesclf._linear.predictors.scaling import RATIO, THETA, Scaling
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.group import Group
 from bayesclf._tables.blocks import check_size, map_rows
 from bayesclf._tables.design import Design
 
-THETA, SLOPES, SLOPE_AXIS = "theta", "smooth_slopes", "smooth_slope"
+SLOPES, SLOPE_AXIS = "smooth_slopes", "smooth_slope"
 
 
 class Reported(Protocol):
@@ -59,6 +60,7 @@ class Parameters(Predictor):
     basis: Basis
     residual_scale: float
     reference: int | None = field(default=None, kw_only=True)  # a class to compare the others with
+    scaling: Scaling | None = field(default=None, kw_only=True)  # of a Gaussian posterior
 
     @property
     def theta(self) -> Array:
@@ -95,6 +97,8 @@ class Parameters(Predictor):
         if isinstance(posterior, Draws):
             kept = replace(posterior, draws=self._without_effects(posterior.draws))
             sd, lower, upper = drawn_marginals(replace(self, posterior=kept).sample(), prob)
+        elif self.scaling is not None:
+            sd, lower, upper = self._scaled_marginals(self.scaling, prob)
         else:
             known = self._standard_errors()
             sd = {k: known.get(k, np.full(np.shape(v), np.nan)) for k, v in estimate.items()}
@@ -104,6 +108,14 @@ class Parameters(Predictor):
         ignored = sd["coef"] == 0  # a constant column, about which nothing is known
         for sites in (sd, lower, upper):
             sites["coef"] = np.where(ignored, np.nan, sites["coef"])
+        return sd, lower, upper
+
+    def _scaled_marginals(self, scaling: Scaling, prob: float) -> Marginals:
+        centers, errors = self._sites({THETA: scaling.center[None]}), self._standard_errors()
+        sd, lower, upper = {}, {}, {}
+        for name, mean in self.estimate().items():
+            own = mean, mean - centers[name][0], errors[name]
+            sd[name], (lower[name], upper[name]) = scaling.marginal(*own, prob)
         return sd, lower, upper
 
     def around(self, step: float) -> Self | None:
@@ -148,7 +160,10 @@ class Parameters(Predictor):
         if not isinstance(self.posterior, GaussianPosterior):
             return self.posterior.sample(draws)
         flat = self.posterior.gaussian.draws(self.posterior.rng(), self.posterior.count(draws))
-        return {THETA: flat.reshape(-1, *self.theta.shape)}
+        thetas = flat.reshape(-1, *self.theta.shape)
+        return (
+            self.scaling.drawn(thetas, self.posterior.rng(5)) if self.scaling else {THETA: thetas}
+        )
 
     def _without_effects(self, sites: Sites) -> Sites:
         left_out = {site for spread in self.terms.spreads for site in spread.sites}
@@ -167,7 +182,8 @@ class Parameters(Predictor):
     def _residual_sds(self, sites: Sites) -> Array:
         """(draws or 1, 1, 1)."""
         unit = self.likelihood.prior_unit(self.likelihood.values(sites))
-        return self.residual_scale * np.reshape(unit, (-1, 1, 1))
+        growth = sites.get(RATIO, 1.0) * (self.scaling.growth if self.scaling else 1.0)
+        return self.residual_scale * np.reshape(unit * growth, (-1, 1, 1))
 
     @cached_property
     def _residual_variance(self) -> float:
@@ -218,7 +234,9 @@ class Parameters(Predictor):
             if outside:
                 at_origin += self._outside_span(self.reported.origin()[None], own)
             sites = {"intercept": self._shown(at_origin)[:, 0], **sites}
-        sites = self._in_units(sites | {k: v for k, v in own.items() if k != THETA}, axis=1)
+        sites = self._in_units(
+            sites | {k: v for k, v in own.items() if k not in (THETA, RATIO)}, axis=1
+        )
         if self.basis.intercept:
             sites["intercept"] = sites["intercept"] + self.likelihood.center
         return sites

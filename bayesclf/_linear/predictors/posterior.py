@@ -9,7 +9,7 @@ from bayesclf._core.gaussian import Full, Gaussian
 from bayesclf._core.posterior import Draws, GaussianPosterior, Point, Posterior
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.joint import contrasts
-from bayesclf._linear.predictors.parameters import THETA
+from bayesclf._linear.predictors.scaling import THETA
 from bayesclf._linear.terms.base import Terms
 
 

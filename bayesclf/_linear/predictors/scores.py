@@ -9,7 +9,8 @@ import numpy as np
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.posterior import Draws, GaussianPosterior
 from bayesclf._linear.factors.selected import Entries, entries_of
-from bayesclf._linear.predictors.parameters import THETA, Parameters
+from bayesclf._linear.predictors.parameters import Parameters
+from bayesclf._linear.predictors.scaling import THETA
 from bayesclf._linear.rows.effects import Columns
 from bayesclf._linear.terms.group import Group
 from bayesclf._linear.terms.spread import Spread
@@ -192,6 +193,24 @@ class Scores(Parameters):
 
     def _covariance(self, rows: NewRows) -> Array:
         """Of each row's scores under the posterior, (rows, scores, scores)."""
+        covariance = self._at_one_scale(rows)
+        return self.scaling.widened(self._gaps(rows), covariance) if self.scaling else covariance
+
+    def _gaps(self, rows: NewRows) -> Array:
+        """The mean scores, less those at the scaling's centre."""
+        assert self.scaling is not None
+        return rows.design.scores((self.theta - self.scaling.center).T)
+
+    def _components(self, rows: NewRows, theta: Array) -> list[tuple[float, Array, Array]]:
+        """Each row's scores about ``theta``, as Gaussians with weights, means and covariances."""
+        mean = self._means(rows, theta[None], self.mean_effects)[0]
+        covariance = self._at_one_scale(rows)
+        if self.scaling is None:
+            return [(1.0, mean, covariance)]
+        gaps = rows.design.scores((theta - self.scaling.center).T)
+        return list(self.scaling.components(mean, gaps, covariance, 4))
+
+    def _at_one_scale(self, rows: NewRows) -> Array:
         m = self.likelihood.n_scores
         if self._root is not None:
             return self._with_residual(self._root.of_scores(rows.design), self._residual(rows))

@@ -16,7 +16,7 @@ from bayesclf.losses import Logistic
 
 @dataclass(frozen=True)
 class Linear:
-    """E(θ) = Σ_i weight_i loss(y_i, offset_i + z_i θ) + ½ Σ_j precision_j |θ_j - loc_j|².
+    """E(θ) = Σ_i weight_i loss(y_i, offset_i + z_i θ) + ½ Σ_j precision_j |θ_j - loc_j|² - ½ |tiesᵀ θ|².
 
     θ is (columns, scores), flattened by rows. With an intercept, it is the last row, and its prior
     applies to ``anchor`` · θ: the score at the point where the user's intercept is read.
@@ -29,6 +29,7 @@ class Linear:
     anchor: Array | None  # None without an intercept
     names: Callable[[], list[str]]
     width: int | None = None  # the user's columns, where the design only spans them
+    ties: Array | None = None  # (columns, directions), along which the prior is wider
     may_approximate: bool = False  # whether many classes may have a covariance class by class
 
     @property
@@ -99,6 +100,8 @@ class Linear:
         if self.coupling is not None:
             gap[..., -1, :] += self.coupling @ theta
         gradient = self.precision[:, None] * gap
+        if self.ties is not None:
+            gradient -= self.ties @ (self.ties.T @ gap)
         value = 0.5 * (gap * gradient).sum(axis=(-2, -1))
         if self.coupling is not None:
             gradient = gradient + self.coupling[:, None] * gradient[..., -1:, :]
@@ -121,7 +124,8 @@ class Linear:
     def prior_diagonal(self) -> Array:
         """The diagonal of the prior's Hessian, by column."""
         coupled = 0 if self.coupling is None else self.precision[-1] * self.coupling**2
-        return self.precision + coupled
+        tied = 0 if self.ties is None else np.vecdot(self.ties, self.ties)
+        return self.precision + coupled - tied
 
     def add_prior(self, hessian: Array) -> Array:
         """Add the prior's Hessian, in place."""
@@ -129,8 +133,16 @@ class Linear:
         if self.coupling is not None and self.anchor is not None:
             hessian += precision[-1] * np.kron(np.outer(self.anchor, self.anchor), np.eye(m))
             precision = np.append(precision[:-1], 0.0)
+        if self.ties is not None:
+            for a in range(m):
+                hessian[a::m, a::m] -= self._tied
         hessian.flat[:: self.size + 1] += precision.repeat(m)
         return hessian
+
+    @cached_property
+    def _tied(self) -> Array:
+        assert self.ties is not None
+        return self.ties @ self.ties.T
 
     def summed(
         self, x: Array, terms: Callable[[Rows, Array], Expansion], curved: bool
@@ -222,9 +234,9 @@ class Linear:
         """The problem on some columns, which end with any intercept. ``design`` saves slicing."""
         rows = replace(self.rows, design=design or self.rows.design.columns(columns))
         anchor = None if self.anchor is None else self.anchor[columns]
-        return replace(
-            self, rows=rows, precision=self.precision[columns], loc=self.loc[columns], anchor=anchor
-        )
+        ties = None if self.ties is None else self.ties[columns]
+        precision, loc = self.precision[columns], self.loc[columns]
+        return replace(self, rows=rows, precision=precision, loc=loc, anchor=anchor, ties=ties)
 
     def penalty_conjugate(self, slope: Array) -> float:
         """max over x of slope·x - penalty(x), for a slope that is zero wherever the prior is flat."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from operator import itemgetter
 from typing import TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from bayesclf._tables.indicators import Indicators
 from bayesclf._tables.partitions import Partitions
 
 T = TypeVar("T")
-Summer = Callable[[Callable[[T], Array]], Array]
+Update = Callable[["Rows", T | None], tuple[T, Array]]
 _MOST_BLOCK_CELLS = 10_000_000
 
 
@@ -56,10 +57,18 @@ class Rows:
             blocks = (self[rows] for rows in row_blocks(len(self.y), width, _MOST_BLOCK_CELLS))
         return reduce(np.add, map(function, blocks))
 
-    def prepared(self, prepare: Callable[["Rows"], T]) -> Summer[T]:
-        """For many sums of functions of ``prepare(rows)``."""
-        value = prepare(self)
-        return lambda function: function(value)
+    def carried(
+        self, update: Update[T], states: list[T] | Partitions | None, by_blocks: bool
+    ) -> tuple[list[T] | Partitions, Array]:
+        """One pass that turns each block's state into a new one, and also gives a sum."""
+        assert not isinstance(states, Partitions)
+        blocks = self._blocks if by_blocks else [self]
+        found, total = list[T](), np.zeros(1)
+        for k, block in enumerate(blocks):
+            state, part = update(block, states[k] if states else None)
+            found.append(state)
+            total = total + part
+        return found, total
 
     @cached_property
     def indicators(self) -> Indicators | None:
@@ -83,5 +92,8 @@ class PartitionedRows:
         """A task that closes over its problem must not carry the sample along."""
         return vars(self) | {"sample": None, "last": None}
 
-    def prepared(self, prepare: Callable[[Rows], T]) -> Summer[T]:
-        return lambda function: self.parts.map(prepare).map(function).fold(np.add)
+    def carried(
+        self, update: Update[T], states: Partitions | None, by_blocks: bool
+    ) -> tuple[Partitions, Array]:
+        pairs = self.parts.kept(lambda rows, own: rows.carried(update, own, by_blocks), states)
+        return pairs.map(itemgetter(0)), pairs.map(itemgetter(1)).fold(np.add)

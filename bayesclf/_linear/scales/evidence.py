@@ -13,6 +13,7 @@ from bayesclf._linear.models.model import Model
 from bayesclf._linear.scales.path import SEPARATING, ScalePath
 from bayesclf._workflow.training import Training
 from bayesclf.errors import InferenceWarning, UnsupportedError, _warn
+from bayesclf.inference import Laplace
 
 _SWEEPS = 3
 
@@ -20,12 +21,13 @@ _SWEEPS = 3
 def over_scales(training: Training, model: Model) -> Evidence:
     """∫ p(data | scale) p(scale).
 
-    Laplace's evidence gives the integrand's shape. The engine's own is then found at five scales
+    The path's evidence gives the integrand's shape. The engine's own is then found at five scales
     across the bulk of it, and the difference between the two is interpolated.
     """
     data = InMemory.of(model.terms, training.X, training.y, training.weights)
     most, model = MOST_DENSE * (model.basis.lift is not None), model.in_columns(data.moments)
-    path = ScalePath(model, data.rows(model), tol=1e-4)
+    is_laplace = isinstance(training.engine, Laplace)
+    path = ScalePath(model, data.rows(model), 1e-4 if is_laplace else 1e-2, not is_laplace)
     start, step = np.log(model.scales.common * model.scales.score_sd), 0.3
     heights: dict[float, float] = {}
     for steps in (range(60), range(-1, -60, -1)):
@@ -34,7 +36,7 @@ def over_scales(training: Training, model: Model) -> Evidence:
             if not heights[u] > max(heights.values()) - 12:
                 break
     peak = max(heights, key=heights.__getitem__)
-    if path.spare_intercepts and peak > max(start, np.log(SEPARATING)) + 3:
+    if path.flat_intercepts > 1 and peak > max(start, np.log(SEPARATING)) + 3:
         raise UnsupportedError(
             "The evidence keeps growing with the prior's scale, since the classes are separated and "
             "their intercepts are flat. Give an intercept_prior, or a prior with a scale."

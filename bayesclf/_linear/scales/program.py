@@ -5,7 +5,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from bayesclf._linear.models.model import Model
-from bayesclf._linear.scales.hyperprior import hyperprior
+from bayesclf._linear.terms.base import HEAVY
 
 
 def with_drawn_scales(model: Model) -> Model:
@@ -15,7 +15,7 @@ def with_drawn_scales(model: Model) -> Model:
     """
     if not model.learns_scale:
         return model
-    common = numpyro.sample("scale", hyperprior(model).law(model.scales.score_sd))
+    common = numpyro.sample("scale", model.hyperprior.law(model.scales.score_sd))
     if model.scales.multipliers is None:
         return model.with_scales(common, None)
     parts = []
@@ -26,4 +26,9 @@ def with_drawn_scales(model: Model) -> Model:
                 law = dist.InverseGamma(tail.df / 2, tail.rate).expand(shape).to_event()
                 square *= numpyro.sample(f"{kind}[{term.weight_names(model.encoded)[0]}]", law)
         parts.append(jnp.sqrt(square))
-    return model.with_scales(common, jnp.concatenate(parts))
+    if (directions := model.scales.directions) is not None:
+        law = dist.InverseGamma(HEAVY.df / 2, HEAVY.rate).expand(directions.shape).to_event()
+        directions = model.scales.typical_direction * jnp.sqrt(
+            numpyro.sample("direction_variances", law)
+        )
+    return model.with_scales(common, jnp.concatenate(parts), directions)

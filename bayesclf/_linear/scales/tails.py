@@ -13,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 
 from bayesclf._base import Array
-from bayesclf._linear.terms.base import Tail, Terms
+from bayesclf._linear.terms.base import HEAVY, Tail, Terms
 
 _STEPS = np.arange(-10, 35)  # of a grid on log λ²
 _FINER = 4  # for a term's factor, which its many weights may pin down closely
@@ -61,6 +61,11 @@ class Mixture:
         for term, span in self._terms:
             variances[span] = term.settled(variances[span])
         return np.sqrt(variances) / scale, evidence
+
+
+def direction_variances(cavity: Cavity, typical: float) -> tuple[Array, float]:
+    """The mean variances of the prior's directions, which have a column's tails, and their evidence."""
+    return _integrated(None, HEAVY, cavity, np.array([len(cavity.pull)]), typical)
 
 
 def _integrated(

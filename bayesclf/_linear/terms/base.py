@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -16,11 +16,6 @@ from bayesclf._numerics.linalg import inverse_root
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.formula.orthogonal import Recoding
 from bayesclf.priors import Prior
-
-if TYPE_CHECKING:
-    from jax.typing import ArrayLike
-    from numpyro.distributions import Distribution
-
 
 Slots = tuple[Array | None, Array]  # see ``Term.slots``
 
@@ -67,6 +62,11 @@ class Term(ABC):
     def settled(self, variances: Array) -> Array:
         """The weights' learned variances, with any that the data cannot tell filled in."""
         return variances
+
+    def guarded(self) -> list[Array]:
+        """The weights that the default prior guards against confounding, in blocks. The columns of
+        a block do not count as one another's confounders."""
+        return []
 
     @property
     @abstractmethod
@@ -124,15 +124,6 @@ class Term(ABC):
         ``sd`` is the columns' own, and ``standard`` the unit of each as a term by itself.
         """
         return np.full(self.size, np.hypot.reduce(sd))
-
-    def law(self, scale: "ArrayLike") -> "Distribution | None":
-        """The coefficients' prior, given the weights' sds. None where they are independent."""
-        import numpyro.distributions as dist
-
-        if self.contrasts is None:
-            return None
-        root = self.contrasts * scale
-        return dist.MultivariateNormal(np.zeros(self.width), root @ root.T)
 
     def residual_variance(self, X: Matrix, columns: Matrix) -> Array:
         """At scale 1, given the term's own columns."""

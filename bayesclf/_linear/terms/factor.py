@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -13,9 +12,7 @@ from bayesclf._linear.terms.base import HEAVY, Tail, column, side_by_side
 from bayesclf._linear.terms.columns import Run
 from bayesclf._tables.blocks import as_dense
 
-if TYPE_CHECKING:
-    from jax.typing import ArrayLike
-    from numpyro.distributions import Distribution
+_MOST_GUARDED = 10  # levels, as of a treatment. More are pooled, and are no one's single question
 
 
 def _level_tail(n_levels: int) -> Tail:
@@ -28,16 +25,22 @@ def _level_tail(n_levels: int) -> Tail:
 
 
 @dataclass(frozen=True)
-class AgainstFirst(Run):
-    """The first level's effect is zero, as it must be without an intercept."""
-
+class _Factor(Run):
     @property
     def tails(self) -> tuple[Tail | None, Tail | None]:
         return HEAVY, _level_tail(self.width + 1)
 
+    def guarded(self) -> list[Array]:
+        return [np.arange(self.size)] if self.width < _MOST_GUARDED else []
+
 
 @dataclass(frozen=True)
-class Levels(Run):
+class AgainstFirst(_Factor):
+    """The first level's effect is zero, as it must be without an intercept."""
+
+
+@dataclass(frozen=True)
+class Levels(_Factor):
     """Every level has an effect under the same prior, and so has a level not seen in training.
 
     The coefficients are the later levels' effects less the first's.
@@ -46,10 +49,6 @@ class Levels(Run):
     unseen: int  # the encoded column that marks unseen levels
     first_name: str
     unseen_name: str
-
-    @property
-    def tails(self) -> tuple[Tail | None, Tail | None]:
-        return HEAVY, _level_tail(self.width + 1)
 
     @cached_property
     def contrasts(self) -> Matrix:
@@ -77,13 +76,6 @@ class Levels(Run):
     def features_of(self, columns: Array) -> Array:
         return columns[1:-1]
 
-    def law(self, scale: "ArrayLike") -> "Distribution":
-        import jax.numpy as jnp
-        import numpyro.distributions as dist
-
-        scale, zeros = jnp.asarray(scale), np.zeros(self.width)
-        return dist.LowRankMultivariateNormal(zeros, zeros[:, None] + scale[0], scale[1:-1] ** 2)
-
 
 @dataclass(frozen=True)
 class TwoLevels(Run):
@@ -105,6 +97,9 @@ class TwoLevels(Run):
     def columns(self, X: Matrix) -> Matrix:
         unseen = X[:, self.unseen : self.unseen + 1]
         return side_by_side([self.features(X) + unseen / 2, unseen * np.sqrt(0.75)])
+
+    def guarded(self) -> list[Array]:
+        return [np.arange(1)]
 
     def features_of(self, columns: Array) -> Array:
         return columns[:1]

@@ -16,7 +16,7 @@ from bayesclf._linear.likelihoods.normal import NOISE
 from bayesclf._linear.likelihoods.ordinal import CUTPOINTS
 from bayesclf._linear.models.model import Model
 from bayesclf._linear.predictors.numbers import Numbers
-from bayesclf._linear.predictors.parameters import THETA
+from bayesclf._linear.predictors.scaling import THETA
 from bayesclf._linear.predictors.scores import Scores
 from bayesclf._linear.rows.rows import Rows
 from bayesclf._numerics.minimize import Minimum
@@ -61,7 +61,6 @@ class Belief:
 
     @classmethod
     def of_posterior(cls, predictor: Scores, model: Model, total_weight: float) -> Self:
-        """Without any sharpening, which later rows would otherwise inherit as if it were data."""
         posterior, mean = predictor.posterior, vectors(predictor)[0]
         if isinstance(posterior, Draws):
             if (count := posterior.count(None)) < 2 * len(mean):
@@ -78,9 +77,6 @@ class Belief:
             root = (vectors(predictor, near) - mean) / _STEP
         else:
             raise UnsupportedError(NO_COVARIANCE)
-        if isinstance(posterior, GaussianPosterior) and posterior.sharpness != 1:
-            origin = cls.of_prior(model).center
-            mean = origin + (mean - origin) / posterior.sharpness
         variance, dof = _noise(predictor, model, total_weight)
         return cls.at(mean, variance * np.linalg.inv(root.T @ root), variance * dof / 2)
 

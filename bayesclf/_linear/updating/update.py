@@ -16,7 +16,7 @@ from bayesclf._linear.rows.rows import Rows
 from bayesclf._linear.updating.belief import Belief, Continued
 from bayesclf._workflow.training import Training, fit
 from bayesclf.errors import UnsupportedError
-from bayesclf.inference import Engine, Exact, Laplace
+from bayesclf.inference import EP, Engine, Exact, Laplace
 
 
 def continuing(engine: Engine, model: Model) -> Engine:
@@ -24,6 +24,8 @@ def continuing(engine: Engine, model: Model) -> Engine:
     is_regression = isinstance(model.likelihood, Continuous)
     if engine._is_point:
         return type(engine)() if is_regression else clone(engine).set_params(backend="auto")
+    if isinstance(engine, EP):
+        return clone(engine)
     return Exact() if is_regression else Laplace(getattr(engine, "correct_mean", True))
 
 

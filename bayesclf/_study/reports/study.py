@@ -41,6 +41,7 @@ _ENGINES = {
     "ml": "the single closest fit to the training rows, with no restraint.",
     "map": "the single best fit once a prior holds extreme values back.",
     "laplace": "averages over plausible fits, using a quick bell-curve approximation.",
+    "ep": "averages over plausible fits, using a bell curve matched to them row by row.",
     "vi": "averages over plausible fits, using a bell curve tuned to match them.",
     "mcmc": "averages over plausible fits by sampling them: the slowest and most faithful way.",
     "exact": "averages over plausible fits by an exact formula.",

@@ -7,32 +7,28 @@ import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._core.factor import Factor
-from bayesclf._linear.densities.linear.sharpness import best_sharpness
 from bayesclf._linear.densities.linear.softmax import SoftmaxSums
-from bayesclf._linear.factors.by_class import ByClass, diagonal_curvature
-from bayesclf._linear.likelihoods.independent import mean_softmax
 from bayesclf._linear.rows.energy import Linear
 from bayesclf._numerics.minimize import Minimum
 from bayesclf._numerics.newton import newton
 from bayesclf._numerics.quadrature import unpaired_nodes
 from bayesclf._tables.blocks import row_blocks
 
-_PAIRS, _SCORE_DRAWS = 32, 32
+_PAIRS = 32
 _TOL = 0.02  # of a typical parameter's sd
 
 
 @dataclass(frozen=True)
 class ExpectedEnergy:
-    """The energy's mean over fixed draws from the ``factor``'s covariance times a ``temperature``."""
+    """The energy's mean over fixed draws from the ``factor``'s covariance."""
 
     linear: Linear
     factor: Factor
-    temperature: float = 1.0
 
     @cached_property
     def _deviations(self) -> Array:
         half = self.factor.covariance.color(unpaired_nodes(_PAIRS, self.linear.size))
-        return np.sqrt(self.temperature) * np.vstack([half, -half])
+        return np.vstack([half, -half])
 
     @cached_property
     def _sums(self) -> SoftmaxSums | None:
@@ -51,23 +47,3 @@ class ExpectedEnergy:
     def minimum(self, mode: Minimum) -> Minimum:
         tol, noise = _TOL * np.sqrt(self.linear.size), 1e-6 * self.linear.rows.total_weight
         return newton(self.energy, lambda x: self.factor, mode.x, tol, 500, reuse=500, noise=noise)
-
-
-def sharpness_by_class(linear: Linear, mean: Array, mode: Array) -> float:
-    """By leave-one-out, as for an exact covariance, but one class at a time."""
-    rows, own = linear.rows, (linear.rows.y, np.arange(len(linear.rows.y)))
-    outputs, origin = (
-        linear.likelihood.basis.T @ linear.scores(x) for x in (mean, linear.prior_mean())
-    )
-    variances, unit = ByClass.at(linear, mode).blocks.by_class(rows.design), rows.weights.clip(0, 1)
-    slopes = mean_softmax(outputs, np.sqrt(variances), _SCORE_DRAWS)
-    slopes[own] -= 1
-    cavity = variances / (1 + 1e-12 - variances * unit * diagonal_curvature(linear, mode))
-    moved = outputs + cavity * unit * slopes
-
-    def loss(log_sharpness: float) -> float:
-        stretched = origin + np.exp(log_sharpness) * (moved - origin)
-        proba = mean_softmax(stretched, np.sqrt(cavity), _SCORE_DRAWS)
-        return -float(np.log(proba[own]) @ rows.weights)
-
-    return best_sharpness(lambda logs: np.array([*map(loss, logs)]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from bayesclf._core.factor import MOST_DENSE, Factor
 from bayesclf._core.gaussian import Gaussian
 from bayesclf._linear.densities.hinge.hinge import smooth_dual
 from bayesclf._linear.densities.linear import expected
-from bayesclf._linear.densities.linear.by_class import ExpectedEnergy, sharpness_by_class
+from bayesclf._linear.densities.linear.by_class import ExpectedEnergy
+from bayesclf._linear.densities.linear.ep import Propagated, propagate
 from bayesclf._linear.densities.linear.identification import find_defects
-from bayesclf._linear.densities.linear.sharpness import choose_sharpness
 from bayesclf._linear.densities.linear.short_run import MOST_SAMPLED, short_run
+from bayesclf._linear.densities.linear.stretch import best_stretch
 from bayesclf._linear.densities.linear.variational import variational_gaussian
 from bayesclf._linear.densities.linear.whitened import whitened
 from bayesclf._linear.factors.by_class import final_factor, suits_by_class
@@ -29,6 +30,7 @@ from bayesclf._numerics.minimize import Minimum
 @dataclass(frozen=True)
 class LinearDensity(Linear, Density):
     near: Minimum | None = None  # the mode of a like problem
+    stretches: bool = False  # its predictions, as the default prior's does
 
     linear_sites = True
     most_full = MOST_DENSE
@@ -82,17 +84,29 @@ class LinearDensity(Linear, Density):
         suits = self.likelihood.loss.smooth and self.size <= MOST_SAMPLED
         return short_run(self, gaussian, rng) if suits else None
 
-    def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum | None:
-        return expected.corrected_mean(self.plan, mode, factor, temperature)
+    def corrected_mean(self, mode: Minimum, factor: Factor) -> Minimum | None:
+        return expected.corrected_mean(self.plan, mode, factor)
 
     def is_far_too_wide(self, mode: Minimum, factor: Factor) -> bool:
         return expected.is_far_too_wide(self, mode, factor)
 
-    def sharpened(
-        self, mean: Array, mode: Minimum, factor: Factor, by: float | None
-    ) -> tuple[Array, float]:
-        by = by or choose_sharpness(self, mean, mode.x, factor)
-        return mean + (by - 1) * (mean - self.prior_mean()), by
+    def propagated(self, tol: float, max_iter: int) -> Minimum:
+        self.require_room_for_pairs()
+        start = Minimum(self.start(), np.zeros(1), True, "")
+        if self.likelihood.loss.smooth:
+            start = self.plan.minimum(self.near)
+        factor = self.factor(start)
+        start = replace(start, factor=factor)
+        return propagate(self.plan, start, tol, max_iter) if factor.definite else start
+
+    def stretched(self, found: Minimum) -> tuple[Array, float] | None:
+        assert isinstance(found, Propagated)
+        if (
+            not self.stretches
+            or (by := best_stretch(partial(found.left_out, self.likelihood))) == 1
+        ):
+            return None
+        return found.x + (by - 1) * (found.x - self.prior_mean()), by
 
     def variational(
         self, full: bool, tol: float, max_iter: int, rng: np.random.Generator
@@ -130,16 +144,10 @@ class ByClassDensity(LinearDensity):
     def factor(self, mode: Minimum) -> Factor:
         return final_factor(self, mode.x)
 
-    def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum:
-        return ExpectedEnergy(self, factor, temperature).minimum(mode)
+    def corrected_mean(self, mode: Minimum, factor: Factor) -> Minimum:
+        return ExpectedEnergy(self, factor).minimum(mode)
 
     def is_far_too_wide(self, mode: Minimum, factor: Factor) -> bool:
         drawn = ExpectedEnergy(self, factor).energy(mode.x)[0] - self.penalty(mode.x)[0]
         blind = self.rows.total_weight * np.log(self.likelihood.n_classes)
         return bool(drawn > max(blind, mode.value + 2 * self.size))
-
-    def sharpened(
-        self, mean: Array, mode: Minimum, factor: Factor, by: float | None
-    ) -> tuple[Array, float]:
-        by = by or sharpness_by_class(self, mean, mode.x)
-        return super().sharpened(mean, mode, factor, by)

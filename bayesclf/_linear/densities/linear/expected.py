@@ -33,7 +33,7 @@ class Expected:
 
     @property
     def single_precision(self) -> bool:
-        return self.may_be_single and _allows_single(self.linear)
+        return self.may_be_single and allows_single(self.linear)
 
     def _terms(self, x: Array) -> Expectations:
         if self._last is None or self._last[0] is not x:
@@ -83,7 +83,7 @@ class Expected:
         return x
 
 
-def _allows_single(linear: Linear) -> bool:
+def allows_single(linear: Linear) -> bool:
     return linear.rows.total_weight <= _MOST_SINGLE_WEIGHT
 
 
@@ -103,24 +103,22 @@ def _newton(
     return newton(energy, factor_at, x, tol, 200 * reuse, reuse=reuse, factor=factor, noise=noise)
 
 
-def corrected_mean(plan: Plan, mode: Minimum, factor: Factor, temperature: float) -> Minimum | None:
+def corrected_mean(plan: Plan, mode: Minimum, factor: Factor) -> Minimum | None:
     """None where a loss that grows exponentially makes the Gaussian's far tail all that counts."""
     linear = plan.linear
     ceiling = 1e4 * (abs(mode.value) + linear.rows.total_weight)
-    tol = 1e-2 if _allows_single(linear) else 5e-2  # on so many rows the last step is nearly exact
+    tol = 1e-2 if allows_single(linear) else 5e-2  # on so many rows the last step is nearly exact
     if linear.is_local:
-        roots = score_roots(
-            temperature * factor.row_covariance(linear.rows.design), linear.scores(mode.x)
-        )
+        roots = score_roots(factor.row_covariance(linear.rows.design), linear.scores(mode.x))
         expected = Expected(plan, roots)
         usable = expected.energy(mode.x)[0] < ceiling
         return expected.minimum(expected.near_minimum(mode), tol, mode.factor) if usable else None
 
-    covariance, single_precision = factor.covariance, _allows_single(linear)
+    covariance, single_precision = factor.covariance, allows_single(linear)
 
     def terms(rows: Rows, scores: Array) -> Expansion:
         """With nothing kept per row."""
-        spread = temperature * covariance.of_scores(rows.design)
+        spread = covariance.of_scores(rows.design)
         roots = score_roots(spread, linear.scores(mode.x, rows))
         losses, slopes, bends = linear.likelihood.expected(
             rows.y, scores, roots, DRAWS, single_precision

@@ -91,7 +91,7 @@ class CrossedAtMode(AtMode):
         history = found.history + self._constant + widening
         return replace(found, x=self.start(rng), history=history, factor=factor)
 
-    def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum:
+    def corrected_mean(self, mode: Minimum, factor: Factor) -> Minimum:
         """The effects are centred on their mean already."""
         return mode
 

@@ -232,7 +232,7 @@ class AtMode(MixedDensity):
     def still_moving(self, x: Array, factor: Factor) -> list[str]:
         return []
 
-    def corrected_mean(self, mode: Minimum, factor: Factor, temperature: float) -> Minimum:
+    def corrected_mean(self, mode: Minimum, factor: Factor) -> Minimum:
         marginal, found, own = self._marginal
         if marginal.rule.count == 1:
             return improved(self.fit, 1e-3, 200, self._nodes, covariance=None)[1]
