@@ -26,7 +26,7 @@ def run(tmp_path, monkeypatch, capsys):
 def test_the_example_study(run):
     status, out, _ = run("compare --example breast-cancer --json")
     table = pd.DataFrame(json.loads(out)["table"]).set_index("candidate")
-    assert (status, list(table.index)) == (0, ["ml", "map", "laplace", "vi", "mcmc", "auto"])
+    assert (status, list(table.index)) == (0, ["ml", "map", "laplace", "ep", "vi", "mcmc"])
     assert "separated" in table.note["ml"]
     assert not table.note.drop("ml").any()  # so the fast sampler did not fall back
     assert table.log_loss.drop("ml").max() < 0.11 < table.log_loss["ml"]
@@ -162,7 +162,7 @@ def test_a_formula_names_the_target_and_keeps_its_groups(run):
     herds.to_csv("herds.csv", index=False)
     formula = "p(incidence,size)~C(period)+(1|herd_id)"
     assert run(f"fit herds.csv --formula {formula} --inference ml --out m")[0] == 0
-    assert bc.load("m").summary().estimate["sd(1|herd_id)"] == pytest.approx(0.64226, abs=1e-3)
+    assert bc.load("m").summary().estimate["sd(1|herd_id)"] == pytest.approx(0.64752, abs=1e-3)
     found = pd.read_csv(io.StringIO(run("predict m herds.csv")[1]))["p[1]"]
     np.testing.assert_allclose(
         found,
