@@ -31,6 +31,7 @@ class PriorSpec:
     default: Prior | None
     intercept: Prior | None  # None without an intercept
     is_mapping: bool = False
+    may_pool: bool = False  # the default stands in for "auto" in a formula that is yet to be read
 
     @classmethod
     def read(
@@ -164,7 +165,7 @@ class ColumnPriors:
 
     def rescaled(self, by_weight: Array | float, by_direction: Array) -> "ColumnPriors":
         """With the scales of family 0 multiplied."""
-        shared = None if self.shared is None else self.shared * by_direction
+        shared = self.shared * by_direction if by_direction.size else self.shared
         return replace(
             self, scale=self.scale * by_weight ** (1.0 * (self.family == 0)), shared=shared
         )
@@ -191,6 +192,11 @@ def read_scale_prior(scale_prior: object) -> dict[str, HalfNormal | None]:
 def mentions_weak(prior: object) -> bool:
     given = prior.values() if isinstance(prior, Mapping) else [prior]
     return any(isinstance(value, str) and value == "weak" for value in given)
+
+
+def leaves_rest_auto(prior: object) -> bool:
+    rest = prior.get(REST, "auto") if isinstance(prior, Mapping) else prior
+    return isinstance(rest, str) and rest == "auto"
 
 
 def weak_for_auto(prior: object) -> object:

@@ -114,6 +114,7 @@ RECORDS = {
     "term.two levels": Kind(factor.TwoLevels, "start stop unseen unseen_name prior"),
     "term.kernel": Kind(KernelTerm, "basis n_inputs prior"),
     "term.group": Kind(Group, "levels code start n_effects spread"),
+    "term.pooled": Kind(factor.Pooled, "start stop prior"),
     "term.empty cells": Kind(factor.EmptyCells, "start stop prior"),
     "term.smooth": Kind(Smooth, "x by knots heights center spread"),
     "spread": Kind(Spread, "name count units prior_scales effects correlated centring"),

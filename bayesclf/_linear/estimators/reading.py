@@ -16,12 +16,13 @@ from bayesclf._linear.prior import (
     PriorSpec,
     ScalePriorArgument,
     assign,
+    leaves_rest_auto,
     read_scale_prior,
     weak_for_auto,
 )
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.columns import Numeric
-from bayesclf._linear.terms.formula import fixed_terms, varying_terms
+from bayesclf._linear.terms.formula import fixed_terms, varying_terms, with_pooling
 from bayesclf._linear.terms.table import table_terms
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder, formula_table
@@ -84,7 +85,8 @@ class Reading(Estimator):
         spec = PriorSpec.read(prior, self.intercept_prior, intercept, weak)
         if self.kernel is not None:
             check_prior(spec)
-        return spec
+        is_weakened = spec.default is not None and leaves_rest_auto(getattr(self, "prior", None))
+        return replace(spec, may_pool=is_weakened)
 
     # The table
 
@@ -167,7 +169,7 @@ class Reading(Estimator):
         if self.kernel is not None:
             terms = _beside_kernel(encoder)
         else:
-            spec = _for_engine(spec, encoder, engine)
+            spec = with_pooling(_for_engine(spec, encoder, engine), encoder)
             if (terms := fixed_terms(encoder, spec, X, rows.weights)).recoding is None:
                 terms = fixed_terms(encoder, spec := spec.by_columns(), X, rows.weights)
         priors = read_scale_prior(self.scale_prior)

@@ -29,9 +29,10 @@ def with_directions(model: Model, rows: Rows, moments: Moments, shared_unit: boo
     units = term_units(model.terms, moments, basis.intercept, shared_unit) * basis.multiplier
     blocks = [at.start + own for term, at in model.terms for own in term.guarded()]
     blocks = [kept for block in blocks if len(kept := block[(units * moments.sd)[block] > 0])]
-    if not blocks or not is_default.any():
+    wholes = [at for term, at in model.terms if term.has_common_part]
+    if not (blocks or wholes) or not is_default.any():
         return model
-    guarded = np.concatenate(blocks)
+    guarded = np.concatenate([*blocks, np.array([at.start for at in wholes], dtype=int)])
     if isinstance(stated, TermScales):
         names = np.array(model.terms.weight_names(model.encoded), dtype=object)[guarded]
         common, typical, sizes = stated.scale, 0.0, stated._directions_of(names.tolist())
@@ -42,8 +43,12 @@ def with_directions(model: Model, rows: Rows, moments: Moments, shared_unit: boo
         sizes = np.full(len(guarded), typical)
     if not sizes.any():
         return model
-    slopes = _regressions(rows, np.where(units > 0, units, 1.0), blocks, basis.intercept)
-    slopes *= is_default[:, None]
+    units = np.where(units > 0, units, 1.0)
+    slopes = np.zeros((len(units), len(guarded)))
+    if count := len(guarded) - len(wholes):
+        slopes[:, :count] = _regressions(rows, units, blocks, basis.intercept) * is_default[:, None]
+    for k, at in enumerate(wholes, count):  # as large as any one of its weights
+        slopes[at, k] = units[at.start] / units[at] / np.sqrt(_SHARE)
     if not (used := (sizes > 0) & slopes.any(axis=0)).any():
         return model
     shared = slopes[:, used] * (common * sizes[used] / units[guarded[used]])

@@ -53,6 +53,7 @@ class Term(ABC):
     spread: Spread | None = field(default=None, kw_only=True)
 
     has_residual: ClassVar[bool] = False  # a part that its columns leave out, which keeps its prior
+    has_common_part: ClassVar[bool] = False  # of all its weights, under the default prior
 
     @property
     def tails(self) -> tuple[Tail | None, Tail | None]:

@@ -106,6 +106,16 @@ class TwoLevels(Run):
 
 
 @dataclass(frozen=True)
+class Pooled(Run):
+    """A formula's term with many levels, whose effects share one learned sd.
+
+    They are measured from the first level's, which is so a part of them all.
+    """
+
+    has_common_part = True
+
+
+@dataclass(frozen=True)
 class EmptyCells(Run):
     """An interaction's cells that no training row is in. Each departs from what the other cells
     suggest by an effect that keeps its prior. The column at ``start`` has a code for each."""

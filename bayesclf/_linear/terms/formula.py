@@ -10,7 +10,7 @@ from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.prior import REST, WEAK, PriorSpec, assign
 from bayesclf._linear.terms.base import Term, Terms, column
 from bayesclf._linear.terms.columns import Numeric
-from bayesclf._linear.terms.factor import EmptyCells
+from bayesclf._linear.terms.factor import EmptyCells, Pooled
 from bayesclf._linear.terms.group import Group
 from bayesclf._linear.terms.smooth import Smooth, spline_basis
 from bayesclf._linear.terms.spread import Spread
@@ -23,6 +23,31 @@ from bayesclf.priors import Flat, HalfNormal, Orthogonal
 ScalePriors = dict[str, HalfNormal | None]  # by name; None is the default
 
 _FAR = 5.0  # sds from zero
+_MOST_UNPOOLED = 20  # levels
+
+
+def with_pooling(spec: PriorSpec, encoder: FormulaEncoder) -> PriorSpec:
+    """Under "auto", a term with a factor of many levels learns its scale, and the rest stay weak."""
+    if not spec.may_pool:
+        return spec
+    spec, family = replace(spec, may_pool=False), assign(spec, encoder)
+    if not (blocks := _pooled_blocks(encoder, family)) or spec.default is None:
+        return spec
+    is_weak = family == 0
+    for at in blocks:
+        is_weak[at] = False
+    weak = {encoder.names[j]: spec.default for j in np.flatnonzero(is_weak)}
+    return replace(spec, named=spec.named | weak, default=None, is_mapping=True)
+
+
+def _pooled_blocks(encoder: FormulaEncoder, family: Array) -> list[slice]:
+    found, start = [], 0
+    for block in encoder.terms:
+        at = slice(start, start := start + len(block.names))
+        counts = [len(encoder.variables.factors[name].levels) for name in block.factors]
+        if max(counts, default=0) > _MOST_UNPOOLED and block.names and not family[at].any():
+            found.append(at)
+    return found
 
 
 def fixed_terms(encoder: FormulaEncoder, spec: PriorSpec, X: Matrix, weights: Array) -> Terms:
@@ -31,15 +56,21 @@ def fixed_terms(encoder: FormulaEncoder, spec: PriorSpec, X: Matrix, weights: Ar
     Flat priors are the same in any columns, and orthogonal ones lose the fewest digits.
     """
     family, priors = assign(spec, encoder), [None, *spec.named.values()]
-    edges = [0, *(np.flatnonzero(np.diff(family)) + 1).tolist(), len(family)]
+    pooled = np.full(len(family), -1)
+    for k, at in enumerate(_pooled_blocks(encoder, family) if spec.by_terms else ()):
+        pooled[at] = k
+    changes = np.flatnonzero((np.diff(family) != 0) | (np.diff(pooled) != 0)) + 1
     parts: list[Term] = [
-        Numeric(start, stop, prior=priors[family[start]] if stop else None)
-        for start, stop in pairwise(edges)
+        Pooled(start, stop)
+        if stop and pooled[start] >= 0
+        else Numeric(start, stop, prior=priors[family[start]] if stop else None)
+        for start, stop in pairwise([0, *changes.tolist(), len(family)])
     ]
     parts += [EmptyCells(at, at) for at in encoder.cell_columns]
     stated = [spec.default, *priors[1:]]
     is_flat = all(isinstance(prior, Flat) for prior in stated)
     tied = np.array([is_flat or isinstance(prior, Orthogonal) for prior in stated])[family]
+    tied |= pooled >= 0
     recoding = encoder.orthogonal(
         encoder.terms, X[:, : len(family)], weights, spec.intercept is not None, tied
     )

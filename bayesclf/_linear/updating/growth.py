@@ -125,7 +125,7 @@ class Growth:
             for j, name in enumerate(own, at.start):
                 if found := known.get(name, default):
                     (loc[j], scale[j]), ignored[j] = found, False
-        prior = replace(fresh.prior, loc=loc, scale=scale)
+        prior = replace(fresh.prior, loc=loc, scale=scale, shared=self._shared())
         moments = replace(moments, mean=center[0])
         basis, working = well_scaled(prior, moments, old.basis.intercept, ignored)
         anchor = center[0] if spec.intercept and spec.intercept.standardize else terms.origin()
@@ -137,6 +137,14 @@ class Growth:
             anchor=anchor,
             uses_prior=old.uses_prior,
         )
+
+    def _shared(self) -> Array | None:
+        """The old prior's directions, in which a new weight has no part."""
+        old, names = self.old, self.columns.terms.weight_names(self.columns.names)
+        if old.prior.shared is None:
+            return None
+        known = dict(zip(old.terms.weight_names(old.encoded), old.prior.shared, strict=True))
+        return np.array([known.get(name, 0 * old.prior.shared[0]) for name in names])
 
     def _known_priors(self) -> dict[str, tuple[float, float]]:
         """The old weights' ``(loc, scale)`` by name. Two levels that gain a third split theirs."""

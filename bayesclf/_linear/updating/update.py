@@ -1,5 +1,7 @@
 """One step of ``partial_fit``."""
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn.base import clone
 
@@ -50,6 +52,7 @@ def updated(
     def program() -> Program:
         raise UnsupportedError("partial_fit runs on the fast path alone.")
 
+    model = replace(model, scales=replace(model.scales, spread=0.0))  # the scale is now held
     if isinstance(likelihood := model.likelihood, Continuous):
         n_scaled, earlier = model.n_proper + model.uses_prior, (earlier_weight, belief.least)
         constant = (earlier_weight + rows.total_weight) * np.log(likelihood.unit)
