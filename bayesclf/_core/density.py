@@ -163,7 +163,7 @@ class Density(ABC):
     # Curvature
 
     @property
-    def has_exact_factor(self) -> bool:
+    def has_factor(self) -> bool:
         return self.size <= MOST_DENSE
 
     def require_factor(self) -> None:

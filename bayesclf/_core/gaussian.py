@@ -1,6 +1,8 @@
 """Gaussians over a flat vector. A linear model's vector is its (columns, scores) matrix, by rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -157,12 +159,82 @@ class Arrow:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """Draws over the root of their number, as the columns of a ``scatter``'s root, and the log
+    volume of the covariance that they come from, with its standard error."""
+
+    scatter: Full
+    log_volume: float
+    error: float
+
+
+class Drawn:
+    """A covariance too large to hold, for which that of some draws stands.
+
+    The ``sample`` may be a function that makes it when it is first needed. ``solve`` multiplies
+    columns by the covariance itself, and is not saved.
+    """
+
+    def __init__(
+        self, sample: Sample | Callable[[], Sample], solve: Callable[[Array], Array] | None = None
+    ) -> None:
+        self._sample, self.solve = sample, solve
+
+    @property
+    def sample(self) -> Sample:
+        if not isinstance(self._sample, Sample):
+            self._sample = self._sample()
+        return self._sample
+
+    @property
+    def rank(self) -> int:
+        return self.sample.scatter.rank
+
+    def color(self, noise: Array) -> Array:
+        return self.sample.scatter.color(noise)
+
+    def pull(self, gradients: Array) -> Array:
+        return self.sample.scatter.pull(gradients)
+
+    def log_volume(self) -> float:
+        return self.sample.log_volume
+
+    def variances(self) -> Array:
+        return self.sample.scatter.variances()
+
+    def of_scores(self, design: Design) -> Array:
+        return self.sample.scatter.of_scores(design)
+
+    def scaled(self, factor: float) -> "Drawn":
+        return Drawn(partial(self._scaled, factor))
+
+    def _scaled(self, factor: float) -> Sample:
+        own = self.sample
+        volume = own.log_volume + len(own.scatter.root) * float(np.log(factor))
+        return Sample(own.scatter.scaled(factor), volume, own.error)
+
+
+def times(covariance: Covariance, gradients: Array) -> Array:
+    """Its product with each row. Draws know that far less well than they know any variance."""
+    if isinstance(covariance, Drawn) and covariance.solve is not None:
+        return covariance.solve(gradients.T).T
+    return covariance.color(covariance.pull(gradients))
+
+
+@dataclass(frozen=True)
 class Gaussian:
-    """``joint_log_volume`` is that of the whole covariance, of which ``Blocks`` is only a part."""
+    """``joint_log_volume`` is the one that the evidence needs, where that is not the covariance's."""
 
     mean: Array
     covariance: Covariance
     joint_log_volume: float | None = None
+
+    def log_volume(self) -> tuple[float, float]:
+        """And its Monte Carlo error."""
+        if self.joint_log_volume is not None:
+            return self.joint_log_volume, 0.0
+        error = self.covariance.sample.error if isinstance(self.covariance, Drawn) else 0.0
+        return self.covariance.log_volume(), error
 
     def _noise(self, rng: np.random.Generator, count: int) -> Array:
         rank = self.covariance.rank
@@ -175,7 +247,10 @@ class Gaussian:
 
     def sample(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """The same, and the log density at each."""
-        noise, rank = self._noise(rng, count), self.covariance.rank
-        constant = rank / 2 * np.log(2 * np.pi) + self.covariance.log_volume()
-        log_density = -0.5 * np.einsum("sk,sk->s", noise, noise) - constant
-        return self.mean + self.covariance.color(noise), log_density
+        noise, rank, size = self._noise(rng, count), self.covariance.rank, len(self.mean)
+        squares = np.einsum("sk,sk->s", noise, noise)
+        if isinstance(self.covariance, Drawn):  # only its own draws, from signs, have a known one
+            picked = np.eye(rank)[rng.integers(rank, size=count)]
+            noise, squares = np.sqrt(rank) * np.sign(noise) * picked, np.full(count, size)
+        constant = size / 2 * np.log(2 * np.pi) + self.covariance.log_volume()
+        return self.mean + self.covariance.color(noise), -squares / 2 - constant

@@ -33,7 +33,8 @@ class Conjugate:
     ``likelihood`` is the posterior under a flat prior, so its mode is the ML estimate.
     ``energy(sites, with_prior)`` is minus the log density of the data, or of data and sites.
     ``dependence`` names parameters that the data leave undetermined, and ``obstacle`` says why
-    there is no closed form for these data beyond the mode.
+    there is no closed form for these data beyond the mode. ``remainder`` gives any part that
+    ``log_evidence`` leaves out as too dear for a mode, and the Monte Carlo error of that part.
     """
 
     posterior: tuple[Law, ...]
@@ -43,6 +44,7 @@ class Conjugate:
     obstacle: str | None = None
     dependence: str | None = None
     converged: bool = True
+    remainder: Callable[[], tuple[float, float]] = lambda: (0.0, 0.0)
 
 
 @dataclass(frozen=True)

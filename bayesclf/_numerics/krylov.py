@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from bayesclf._base import Array
+from bayesclf._numerics.linalg import SINGULAR
 from bayesclf._progress import count_step
 
 Operator = Callable[[Array], Array]  # each row times A
@@ -38,21 +39,22 @@ class _Step:
 def _steps(times: Operator, rights: Array, tol: float | Array) -> Iterator[_Step]:
     """Until no residual is longer than ``tol``. It raises where A is not positive definite."""
     residual = direction = rights
-    squares = _dots(residual, residual)
+    squares = reach = _dots(residual, residual)  # the second is the direction's
     for _ in range(_MOST_STEPS):
         if np.all(squares <= np.square(tol)):
             return
         count_step()
         product = times(direction)
         bend, is_left = _dots(direction, product), squares > 1e-8 * np.square(tol)
-        if not np.all(bend[is_left] > 0):
+        if not np.all(bend[is_left] > SINGULAR * reach[is_left]):
             break
         length = _ratio(squares * is_left, bend)
         yield _Step(residual, squares, direction, length)
         product *= -length[:, None]
         product += residual
         residual, before, squares = product, squares, _dots(product, product)
-        direction = direction * _ratio(squares * is_left, before)[:, None]
+        kept = _ratio(squares * is_left, before)
+        direction, reach = direction * kept[:, None], squares + kept**2 * reach
         direction += residual
     raise np.linalg.LinAlgError("The Hessian is singular, or not positive definite.")
 
@@ -110,23 +112,19 @@ class Lanczos:
         norms = np.sqrt(squares) * (-1.0) ** np.arange(len(numbers))
         return cls(np.array(values), np.array(vectors), norms, residuals)
 
-    def quadratic(self, function: Callable[[Array], Array]) -> Array:
-        """zᵀ function(A) z, by Gauss quadrature. Over rows of signs, its mean is the trace."""
-        return self.norms[:, 0] ** 2 * np.vecdot(self.vectors[:, 0] ** 2, function(self.values))
+    def quadratic(self, heights: Array) -> Array:
+        """zᵀ f(A) z from f at the ``values``, by Gauss quadrature. Its mean is a trace."""
+        return self.norms[:, 0] ** 2 * np.vecdot(self.vectors[:, 0] ** 2, heights)
 
-    def applied(self, function: Callable[[Array], Array]) -> Array:
-        """function(A) z."""
-        along = np.vecdot(self.vectors, (self.vectors[:, 0] * function(self.values))[:, None])
+    def drawn(self) -> Array:
+        """A^-½ z, which has the covariance A⁻¹."""
+        along = np.vecdot(self.vectors, (self.vectors[:, 0] / np.sqrt(self.values))[:, None])
         shares = _ratio(along * self.norms[:, :1], self.norms).T[:, :, None]
         parts = (share * row for share, row in zip(shares, self.residuals(), strict=True))
         total = next(parts)
         for part in parts:
             total += part
         return total
-
-
-def inverse_sqrt(values: Array) -> Array:
-    return values**-0.5
 
 
 def _dots(one: Array, other: Array) -> Array:

@@ -15,13 +15,14 @@ from bayesclf._linear.estimators.classifier import LossClassifier
 from bayesclf._linear.estimators.ordinal import OrdinalRegression
 from bayesclf._linear.estimators.presets import SVM, LogisticRegression
 from bayesclf._linear.estimators.regression import LinearRegression
-from bayesclf._linear.factors import block_sparse, by_class
+from bayesclf._linear.factors import block_sparse
 from bayesclf._linear.factors.tied import Widened
 from bayesclf._linear.fitting.conditions import Conditions
 from bayesclf._linear.hyperprior import InverseGamma, LogNormal
 from bayesclf._linear.likelihoods import binary, joint, normal, ordinal
 from bayesclf._linear.models import support
 from bayesclf._linear.models.model import Model, Scales
+from bayesclf._linear.predictors.by_class import ByClass
 from bayesclf._linear.predictors.classes import Classes
 from bayesclf._linear.predictors.numbers import Numbers
 from bayesclf._linear.predictors.scaling import Scaling
@@ -153,8 +154,10 @@ RECORDS = {
     "covariance.blocks": Kind(gaussian.Blocks, "roots"),
     "covariance.arrow": Kind(gaussian.Arrow, "columns"),
     "covariance.bordered": Kind(block_sparse.Bordered, "levels border whole_log_volume"),
-    "covariance.by class": Kind(by_class.ClassBlocks, "roots"),
+    "covariance.by class": Kind(ByClass, "roots"),
     "covariance.widened": Kind(Widened, "base extra axes whole_log_volume"),
+    "covariance.drawn": Kind(gaussian.Drawn, "sample"),
+    "covariance.sample": Kind(gaussian.Sample, "scatter log_volume error"),
     "covariance.levels": Kind(block_sparse.Levels, "start shift blocks directions narrowing"),
     "law.beta": Kind(laws.Beta, "site a b"),
     "law.dirichlet": Kind(laws.Dirichlet, "site counts"),

@@ -82,12 +82,16 @@ class Design:
         """W Zᵀ: (k, columns) to (k, rows)."""
         if self.shift is None:
             return coefficients @ self.matrix.T
-        return (self.matrix @ coefficients.T).T + (coefficients @ self.shift)[:, None]
+        scores = self.matrix @ coefficients.T
+        scores += coefficients @ self.shift
+        return scores.T
 
     def pull(self, by_row: Array) -> Array:
         """R Z: (k, rows) to (k, columns)."""
         pulled = by_row @ self.matrix
-        return pulled if self.shift is None else pulled + np.outer(by_row.sum(axis=1), self.shift)
+        if self.shift is not None:  # in the order in which SciPy lays its product out
+            pulled += np.dot(self.shift[:, None], by_row.sum(axis=1)[None]).T
+        return pulled
 
     def gram(self, weights: Array) -> Array:
         """Zᵀ diag(weights) Z."""

@@ -63,7 +63,7 @@ class EP(GaussianEngine):
                 "tighter prior, or use inference='mcmc'.",
                 ConvergenceWarning,
             )
-        gaussian = Gaussian(found.x, factor.covariance, factor.log_volume)
+        gaussian = Gaussian(found.x, factor.covariance)
         tempered = None
         if stretched := density.stretched(found):
             tempered = stretched[0], 1.0

@@ -27,13 +27,16 @@ class Exact(Engine):
         require_proper(problem)
         if problem.conjugate.obstacle:
             raise UnsupportedError(f"There is no exact posterior. {problem.conjugate.obstacle}")
-        laws, objective = problem.conjugate.posterior, -problem.conjugate.log_evidence
+        laws = problem.conjugate.posterior
+        objective = -problem.conjugate.log_evidence - problem.conjugate.remainder()[0]
         estimate = {name: value for law in laws for name, value in law.mean().items()}
         diagnostics = Diagnostics("exact", "closed form", True, 0, objective, np.array([objective]))
         return ClosedForm(estimate, diagnostics, laws)
 
     def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
-        return Evidence(-posterior.diagnostics.objective, 0.0, "closed form")
+        assert problem.conjugate is not None
+        error = problem.conjugate.remainder()[1]
+        return Evidence(-posterior.diagnostics.objective, error, "closed form")
 
     def _check(self, problem: Problem, posterior: Posterior) -> Check:
         return Check(True, "The posterior is exact, so it is as good as the model and its prior.")

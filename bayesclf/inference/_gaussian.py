@@ -55,10 +55,10 @@ class GaussianEngine(Engine):
 
     def _evidence(self, problem: Problem, posterior: Posterior) -> Evidence:
         gaussian = gaussian_of(posterior)
-        assert gaussian.joint_log_volume is not None
-        volume = gaussian.joint_log_volume + len(gaussian.mean) / 2 * np.log(2 * np.pi)
+        volume, error = gaussian.log_volume()
+        volume += len(gaussian.mean) / 2 * np.log(2 * np.pi)
         value = problem.log_normaliser - posterior.diagnostics.objective + volume
-        return Evidence(float(value), 0.0, self._name)
+        return Evidence(float(value), error, self._name)
 
     def _log_weights(
         self, problem: Problem, density: Density, posterior: Posterior, most: float = math.inf

@@ -77,13 +77,13 @@ class Laplace(GaussianEngine):
             raise _singular(density, mode.x)
         notes += factor.notes
 
-        covariance = factor.covariance
+        covariance, volume = factor.covariance, None
         center = density.corrected_mean(mode, factor) if self.correct_mean else mode
         if center is None:
             center, variational = density.variational(
                 density.size <= density.most_full, 1e-3, 1000, rng
             )
-            covariance = variational.covariance
+            covariance, volume = variational.covariance, factor.log_volume
             notes.append("Laplace's covariance was far too wide for this loss, so VI's is used.")
         if not self.correct_mean and density.is_far_too_wide(mode, factor):
             notes.warn(_TOO_WIDE, InferenceWarning)
@@ -95,7 +95,7 @@ class Laplace(GaussianEngine):
             )
         solver = mode.solver + ("+mean correction" if self.correct_mean else "")
         diagnostics = self._diagnostics(mode, notes, solver=solver, converged=converged)
-        gaussian = Gaussian(center.x, covariance, factor.log_volume)
+        gaussian = Gaussian(center.x, covariance, volume)
         return self._posterior(density, gaussian, diagnostics, rng)
 
 

@@ -71,7 +71,7 @@ class _Mode(Engine):
 
         found = self._minimise(density, rng)
         solution = density.solution(found, self._uses_prior)
-        if not density.has_exact_factor:
+        if not density.has_factor:
             return self._point(problem, solution, found.converged)
         # After a long last step, the optimiser's own factor is out of date.
         factor = density.factor(found) if self.tol is None else density.factor_at(found.x)
@@ -84,9 +84,10 @@ class _Mode(Engine):
             sd = density.standard_errors(found.x, factor)
             point = replace(point, sd=sd, deviations=deviations)
         gaussian = Gaussian(found.x, factor.covariance)
-        if doubt := density.doubt(gaussian):
-            point = replace(point, diagnostics=replace(point.diagnostics, notes=(doubt,)))
-        return replace(point, gaussian=gaussian)
+        notes = (doubt, *factor.notes) if (doubt := density.doubt(gaussian)) else factor.notes
+        return replace(
+            point, gaussian=gaussian, diagnostics=replace(point.diagnostics, notes=notes)
+        )
 
     def _minimise(self, density: Density, rng: np.random.Generator) -> Minimum:
         tol = 1e-6 if self.tol is None else self.tol
@@ -98,7 +99,7 @@ class _Mode(Engine):
             return (lbfgs if self.optimizer == "lbfgs" else gradient_descent)(
                 density.energy, *arguments
             )
-        if not density.has_exact_factor:
+        if not density.has_factor:
             density.require_small("Newton's method", "Use optimizer='lbfgs'.")
         return newton(density.energy, density.factor_at, *arguments)
 

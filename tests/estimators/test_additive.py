@@ -5,6 +5,7 @@ from scipy import sparse, special
 from sklearn.metrics import log_loss
 
 import bayesclf as bc
+from bayesclf._core.gaussian import Drawn
 from bayesclf.errors import DataWarning, InferenceWarning, UnsupportedError
 from bayesclf.inference import MCMC
 
@@ -103,7 +104,7 @@ def test_thousands_of_levels_are_pooled():
     without = bc.AdditiveClassifier().fit(X, y)
     # Four rows of information 0.15 each leave 1 / (1 + 0.6) of a level's variance.
     assert excess_loss(model, frame, score) < 0.75 * excess_loss(without, X, score)
-    assert not any("column by column" in note for note in model.diagnostics_.notes)
+    assert not isinstance(model._predictor.posterior.gaussian.covariance, Drawn)
     with pytest.warns(DataWarning, match="not seen"):
         sd = model.predict_latent(frame.iloc[[0, 0]].assign(shop=[shop[0], -1]))[1]
     assert sd[1] > sd[0]

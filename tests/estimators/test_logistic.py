@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy import integrate, sparse, special, stats
+from scipy import integrate, stats
 from sklearn import linear_model
 from sklearn.datasets import load_iris
 
@@ -146,19 +146,6 @@ def test_row_space_gives_the_column_space_answer(inference, intercept_prior, cla
     np.testing.assert_allclose(table, direct[0], atol=1e-6)
     np.testing.assert_allclose(proba, direct[1], atol=1e-6)
     assert np.all(np.abs(draws.mean(axis=0) - proba) < 4 * draws.std(axis=0) / np.sqrt(len(draws)))
-
-
-def test_many_rows_and_columns_get_a_stated_approximation():
-    rng = np.random.default_rng(0)
-    X = sparse.random_array((3200, 3100), density=0.01, rng=rng, format="csr")
-    y = X @ rng.normal(size=3100) + rng.logistic(size=3200) > 0
-    model = bc.LogisticRegression(Normal(1.0), inference="laplace").fit(X, y)
-    assert "column by column" in model.diagnostics_.notes[0]
-    Z = sparse.hstack([X, np.ones((3200, 1))]).tocsr()
-    p = special.expit(X @ model.coef_[0] + model.intercept_)
-    hessian = (Z.T @ Z.multiply((p * (1 - p))[:, None])).toarray() + np.diag([1.0] * 3100 + [0])
-    exact = np.sqrt(np.diag(np.linalg.inv(hessian)))[:-1]
-    np.testing.assert_allclose(model.summary().sd[1:], exact, rtol=0.02)
 
 
 @pytest.mark.parametrize("loss", [Logistic(), Probit(), Cloglog()])

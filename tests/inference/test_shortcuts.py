@@ -10,48 +10,11 @@ import bayesclf as bc
 from bayesclf import _progress
 from bayesclf._core.compiled import Compiled
 from bayesclf._linear.densities.linear.softmax import SoftmaxSums
-from bayesclf._linear.factors import by_class
 from bayesclf._linear.likelihoods.joint import NARROW
 from bayesclf._linear.likelihoods.quantiles import softmax_quantiles
 from bayesclf.inference import MCMC
 from bayesclf.priors import Horseshoe, Normal
 from tests.cases import monte_carlo_error, simulated
-
-
-def test_the_class_blocks_are_one_gaussian():
-    rng = np.random.default_rng(0)
-    blocks = by_class.ClassBlocks(np.triu(rng.normal(size=(5, 3, 3))) + 3 * np.eye(3))
-    root = blocks.color(np.eye(blocks.rank))
-    wider = blocks.spread(np.eye(15).reshape(15, 5, 3))
-    np.testing.assert_allclose(root.T @ root, wider.T @ wider, atol=1e-10)
-    np.testing.assert_allclose(blocks.pull(np.eye(blocks.rank)), root.T, atol=1e-10)
-    np.testing.assert_allclose(blocks.variances(), np.sum(root**2, axis=0))
-    assert blocks.log_volume() == pytest.approx(np.linalg.slogdet(root)[1])
-
-
-def confusable():
-    """Eight pairs of classes, of which each pair's two are nearly alike."""
-    rng = np.random.default_rng(0)
-    means, y = 1.2 * rng.normal(size=(8, 4)).repeat(2, axis=0), rng.integers(16, size=1500)
-    return (means + 0.15 * rng.normal(size=(16, 4)))[y] + rng.normal(size=(1500, 4)), y
-
-
-@pytest.mark.parametrize("kind", ["confusable", "sparse", "too large"])
-def test_many_classes_by_class_are_near_the_exact_fit(kind, monkeypatch):
-    X, y = simulated(1500, 4, 16) if kind == "too large" else confusable()
-    X, weights = sparse.csr_array(X) if kind == "sparse" else X, np.arange(1500) % 2 + 1
-    monkeypatch.setattr("bayesclf._linear.models.model._MOST_PROPAGATED", 0)
-    exact = bc.LogisticRegression().fit(X, y, weights)
-    monkeypatch.setattr(by_class, "_MOST_EXACT", 0)
-    if kind == "too large":
-        monkeypatch.setattr(by_class, "_MOST_PARAMETERS", 0)
-    model = bc.LogisticRegression().fit(X, y, weights)
-    assert ("class by class" in "".join(model.diagnostics_.notes)) == (kind == "too large")
-    assert not np.array_equal(model.coef_, exact.coef_)
-    found, expected = model.summary(), exact.summary()
-    np.testing.assert_allclose(found.sd, expected.sd, rtol=0.05)
-    assert np.all(np.abs(found.estimate - expected.estimate) < 0.2 * expected.sd)
-    np.testing.assert_allclose(model.predict_proba(X[:50]), exact.predict_proba(X[:50]), atol=0.01)
 
 
 def test_softmax_quantiles_against_draws():

@@ -20,7 +20,7 @@ from sklearn.base import clone
 import bayesclf as bc
 from bayesclf import kernels as k
 from bayesclf._cli import main
-from bayesclf._linear.factors import by_class
+from bayesclf._linear.factors import matrix_free, plan
 from bayesclf._store.archive import FORMAT
 from bayesclf.inference import MCMC, VI, Laplace
 from bayesclf.priors import DoubleExponential, HalfNormal, Horseshoe, Jeffreys, Normal, StudentT
@@ -152,6 +152,7 @@ ZOO = {
     "additive_rules": (bc.AdditiveClassifier(), STEPS, STEPS[:, 0] ^ STEPS[:, 1]),
     "adjusted": (bc.LogisticRegression(link="probit"), X, y2),
     "by_class": (bc.LogisticRegression(), X, y3),
+    "drawn": (bc.LogisticRegression(), X, y3),
     "hinge_offset": (bc.LossClassifier("hinge", formula="~ v + offset(u)"), TABLE, y2),
     "ordinal_kernel": (bc.OrdinalRegression(kernel=k.RBF(1.0)), X, y3),
     "kernel_groups": (
@@ -183,10 +184,10 @@ def has_rows(name):
 @functools.cache
 def fitted(name):
     model, X, y, *_ = ZOO[name]
-    few = (
-        {"_LEAST_CLASSES": 3, "_MOST_EXACT": 0, "_MOST_PARAMETERS": 0} if name == "by_class" else {}
-    )
-    with warnings.catch_warnings(), mock.patch.dict(vars(by_class), few):
+    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
+        if name == "drawn":
+            stack.enter_context(mock.patch.object(plan, "MOST_DENSE", 0))
+            stack.enter_context(mock.patch.object(matrix_free, "_MOST_FORMED", 0))
         warnings.simplefilter("ignore")
         model = clone(model).set_params(random_state=0)
         if not has_rows(name):

@@ -1,15 +1,15 @@
 """The conjugate posterior of a linear regression."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from bayesclf._base import Array, Sites
-from bayesclf._core.factor import MOST_DENSE
-from bayesclf._core.gaussian import Covariance
+from bayesclf._core.gaussian import Covariance, Gaussian
 from bayesclf._core.problem import Conjugate
 from bayesclf._linear.densities.linear.density import LinearDensity
+from bayesclf._linear.factors.matrix_free import MatrixFree
 from bayesclf._linear.likelihoods.normal import LEAST_ENERGY
 
 
@@ -96,7 +96,7 @@ def conjugate(
     total, noise = linear.rows.total_weight + earlier[0], linear.likelihood.site
     mode = linear.plan.minimum(tol=1e-9)
     dependence = linear.defects(mode.x).dependence
-    factor = linear.factor(mode) if linear.has_exact_factor and not dependence else None
+    factor = None if dependence else linear.factor(mode)
     curvature = factor if factor and factor.definite else None
     energy = mode.value + earlier[1] + LEAST_ENERGY * total
     law = RegressionLaw(
@@ -111,18 +111,21 @@ def conjugate(
     constant += total / 2 * np.log(2 * np.pi)
     obstacle, log_evidence = None, np.nan
     if curvature is None:
-        obstacle = (
-            f"There are over {MOST_DENSE:,} columns and rows, or the Hessian is singular. Use "
-            "inference='map'."
-        )
+        obstacle = "The Hessian is singular. Use inference='map'."
     elif noise and law.shape <= 0:
         obstacle = f"n_samples={total:g} is too few to infer the noise. Give a noise_scale."
     else:
-        volume = curvature.log_volume + linear.size / 2 * np.log(2 * np.pi)
+        volume = 0.0 if isinstance(curvature, MatrixFree) else curvature.log_volume
+        volume += linear.size / 2 * np.log(2 * np.pi)
         log_evidence = volume + law.log_noise_integral() - constant
 
     def objective(sites: Sites, with_prior: bool) -> float:
         sd = sites[noise] if noise else 1.0
         return float(energy / sd**2 + law.mode_count * np.log(sd) + constant)
 
-    return Conjugate((law,), (law,), log_evidence, objective, obstacle, dependence, mode.converged)
+    def drawn_volume() -> tuple[float, float]:
+        assert law.covariance is not None
+        return Gaussian(law.loc, law.covariance).log_volume()
+
+    found = Conjugate((law,), (law,), log_evidence, objective, obstacle, dependence, mode.converged)
+    return replace(found, remainder=drawn_volume) if isinstance(curvature, MatrixFree) else found

@@ -122,8 +122,9 @@ class Fitting(Reading):
     ) -> Fitter:
         common = likelihood, columns, engine, self.inference == "auto", rng
         if self.kernel is None:
-            return Fitter(*common)
-        return KernelFitter(*common, as_kernel(self.kernel)._copy(), self.rank)
+            return Fitter(*common, keeps_rows=self.keep_data)
+        kernel = as_kernel(self.kernel)._copy()
+        return KernelFitter(*common, kernel, self.rank, keeps_rows=self.keep_data)
 
     def _fit_encoded(
         self,

@@ -80,8 +80,8 @@ class _Schur(Factor):
         draws, logs = np.empty_like(noise), np.empty(len(noise))
         for rows in row_blocks(len(noise), noise.shape[1], cells=500_000):
             found = krylov.Lanczos.of(self.times, np.asfortranarray(noise[rows]), tol)
-            draws[rows] = found.applied(krylov.inverse_sqrt)
-            logs[rows] = found.quadratic(lambda values: np.log(values) - values + 1)
+            draws[rows] = found.drawn()
+            logs[rows] = found.quadratic(np.log(found.values) - found.values + 1)
         return draws, logs
 
     @cached_property

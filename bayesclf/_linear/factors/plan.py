@@ -10,19 +10,23 @@ import numpy as np
 from bayesclf._base import Array
 from bayesclf._core.factor import MOST_DENSE, Factor, factorise
 from bayesclf._linear.factors.block_sparse import BlockSparse
-from bayesclf._linear.factors.by_class import ByClass, suits_by_class
-from bayesclf._linear.factors.by_column import by_column
+from bayesclf._linear.factors.matrix_free import MatrixFree
+from bayesclf._linear.factors.preconditioners import Steering
+from bayesclf._linear.factors.products import OfSoftmax
 from bayesclf._linear.factors.row_span import InRowSpan, SpannedPrior
 from bayesclf._linear.factors.tied import Tied
+from bayesclf._linear.likelihoods.joint import Softmax
 from bayesclf._linear.rows.energy import Linear
 from bayesclf._linear.rows.quadratic import Quadratic
 from bayesclf._linear.rows.rows import PartitionedRows
-from bayesclf._numerics.minimize import Minimum, lbfgs
+from bayesclf._numerics.minimize import Minimum, Solver, lbfgs
 from bayesclf._numerics.newton import in_one_pass, newton
 from bayesclf._tables.indicators import Indicators
 
 _QUICK = 400  # parameters up to which a dense Hessian is cheap, even from sparse rows
 _MOST_BORDER = 1e8  # cells in the dense part of a block-sparse covariance
+_MANY_CLASSES = 16
+_MOST_EXACT = 2e9  # operations of a Hessian that is made from a matrix for each row
 
 
 @dataclass(frozen=True)
@@ -31,44 +35,28 @@ class Plan:
     structured: Callable[[Array], Factor] | None  # from the rows' curvature; None for a dense one
     suits_newton: bool  # whether factors cost no more than the L-BFGS steps that they save
     reuse: int  # for how many steps to keep a factor
-    exact: bool = True
 
     @classmethod
     def of(cls, linear: Linear, with_covariance: bool = True) -> "Plan":
-        (_, m), size = linear.shape, linear.size
-        reuse = steps_per_factor(
-            linear, (linear.width or linear.shape[0] - linear.has_intercept) * m
-        )
         if not linear.is_local:
             return PartitionedPlan(linear, None, True, reuse=1)
-        if linear.ties is not None:
-            plan = cls.of(replace(linear, ties=None))
-            if (untied := plan.structured) is not None:
-                untied = partial(Tied, untied, np.kron(linear.ties, np.eye(m)))
-            return replace(plan, linear=linear, structured=untied)
-        n, is_sparse = len(linear.rows.y), linear.rows.design.is_sparse
-        spanned = None if with_covariance else _spanned(linear)
-        indicators = _indicators(linear) if size > _QUICK else None
-        left = size if indicators is None else len(indicators.other_columns) * m
-        if indicators is not None and (spanned is None or left < n * m):
-            reuse = steps_per_factor(linear, left)
-            quick = _suits_newton(left, indicators.others.is_sparse, reuse)
-            return cls(linear, partial(BlockSparse.of_indicators, linear, indicators), quick, reuse)
-        if spanned is not None:
-            return cls(
-                linear, partial(InRowSpan, spanned), _suits_newton(n * m, is_sparse, reuse), reuse
-            )
-        if size <= MOST_DENSE:
-            return cls(linear, None, _suits_newton(size, is_sparse, reuse), reuse)
-        return cls(linear, partial(by_column, linear), False, reuse, exact=False)
+        if (exact := _structured(linear, with_covariance)) is not None:
+            return exact
+        kind, reuse = ManyClassPlan if _has_many_classes(linear) else Plan, _reuse(linear)
+        if linear.size > MOST_DENSE:
+            return kind(linear, _matrix_free(linear), False, reuse)
+        return kind(
+            linear, None, _suits_newton(linear.size, linear.rows.design.is_sparse, reuse), reuse
+        )
 
-    @classmethod
-    def for_laplace(cls, linear: Linear, with_covariance: bool = True) -> "Plan":
-        """Unlike other engines, Laplace can do without a curvature for each pair of classes."""
-        if suits_by_class(linear):
-            return ByClassPlan(linear, None, suits_newton=True, reuse=40, exact=False)
-        linear.require_room_for_pairs()
-        return cls.of(linear, with_covariance)
+    def for_search(self) -> "Plan":
+        """For many fits, whose log volumes may share a Monte Carlo error."""
+        self.require_room()
+        return self
+
+    def require_room(self) -> None:
+        """For ``factor_at``."""
+        self.linear.require_room_for_pairs()
 
     def factor(self, curvature: Array) -> Factor:
         """From each row's curvature, (rows, scores, scores)."""
@@ -106,9 +94,33 @@ class Plan:
         )
 
 
-class ByClassPlan(Plan):
+class ManyClassPlan(Plan):
+    """For a softmax. Only ``factor`` needs a matrix for each row."""
+
+    def for_search(self) -> Plan:
+        return replace(self, structured=_matrix_free(self.linear), suits_newton=True)
+
+    def require_room(self) -> None:
+        pass
+
     def factor_at(self, x: Array) -> Factor:
-        return ByClass.at(self.linear, x)
+        hessian = OfSoftmax.at(self.linear, x)
+        return factorise(hessian.dense()) if self.structured is None else MatrixFree(hessian)
+
+    def minimum(
+        self, near: Minimum | None = None, tol: float = 1e-6, max_iter: int = 5000
+    ) -> Minimum:
+        """A preconditioner steers the search about as well as a factor would."""
+        linear = self.linear
+        if not linear.is_proper:
+            return super().minimum(near, tol, max_iter)
+
+        def steering(x: Array) -> Solver:
+            return Steering(OfSoftmax.at(linear, x).root)
+
+        start = linear.at_base_rates() if near is None else near.x
+        found = newton(linear.energy, steering, start, tol, max_iter, linear.unit, reuse=40)
+        return replace(found, solver="lbfgs", factor=None, by_newton=False)
 
 
 class PartitionedPlan(Plan):
@@ -144,14 +156,54 @@ class PartitionedPlan(Plan):
         return float(value + penalty), gradient + slope, linear.add_prior(hessian.copy())
 
 
+def _structured(linear: Linear, with_covariance: bool) -> Plan | None:
+    """By an exact factor that is smaller than the dense one, if there is any."""
+    m = linear.shape[1]
+    if linear.ties is not None:
+        plan = _structured(replace(linear, ties=None), True)
+        if plan is None or plan.structured is None:
+            return None
+        tied = partial(Tied, plan.structured, np.kron(linear.ties, np.eye(m)))
+        return replace(plan, linear=linear, structured=tied)
+    n, is_sparse = len(linear.rows.y), linear.rows.design.is_sparse
+    spanned = None if with_covariance else _spanned(linear)
+    indicators = _indicators(linear) if linear.size > _QUICK else None
+    left = linear.size if indicators is None else len(indicators.other_columns) * m
+    if indicators is not None and (spanned is None or left < n * m):
+        reuse = steps_per_factor(linear, left)
+        quick = _suits_newton(left, indicators.others.is_sparse, reuse)
+        return Plan(linear, partial(BlockSparse.of_indicators, linear, indicators), quick, reuse)
+    if spanned is None:
+        return None
+    reuse = _reuse(linear)
+    return Plan(linear, partial(InRowSpan, spanned), _suits_newton(n * m, is_sparse, reuse), reuse)
+
+
+def _matrix_free(linear: Linear) -> Callable[[Array], Factor]:
+    return partial(MatrixFree.of, linear, starts={})
+
+
+def _has_many_classes(linear: Linear) -> bool:
+    """So many that a matrix for each row is dear. Flat priors need its digits, where they can."""
+    (q, m), k = linear.shape, linear.likelihood.n_classes
+    if not (isinstance(linear.likelihood, Softmax) and m == k - 1 and k >= _MANY_CLASSES):
+        return False
+    is_dear = len(linear.rows.y) * m * m * (q * q + 20 * m) > _MOST_EXACT
+    return linear.size > MOST_DENSE or (is_dear and linear.is_proper)
+
+
+def _reuse(linear: Linear) -> int:
+    width = linear.width or linear.shape[0] - linear.has_intercept
+    return steps_per_factor(linear, width * linear.shape[1])
+
+
 def steps_per_factor(linear: Linear, size: int) -> int:
     """About as many as cost the same as a new factor of ``size`` parameters.
 
     Under a flat prior or a kinked loss, the curvature changes too fast to be kept.
     """
     loss = linear.likelihood.loss
-    coefficients = linear.precision[: -1 if linear.has_intercept else None]
-    steady = loss.analytic and loss.convex and coefficients.all()
+    steady = loss.analytic and loss.convex and linear.is_proper
     return min(size // 10, 40) if steady and size >= 40 else 1
 
 

@@ -1,11 +1,13 @@
 """One fit of a linear model: learn any scales, choose coordinates, and run the engine."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bayesclf._base import Array, Matrix
 from bayesclf._core.factor import MOST_DENSE
+from bayesclf._core.gaussian import Drawn
+from bayesclf._core.posterior import GaussianPosterior, Point
 from bayesclf._core.predictor import Predictor
 from bayesclf._linear.fitting.effects import (
     edge_notes,
@@ -50,6 +52,7 @@ class Fitter:
     engine: Engine
     is_default: bool
     rng: np.random.Generator
+    keeps_rows: bool = field(default=True, kw_only=True)
 
     def __call__(self, X: Matrix, y: Array, weights: Array) -> tuple[Predictor, Training]:
         return self.finish(*self.bound(X, y, weights))
@@ -84,7 +87,20 @@ class Fitter:
         predictor, training = fit(
             model, engine, data.X, data.y, data.weights, self.rng, problem, notes
         )
-        return with_notes(predictor, edge_notes(model, predictor)), training
+        return with_notes(self._settled(predictor), edge_notes(model, predictor)), training
+
+    def _settled(self, predictor: Predictor) -> Predictor:
+        """A covariance by draws holds the rows until they are made. A point seldom needs them."""
+        posterior = predictor.posterior
+        gaussian = posterior.gaussian if isinstance(posterior, Point | GaussianPosterior) else None
+        if gaussian is None or not isinstance(drawn := gaussian.covariance, Drawn):
+            return predictor
+        if isinstance(posterior, GaussianPosterior):
+            made = replace(gaussian, covariance=Drawn(drawn.sample))
+            return replace(predictor, posterior=replace(posterior, gaussian=made))
+        assert isinstance(posterior, Point)
+        kept = posterior if self.keeps_rows else replace(posterior, gaussian=None)
+        return replace(predictor, posterior=kept)
 
     def guarded(self, model: Model, data: Data, rows: Rows) -> Model:
         if model.scales.multipliers is None:

@@ -341,7 +341,6 @@ class Model:
             loc = np.append(loc, own.loc)
             ties = None if ties is None else np.vstack([ties, np.zeros(ties.shape[1])])
             anchor = self.basis.design(self.anchor[None])[0].dense()[0]
-        is_default = self.scales.multipliers is not None and self.basis.lift is None
         return LinearDensity(
             rows,
             self.likelihood,
@@ -352,7 +351,6 @@ class Model:
             width=len(self.prior.loc),
             ties=ties,
             stretches=self.scales.spread > 0,
-            may_approximate=is_default,
         )
 
     def predictor(self, posterior: Posterior) -> Classes | Numbers:

@@ -9,11 +9,10 @@ from scipy import special
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.posterior import GaussianPosterior, Point
 from bayesclf._core.predictor import ClassPredictor, Predictor, Sampler
-from bayesclf._linear.factors.by_class import ClassBlocks
 from bayesclf._linear.likelihoods.base import Likelihood, score_roots
-from bayesclf._linear.likelihoods.independent import mean_softmax
 from bayesclf._linear.likelihoods.joint import NARROW, Softmax
 from bayesclf._linear.likelihoods.quantiles import softmax_quantiles
+from bayesclf._linear.predictors.by_class import ByClass
 from bayesclf._linear.predictors.scaling import THETA
 from bayesclf._linear.predictors.scores import NewRows, Scores
 from bayesclf._numerics.quadrature import normal_nodes, normal_rules
@@ -118,9 +117,8 @@ class Classes(Scores, ClassPredictor):
             ]
             return np.logaddexp.reduce(logs).T
         mean = self._means(rows, center.reshape(1, *self.theta.shape), self.mean_effects)[0]
-        if isinstance(blocks := self._root, ClassBlocks):
-            sds = np.sqrt(temperature * blocks.by_class(rows.design))
-            return np.log(mean_softmax(self.likelihood.basis.T @ mean, sds, 256, np.float64).T)
+        if isinstance(self._root, ByClass):
+            return self._root.scaled(np.sqrt(temperature)).log_proba(mean, rows.design)
         covariance = temperature * self._covariance(rows)
         return self.likelihood.predictive(mean, score_roots(covariance, mean)).T
 

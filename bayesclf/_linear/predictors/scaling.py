@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from bayesclf._base import Array, Sites
+from bayesclf._core.gaussian import times
 from bayesclf._core.posterior import Draws, GaussianPosterior, Posterior
 from bayesclf._linear.prior import ColumnPriors
 from bayesclf._numerics.mixture import mixture_ends
@@ -84,7 +85,7 @@ def over_scale(
     pull[: len(prior.scale)] = prior.learned_pull(theta[: len(prior.scale)])
     if isinstance(posterior, GaussianPosterior):
         covariance = posterior.gaussian.covariance
-        drift = covariance.color(covariance.pull(pull.reshape(1, -1))).reshape(theta.shape)
+        drift = times(covariance, pull.reshape(1, -1)).reshape(theta.shape)
     else:
         changes = posterior.sample()[THETA] - theta
         drift = np.tensordot(np.tensordot(changes, pull), changes, 1) / len(changes)

@@ -30,7 +30,6 @@ class Linear:
     names: Callable[[], list[str]]
     width: int | None = None  # the user's columns, where the design only spans them
     ties: Array | None = None  # (columns, directions), along which the prior is wider
-    may_approximate: bool = False  # whether many classes may have a covariance class by class
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -43,6 +42,11 @@ class Linear:
     @property
     def has_intercept(self) -> bool:
         return self.anchor is not None
+
+    @property
+    def is_proper(self) -> bool:
+        """Whether every weight has a prior, but for an intercept."""
+        return bool(self.precision[: -1 if self.has_intercept else None].all())
 
     @property
     def is_local(self) -> bool:

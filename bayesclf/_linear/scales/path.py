@@ -141,7 +141,7 @@ class ScalePath:
     def _fit(self, log_score_sd: float, with_cavities: bool) -> Solved:
         model, found = self._at(log_score_sd), self._guess(log_score_sd)
         linear, likelihood = model.as_gaussian(self.rows), model.likelihood
-        plan = Plan.for_laplace(linear, with_covariance=linear.ties is not None)
+        plan = Plan.of(linear, with_covariance=linear.ties is not None).for_search()
         if not isinstance(found, Propagated):
             # The Hessian is taken before the last step, which must therefore move no score far.
             # A score's standard error is at most about its prior sd.

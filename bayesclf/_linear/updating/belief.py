@@ -142,9 +142,7 @@ class Continued(LinearDensity):
     @classmethod
     def of(cls, model: Model, rows: Rows, belief: Belief) -> Self:
         near = Minimum(belief.center, np.zeros(1), True, "")
-        return replace(
-            cls(**vars(model.as_gaussian(rows)), belief=belief), near=near, may_approximate=False
-        )
+        return replace(cls(**vars(model.as_gaussian(rows)), belief=belief), near=near)
 
     @cached_property
     def plan(self) -> Plan:

@@ -1,7 +1,7 @@
 """The operations that engines ask of a linear problem, each by the method that suits it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,15 +13,14 @@ from bayesclf._core.factor import MOST_DENSE, Factor
 from bayesclf._core.gaussian import Gaussian
 from bayesclf._linear.densities.hinge.hinge import smooth_dual
 from bayesclf._linear.densities.linear import expected
-from bayesclf._linear.densities.linear.by_class import ExpectedEnergy
+from bayesclf._linear.densities.linear.drawn import DrawnEnergy
 from bayesclf._linear.densities.linear.ep import Propagated, propagate
 from bayesclf._linear.densities.linear.identification import find_defects
 from bayesclf._linear.densities.linear.short_run import MOST_SAMPLED, short_run
 from bayesclf._linear.densities.linear.stretch import best_stretch
 from bayesclf._linear.densities.linear.variational import variational_gaussian
 from bayesclf._linear.densities.linear.whitened import whitened
-from bayesclf._linear.factors.by_class import final_factor, suits_by_class
-from bayesclf._linear.factors.plan import Plan
+from bayesclf._linear.factors.plan import ManyClassPlan, Plan
 from bayesclf._linear.rows.energy import Linear
 from bayesclf._numerics.hmc import Chains, split_hmc
 from bayesclf._numerics.minimize import Minimum
@@ -50,11 +49,6 @@ class LinearDensity(Linear, Density):
     def mode(self, rng: np.random.Generator, tol: float = 1e-6, max_iter: int = 5000) -> Minimum:
         return self.plan.minimum(self.near, tol, max_iter)
 
-    def for_laplace(self) -> "LinearDensity":
-        if not suits_by_class(self):
-            return self
-        return ByClassDensity(**{own.name: getattr(self, own.name) for own in fields(self)})
-
     def solution(self, found: Minimum, with_prior: bool) -> Solution:
         if with_prior and self.is_local and self.likelihood.has_margins:
             return smooth_dual(self, found)
@@ -67,11 +61,11 @@ class LinearDensity(Linear, Density):
         return []  # ``defects`` tells that, and why
 
     @property
-    def has_exact_factor(self) -> bool:
-        return self.plan.exact
+    def has_factor(self) -> bool:
+        return True
 
     def require_factor(self) -> None:
-        self.require_room_for_pairs()
+        self.plan.require_room()
 
     def factor_at(self, x: Array) -> Factor:
         return self.plan.factor_at(x)
@@ -85,9 +79,13 @@ class LinearDensity(Linear, Density):
         return short_run(self, gaussian, rng) if suits else None
 
     def corrected_mean(self, mode: Minimum, factor: Factor) -> Minimum | None:
+        if isinstance(self.plan, ManyClassPlan):
+            return DrawnEnergy(self, factor).minimum(mode)
         return expected.corrected_mean(self.plan, mode, factor)
 
     def is_far_too_wide(self, mode: Minimum, factor: Factor) -> bool:
+        if isinstance(self.plan, ManyClassPlan):
+            return DrawnEnergy(self, factor).is_far_too_wide(mode)
         return expected.is_far_too_wide(self, mode, factor)
 
     def propagated(self, tol: float, max_iter: int) -> Minimum:
@@ -129,25 +127,3 @@ class LinearDensity(Linear, Density):
         remainder = whitened(self, gaussian.mean, root)
         white = split_hmc(remainder, self.size, shape, target_accept, rng, advance)
         return replace(white, positions=gaussian.mean + white.positions @ root.T)
-
-
-class ByClassDensity(LinearDensity):
-    """For Laplace on many classes."""
-
-    @cached_property
-    def plan(self) -> Plan:
-        return Plan.for_laplace(self)
-
-    def require_factor(self) -> None:
-        """It needs no room for pairs of classes."""
-
-    def factor(self, mode: Minimum) -> Factor:
-        return final_factor(self, mode.x)
-
-    def corrected_mean(self, mode: Minimum, factor: Factor) -> Minimum:
-        return ExpectedEnergy(self, factor).minimum(mode)
-
-    def is_far_too_wide(self, mode: Minimum, factor: Factor) -> bool:
-        drawn = ExpectedEnergy(self, factor).energy(mode.x)[0] - self.penalty(mode.x)[0]
-        blind = self.rows.total_weight * np.log(self.likelihood.n_classes)
-        return bool(drawn > max(blind, mode.value + 2 * self.size))

@@ -19,7 +19,7 @@ _TOL = 0.02  # of a typical parameter's sd
 
 
 @dataclass(frozen=True)
-class ExpectedEnergy:
+class DrawnEnergy:
     """The energy's mean over fixed draws from the ``factor``'s covariance."""
 
     linear: Linear
@@ -27,7 +27,8 @@ class ExpectedEnergy:
 
     @cached_property
     def _deviations(self) -> Array:
-        half = self.factor.covariance.color(unpaired_nodes(_PAIRS, self.linear.size))
+        covariance = self.factor.covariance
+        half = covariance.color(unpaired_nodes(_PAIRS, covariance.rank))
         return np.vstack([half, -half])
 
     @cached_property
@@ -47,3 +48,10 @@ class ExpectedEnergy:
     def minimum(self, mode: Minimum) -> Minimum:
         tol, noise = _TOL * np.sqrt(self.linear.size), 1e-6 * self.linear.rows.total_weight
         return newton(self.energy, lambda x: self.factor, mode.x, tol, 500, reuse=500, noise=noise)
+
+    def is_far_too_wide(self, mode: Minimum) -> bool:
+        """Whether the draws fit the training rows worse than a blind guess would."""
+        linear = self.linear
+        drawn = self.energy(mode.x)[0] - linear.penalty(mode.x)[0]
+        blind = linear.rows.total_weight * np.log(linear.likelihood.n_classes)
+        return bool(drawn > max(blind, mode.value + 2 * linear.size))
