@@ -144,7 +144,13 @@ def _training(command: ArgumentParser) -> None:
     add("--formula", help="the target and the terms, such as 'ill ~ s(age) + dose + (1 | ward)'")
     add("--prior", choices=models.PRIORS, default="auto", help="of logistic and ordinal regression")
     add("--order", nargs="+", metavar="LABEL", help="the classes of an ordinal model, lowest first")
+    add = command.add_mutually_exclusive_group().add_argument
     add("--weight", metavar="COLUMN", help=_WEIGHT)
+    add(
+        "--sampling-weight",
+        metavar="COLUMN",
+        help="a survey's weights, whose scale does not matter",
+    )
     columns = command.add_argument_group("choosing columns")
     for name, text in (
         ("--drop", "leave these out"),

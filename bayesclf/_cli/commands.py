@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -175,10 +176,11 @@ def _dataset(args: Namespace, groups: str | None, time: str | None) -> Dataset:
         target = target or "target"
     formula = None if args.formula is None else Formula.read(args.formula)
     choices = Choices(args.drop, args.keep, args.categorical, args.numeric)
-    data = read_training(
-        source, _options(args), target, choices, groups, args.weight, time, formula
-    )
+    weight = args.weight or args.sampling_weight
+    data = read_training(source, _options(args), target, choices, groups, weight, time, formula)
     _say(data.notes)
+    if args.sampling_weight and data.weights is not None:  # for the scores, and the other models
+        return replace(data, weights=data.weights / data.weights[data.weights > 0].mean())
     return data
 
 

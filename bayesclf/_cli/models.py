@@ -56,6 +56,11 @@ def fitted_one(args: Namespace, data: Dataset) -> BaseEstimator:
     for flag, is_given, names in (
         ("--formula", args.formula, _STATED),
         ("--prior", args.prior != "auto", _STATED),
+        (
+            "--sampling-weight",
+            args.sampling_weight,
+            (*_STATED, "svm", "kernel-svm", "kernel-logistic"),
+        ),
         ("--order", args.order, ("ordinal",)),
     ):
         if is_given and args.model not in names:
@@ -66,6 +71,8 @@ def fitted_one(args: Namespace, data: Dataset) -> BaseEstimator:
 
 def _model(name: str, args: Namespace, data: Dataset) -> BaseEstimator:
     model = {**MODELS, **BASELINES}[name]()
+    if args.sampling_weight and hasattr(model, "weighting"):
+        model.set_params(weighting="sampling")
     if name in _STATED:
         model.set_params(formula=args.formula, prior=PRIORS[args.prior])
     return model.set_params(order=_order(args.order, data)) if name == "ordinal" else model

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,9 +16,12 @@ from bayesclf.errors import UnsupportedError
 
 _MOST_PARTS = 1_000_000
 
-FitFunction = Callable[
-    [Matrix, Array, Array], tuple[Any, Training]
-]  # of rows, class codes and weights
+
+class FitFunction(Protocol):
+    def __call__(
+        self, X: Matrix, y: Array, weights: Array, counts: Array | None = None
+    ) -> tuple[Any, Training]: ...
+
 
 REDUCTIONS: dict[str, type[Reduction]] = {"ovr": OneVsRest, "ovo": OneVsOne, "dag": DecisionDag}
 
@@ -28,7 +31,12 @@ def rows_of(task: tuple[int | None, int], y: Array) -> Array:
 
 
 def fit_reduction(
-    kind: type[Reduction], fitters: Iterable[FitFunction], X: Matrix, y: Array, weights: Array
+    kind: type[Reduction],
+    fitters: Iterable[FitFunction],
+    X: Matrix,
+    y: Array,
+    weights: Array,
+    counts: Array | None = None,
 ) -> tuple[Reduction, Training]:
     n_classes, fits = int(y.max()) + 1, []
     if (count := kind.count(n_classes)) > _MOST_PARTS:
@@ -39,11 +47,8 @@ def fit_reduction(
     check_classes(2 * count * len(y), f"{count:,} binary fits to {len(y):,} rows")
     for task, fit_binary in zip(kind.tasks(n_classes), fitters, strict=False):
         rows = rows_of(task, y)
-        fits.append(
-            fit_binary(
-                X if len(rows) == len(y) else X[rows], 1 * (y[rows] == task[1]), weights[rows]
-            )
-        )
+        own = X if len(rows) == len(y) else X[rows], 1 * (y[rows] == task[1]), weights[rows]
+        fits.append(fit_binary(*own, None if counts is None else counts[rows]))
     predictors, trainings = zip(*fits, strict=True)
     diagnostics = _together([predictor.posterior.diagnostics for predictor in predictors])
     shared = replace(predictors[0].posterior, diagnostics=diagnostics)

@@ -260,7 +260,7 @@ def warn_of_total(total: float, n_rows: int) -> None:
         _warn(
             f"Weights count as rows, so these {n_rows:,} rows count as {total:,.4g}. That changes how "
             "much the prior shrinks, and how wide the intervals are. If the weights are only "
-            "relative, as a survey's are, rescale them: pass w / w.mean().",
+            "relative, as a survey's are, fit a linear model with weighting='sampling'.",
             DataWarning,
         )
 

@@ -28,6 +28,7 @@ from bayesclf._tables.table import Table
 from bayesclf.errors import DataWarning, _listing, _warn
 
 MISSING = ("error", "impute", "drop")
+WEIGHTINGS = ("counts", "sampling")
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,10 @@ class TrainingRows:
     constants: dict[str, tuple[float, float]]  # of center() and scale() on the left side
     imputes: bool
     notes: tuple[str, ...]
-    counts: Array  # the weights before any class weights
+    counts: Array  # the weights without any class or sampling weights
     name: str | None  # of the outcome
     repeats: Array  # of each row of the table: the user's own weights
+    is_sampled: bool = False  # whether those are a survey's
 
     @classmethod
     def read(
@@ -57,6 +59,7 @@ class TrainingRows:
         missing: str,
         numeric: bool = False,
         class_weight: object = None,
+        weighting: str = "counts",
         has_columns: bool = True,
     ) -> "TrainingRows":
         """The outcome is class labels, unless ``numeric``. A Gram matrix or objects have no columns."""
@@ -79,16 +82,20 @@ class TrainingRows:
         if formula and left is None:
             warn_if_untransformed(formula, table, values)
         weights = read_weights(sample_weight, n_rows)
-        warn_if_not_counts(weights)
+        if not (is_sampled := weighting == "sampling"):
+            warn_if_not_counts(weights)
         notes = _drop(gaps, weights)
+        if is_sampled:
+            weights = weights / weights[weights > 0].mean()
 
-        rows, repeats = np.arange(n_rows), weights
+        rows, repeats, trials = np.arange(n_rows), weights, np.ones(n_rows)
         if left is not None:
             rows = np.flatnonzero(weights)
-            rows, values, counts = left.observations(rows, constants, weights[rows], numeric)
-            weights = weights[rows] * counts
+            rows, values, trials = left.observations(rows, constants, weights[rows], numeric)
+            weights = weights[rows] * trials
             values = read_y(values, len(values))
-        counts, weights = weights, weights * class_weights(class_weight, values, weights)
+        counts = trials if is_sampled else weights
+        weights = weights * class_weights(class_weight, values, weights)
         if len(kept := np.flatnonzero(weights)) < len(weights):
             rows, values, weights, counts = rows[kept], values[kept], weights[kept], counts[kept]
         is_first = np.diff(rows, prepend=-1) > 0
@@ -96,7 +103,17 @@ class TrainingRows:
         place, imputes = np.cumsum(is_first) - 1, missing == "impute"
         name = name_of(outcome) if left is None else label(left.left)
         read = table, place, values, weights, outcome, structure, constants, imputes, notes
-        return cls(*read, counts, name, repeats[rows[is_first]])
+        return cls(*read, counts, name, repeats[rows[is_first]], is_sampled)
+
+    @property
+    def other_counts(self) -> Array | None:
+        """Those for the sandwich covariance, if the weights call for it.
+
+        A survey's variance is of a sample about its own mean, which costs a degree of freedom.
+        """
+        if self.is_sampled:
+            return self.counts * (1 - 1 / max(self.counts.sum(), 2))
+        return None if np.allclose(self.counts, self.weights) else self.counts
 
     def seen(self, codes: Array | None, encoder: object, n_classes: int = 1) -> Seen:
         """``codes`` are the observations' classes."""

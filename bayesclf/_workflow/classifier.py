@@ -31,11 +31,12 @@ from bayesclf._workflow.effects import Response
 from bayesclf._workflow.estimator import column_attributes
 from bayesclf._workflow.prevalence import Reweighted, read_shares
 from bayesclf._workflow.questions import NO_SUMMARY, Answers
+from bayesclf._workflow.training import SANDWICH
 from bayesclf.errors import InferenceWarning, UnsupportedError, _listing, _warn
 
 _WEIGHTED = (
-    "class_weight counts some rows several times, so these intervals do not hold. Fit without it, and "
-    "pass costs to decide, or use with_prevalence for another base rate."
+    "class_weight counts some rows several times, and this fit has no sandwich covariance to allow for "
+    "that, so its intervals do not hold. A new fit to all the rows has one."
 )
 
 
@@ -279,6 +280,8 @@ class Classifier(ClassifierMixin, Answers):
     def _cautions(self) -> list[str]:
         is_weighted = getattr(self, "class_weight", None) is not None
         if not is_weighted or (self._seen and np.allclose(self._seen.counts, self._seen.fitted)):
+            return []
+        if SANDWICH in self._predictor.posterior.diagnostics.notes:
             return []
         _warn(_WEIGHTED, InferenceWarning)
         return [_WEIGHTED]

@@ -14,6 +14,10 @@ from bayesclf.inference._engine import Engine
 
 P = TypeVar("P", bound=Predictor)
 
+SANDWICH = (
+    "The weights are not counts of rows, so the sds and intervals use the sandwich covariance."
+)
+
 
 class Model(Protocol):
     @property

@@ -53,7 +53,7 @@ def test_labels_in_another_order(model):
 def test_weights_that_are_not_counts(model):
     survey = rng.uniform(500, 1500, 200)
     for weights in (np.full(200, 1 / 20), survey):
-        with pytest.warns(DataWarning, match=r"Weights count as rows.*w / w.mean"):
+        with pytest.warns(DataWarning, match=r"Weights count as rows.*weighting=.sampling"):
             clone(model).fit(X, np.arange(200) % 2, weights)
     for weights in (survey.round(), survey / survey.mean()):
         clone(model).fit(X, np.arange(200) % 2, weights)

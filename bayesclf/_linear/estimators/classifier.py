@@ -27,7 +27,15 @@ from bayesclf._multiclass.predictors import Calibrated, OneVsOne, OneVsRest, Red
 from bayesclf._multiclass.reduction import REDUCTIONS, FitFunction, fit_reduction
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.training_rows import TrainingRows
-from bayesclf._types import Categorical, ClassWeight, Missing, MulticlassName, RandomState, Rank
+from bayesclf._types import (
+    Categorical,
+    ClassWeight,
+    Missing,
+    MulticlassName,
+    RandomState,
+    Rank,
+    Weighting,
+)
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.prevalence import Reweighted
 from bayesclf._workflow.training import Training, with_notes
@@ -70,7 +78,10 @@ class LossClassifier(LinearClassifier):
     fit_intercept, intercept_prior : whether there is an intercept, and its prior (default flat).
     multiclass : "joint" (the logistic and hinge losses), "ovr" (one against the rest), "ovo" (pairs
         vote), "dag" (pairs eliminate), or "auto": "joint" where the loss has it, else "ovr".
-    class_weight : None, "balanced", or a dict by label. It multiplies the rows' weights.
+    class_weight : None, "balanced", or a dict by label. It multiplies the rows' weights, and the
+        covariance is then the sandwich.
+    weighting : "counts" reads a ``sample_weight`` of k as k repeats of its row. "sampling" reads it
+        as a survey's: its scale does not matter, and the covariance is the sandwich.
     categorical : names or positions of numeric columns to treat as categories.
     missing : "error", "impute" for the median and an indicator, or "drop" to leave incomplete rows
         out of the fit.
@@ -113,6 +124,7 @@ class LossClassifier(LinearClassifier):
         intercept_prior: Prior | None = None,
         multiclass: MulticlassName = "auto",
         class_weight: ClassWeight = None,
+        weighting: Weighting = "counts",
         categorical: Categorical = None,
         missing: Missing = "error",
         random_state: RandomState = None,
@@ -130,6 +142,7 @@ class LossClassifier(LinearClassifier):
         self.intercept_prior = intercept_prior
         self.multiclass = multiclass
         self.class_weight = class_weight
+        self.weighting = weighting
         self.categorical = categorical
         self.missing = missing
         self.random_state = random_state
@@ -237,7 +250,7 @@ class LossClassifier(LinearClassifier):
         fit: FitFunction = (
             fitter if reduction is None else partial(fit_reduction, reduction, fitters)
         )
-        predictor, training = fit(X, y, rows.weights)
+        predictor, training = fit(X, y, rows.weights, rows.other_counts)
         if self.probability and self._no_likelihood():
             predictor = calibrate(predictor, fit, X, y, rows.weights, fitter.rng)
         tasks = [] if reduction is None else reduction.tasks(k)

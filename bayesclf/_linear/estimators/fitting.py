@@ -27,7 +27,7 @@ from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.labels import declared_order, find_classes, warn_if_redeclared
 from bayesclf._tables.moments import Moments
 from bayesclf._tables.partitions import is_dask, refuse
-from bayesclf._tables.training_rows import MISSING, TrainingRows
+from bayesclf._tables.training_rows import MISSING, WEIGHTINGS, TrainingRows
 from bayesclf._types import Label, TableLike, Target, Weights
 from bayesclf._workflow.estimator import column_attributes
 from bayesclf._workflow.partitioned_encoders import learn_encoder, read_partitions, stand_in
@@ -81,9 +81,10 @@ class Fitting(Reading):
     def fit(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> Self:
         """Fit to rows ``X`` and outcomes ``y``, which default to a formula's left side.
 
-        A weight of k counts as k repeats of its row.
+        A weight of k counts as k repeats of its row, unless ``weighting="sampling"``.
         """
         check_option("missing", self.missing, MISSING)
+        check_option("weighting", self.weighting, WEIGHTINGS)
         engine, rng, given = self._engine(), generator(self.random_state), (X, y, sample_weight)
         if is_dask(X):
             return self._fit_partitions(given, engine, rng)
@@ -135,11 +136,13 @@ class Fitting(Reading):
         y: Array,
         rows: TrainingRows,
     ) -> tuple[Predictor, Training, Attributes]:
-        return *fitter(X, y, rows.weights), {}
+        return *fitter(X, y, rows.weights, rows.other_counts), {}
 
     def _fit_partitions(self, given: tuple[Any, Any, Any], engine: Engine, rng: Generator) -> Self:
         formula, is_numeric = self._formula(), not is_classifier(self)
         require_sums(self._loss(), self._spec(), engine, formula, self.kernel, self.missing)
+        if self.weighting != "counts":
+            raise refuse(f"weighting={self.weighting!r}")
         data = read_partitions(given, formula, is_numeric, getattr(self, "class_weight", None))
         encoder: Encoder | FormulaEncoder
         if formula is None:
@@ -164,9 +167,13 @@ class Fitting(Reading):
             raise refuse("A multiclass reduction")
         fitter = self._fitter(likelihood, columns, engine, rng)
         parts = InPartitions(encoded.map(lambda part: fitter.data(*part)))
-        return self._keep(
-            encoder, *fitter.finish(fitter.model(parts), parts), known, complete=False
-        )
+        weighted, factors = None, known["_seen"].fitted / known["_seen"].counts
+        if not np.allclose(factors, 1):
+            weighted = InPartitions(
+                parts.parts.map(lambda own: replace(own, counts=own.weights / factors[own.y]))
+            )
+        fitted = fitter.finish(fitter.model(parts), parts, weighted)
+        return self._keep(encoder, *fitted, known, complete=False)
 
     def _keep(
         self,

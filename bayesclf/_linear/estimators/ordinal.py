@@ -33,6 +33,7 @@ from bayesclf._types import (
     RandomState,
     Rank,
     TableLike,
+    Weighting,
 )
 from bayesclf._workflow.prevalence import Reweighted
 from bayesclf._workflow.training import Training
@@ -85,6 +86,7 @@ class OrdinalRegression(UpdatingClassifier):
         inference: InferenceArgument = "auto",
         intercept_prior: Normal | Flat | None = None,
         class_weight: ClassWeight = None,
+        weighting: Weighting = "counts",
         categorical: Categorical = None,
         missing: Missing = "error",
         random_state: RandomState = None,
@@ -100,6 +102,7 @@ class OrdinalRegression(UpdatingClassifier):
         self.inference = inference
         self.intercept_prior = intercept_prior
         self.class_weight = class_weight
+        self.weighting = weighting
         self.categorical = categorical
         self.missing = missing
         self.random_state = random_state

@@ -8,7 +8,15 @@ from bayesclf._base import check_number, check_option
 from bayesclf._linear.estimators.classifier import LossClassifier
 from bayesclf._linear.estimators.updating import UpdatingClassifier
 from bayesclf._linear.prior import PriorArgument, ScalePriorArgument
-from bayesclf._types import Categorical, ClassWeight, Missing, MulticlassName, RandomState, Rank
+from bayesclf._types import (
+    Categorical,
+    ClassWeight,
+    Missing,
+    MulticlassName,
+    RandomState,
+    Rank,
+    Weighting,
+)
 from bayesclf.inference import InferenceArgument
 from bayesclf.kernels._given import KernelArgument
 from bayesclf.priors import Normal, Prior
@@ -53,6 +61,7 @@ class LogisticRegression(UpdatingClassifier, LossClassifier):
         intercept_prior: Prior | None = None,
         multiclass: MulticlassName = "auto",
         class_weight: ClassWeight = None,
+        weighting: Weighting = "counts",
         categorical: Categorical = None,
         missing: Missing = "error",
         random_state: RandomState = None,
@@ -70,6 +79,7 @@ class LogisticRegression(UpdatingClassifier, LossClassifier):
         self.intercept_prior = intercept_prior
         self.multiclass = multiclass
         self.class_weight = class_weight
+        self.weighting = weighting
         self.categorical = categorical
         self.missing = missing
         self.random_state = random_state
@@ -117,6 +127,7 @@ class SVM(LossClassifier):
         intercept_prior: Prior | None = None,
         multiclass: MulticlassName = "auto",
         class_weight: ClassWeight = None,
+        weighting: Weighting = "counts",
         categorical: Categorical = None,
         missing: Missing = "error",
         random_state: RandomState = None,
@@ -135,6 +146,7 @@ class SVM(LossClassifier):
         self.intercept_prior = intercept_prior
         self.multiclass = multiclass
         self.class_weight = class_weight
+        self.weighting = weighting
         self.categorical = categorical
         self.missing = missing
         self.random_state = random_state

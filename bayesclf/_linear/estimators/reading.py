@@ -31,7 +31,7 @@ from bayesclf._tables.formula.structure import Structure
 from bayesclf._tables.items import GramRows, Items, holds_items, item_table, own_items
 from bayesclf._tables.table import Table, read_table
 from bayesclf._tables.training_rows import TrainingRows, used_gaps
-from bayesclf._types import Missing, TableLike
+from bayesclf._types import Missing, TableLike, Weighting
 from bayesclf._workflow.estimator import Estimator
 from bayesclf.errors import UnsupportedError
 from bayesclf.inference import Engine
@@ -51,6 +51,7 @@ class Reading(Estimator):
     intercept_prior: Any
     categorical: Any
     missing: Missing
+    weighting: Weighting
     formula: str | None
     scale_prior: ScalePriorArgument
 
@@ -112,6 +113,7 @@ class Reading(Estimator):
             self.missing,
             numeric=not is_classifier(self),
             class_weight=class_weight,
+            weighting=self.weighting,
             has_columns=self._has_columns(table),
         )
 

@@ -15,7 +15,16 @@ from bayesclf._linear.likelihoods.normal import NOISE, Continuous
 from bayesclf._linear.prior import WEAK, PriorArgument, PriorSpec, ScalePriorArgument, mentions_weak
 from bayesclf._tables.labels import warn_if_reordered
 from bayesclf._tables.partitions import is_dask, lazily
-from bayesclf._types import Categorical, Missing, RandomState, Rank, TableLike, Target, Weights
+from bayesclf._types import (
+    Categorical,
+    Missing,
+    RandomState,
+    Rank,
+    TableLike,
+    Target,
+    Weighting,
+    Weights,
+)
 from bayesclf._workflow import uncertainty
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.effects import Response
@@ -65,6 +74,7 @@ class LinearRegression(RegressorMixin, Updating, Answers):
         rank: Rank = "auto",
         fit_intercept: bool = True,
         intercept_prior: Prior | None = None,
+        weighting: Weighting = "counts",
         categorical: Categorical = None,
         missing: Missing = "error",
         random_state: RandomState = None,
@@ -79,6 +89,7 @@ class LinearRegression(RegressorMixin, Updating, Answers):
         self.rank = rank
         self.fit_intercept = fit_intercept
         self.intercept_prior = intercept_prior
+        self.weighting = weighting
         self.categorical = categorical
         self.missing = missing
         self.random_state = random_state

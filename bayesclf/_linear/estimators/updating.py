@@ -1,6 +1,7 @@
 """``partial_fit`` for the linear estimators."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
@@ -8,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayesclf._base import Array, generator
+from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import Point
+from bayesclf._core.predictor import Predictor
 from bayesclf._linear.estimators.base import LinearClassifier, LinearEstimator
 from bayesclf._linear.estimators.fitting import Attributes, Outcomes, input_attributes, input_notes
 from bayesclf._linear.models.model import Model
@@ -27,7 +30,7 @@ from bayesclf._tables.levels import codes_of
 from bayesclf._tables.training_rows import TrainingRows
 from bayesclf._types import ClassWeight, Label, TableLike, Target, Weights
 from bayesclf._workflow.absent import absent_if
-from bayesclf._workflow.training import with_notes
+from bayesclf._workflow.training import SANDWICH, Training, with_notes
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference import Engine
 from bayesclf.priors import Normal
@@ -66,6 +69,28 @@ class Updating(LinearEstimator):
                 "partial_fit takes no groups or smooths, since no Gaussian describes their effects "
                 "and sds together. Use fit."
             )
+        if self.weighting != "counts":
+            raise UnsupportedError(
+                "Sampling weights are scaled to the whole sample, which no batch knows. Use fit."
+            )
+
+    def _keep(
+        self,
+        encoder: object,
+        predictor: Predictor,
+        training: Training,
+        known: Attributes,
+        complete: bool = True,
+    ) -> Self:
+        """An update starts from the curvature, which a sandwich does not show."""
+        model, is_sandwich = training.model, SANDWICH in predictor.posterior.diagnostics.notes
+        if is_sandwich and isinstance(model, Model) and isinstance(predictor, Scores):
+            is_small = predictor.theta.size <= MOST_DENSE
+            if is_small and not (model.terms.varying or model.kernel or training.parts):
+                plain, total = model.predictor(training.posterior), known["_seen"].fitted.sum()
+                with suppress(UnsupportedError):
+                    known = known | {"_belief": Belief.of_posterior(plain, model, total)}
+        return super()._keep(encoder, predictor, training, known, complete)
 
     def _fit_first(self, X: TableLike, y: Target | None, sample_weight: Weights) -> Self:
         self.fit(X, y, sample_weight)

@@ -132,7 +132,7 @@ class MatrixFree(Factor):
 
     @property
     def _count(self) -> int:
-        return int(np.clip(_MOST_CELLS // self.hessian.linear.size, _FEWEST, _DRAWS))
+        return draw_count(self.hessian.linear.size)
 
     def sample(self) -> Sample:
         root, traces, start = np.empty((self.hessian.linear.size, self._count)), [], 0
@@ -156,6 +156,11 @@ class MatrixFree(Factor):
             f"draws and not {_DRAWS}, so an sd has a Monte Carlo error of up to "
             f"{(2 * self._count) ** -0.5:.0%}.",
         )
+
+
+def draw_count(size: int) -> int:
+    """How many draws stand for the covariance of so many parameters."""
+    return int(np.clip(_MOST_CELLS // size, _FEWEST, _DRAWS))
 
 
 def _traces(found: krylov.Lanczos) -> Array:

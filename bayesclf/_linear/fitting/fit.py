@@ -15,10 +15,12 @@ from bayesclf._linear.fitting.effects import (
     require_repeats,
     unsampled_engine,
 )
+from bayesclf._linear.fitting.sandwich import Weighted, with_sandwich
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.normal import Continuous
 from bayesclf._linear.models.data import Data, InMemory
 from bayesclf._linear.models.model import Model
+from bayesclf._linear.predictors.scores import Scores
 from bayesclf._linear.prior import PriorSpec
 from bayesclf._linear.rows.effects import Columns as Effects
 from bayesclf._linear.rows.rows import Rows
@@ -54,8 +56,14 @@ class Fitter:
     rng: np.random.Generator
     keeps_rows: bool = field(default=True, kw_only=True)
 
-    def __call__(self, X: Matrix, y: Array, weights: Array) -> tuple[Predictor, Training]:
-        return self.finish(*self.bound(X, y, weights))
+    def __call__(
+        self, X: Matrix, y: Array, weights: Array, counts: Array | None = None
+    ) -> tuple[Predictor, Training]:
+        """``counts`` are the rows' numbers of observations, where the weights are not just those."""
+        model, data = self.bound(X, y, weights)
+        if counts is None:
+            return self.finish(model, data)
+        return self.finish(model, data := replace(data, counts=counts), data)
 
     def learned(self, X: Matrix, y: Array, weights: Array) -> "Fitter":
         """With whatever is learned once for all the parts of a reduction."""
@@ -72,7 +80,10 @@ class Fitter:
         parts = own.terms, self.likelihood, own.spec, own.names, data.moments, own.shared_unit
         return replace(Model.of(*parts, score_sd), uses_prior=self.engine._uses_prior)
 
-    def finish(self, model: Model, data: Data) -> tuple[Predictor, Training]:
+    def finish(
+        self, model: Model, data: Data, weighted: Weighted | None = None
+    ) -> tuple[Predictor, Training]:
+        """``weighted`` is the same data, if their weights call for the sandwich."""
         require_repeats(model, data.weights)
         rows, near = None, None
         if model.learns_scale or isinstance(model.spec.default, TermScales):
@@ -87,6 +98,9 @@ class Fitter:
         predictor, training = fit(
             model, engine, data.X, data.y, data.weights, self.rng, problem, notes
         )
+        if weighted is not None:
+            assert isinstance(predictor, Scores)
+            predictor = with_sandwich(predictor, model, weighted)
         return with_notes(self._settled(predictor), edge_notes(model, predictor)), training
 
     def _settled(self, predictor: Predictor) -> Predictor:

@@ -105,10 +105,12 @@ class KernelFitter(Fitter):
         score_sd = float(np.sqrt(np.average(np.abs(self.kernel.diagonal(inputs)), weights=weights)))
         return whole.model(data, score_sd), data
 
-    def __call__(self, X: Matrix, y: Array, weights: Array) -> tuple[Predictor, Training]:
+    def __call__(
+        self, X: Matrix, y: Array, weights: Array, counts: Array | None = None
+    ) -> tuple[Predictor, Training]:
         spec = self.columns.spec
         if not self._suits_dual(self.inputs(X)):
-            return super().__call__(X, y, weights)
+            return super().__call__(X, y, weights, counts)
         if self.rank == "auto" and len(y) > _MOST_QUICK_DUAL:
             _warn(
                 f"An exact kernel SVM on {len(y):,} rows can take hours. Pass rank=500 for a "

@@ -1,5 +1,6 @@
 """The terms' columns for the training rows, in memory or in Dask's partitions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import cast
@@ -29,6 +30,7 @@ class InMemory:
     shared_unit: bool = False  # then the columns' ranges are not needed
     offset: Array | None = None
     slots: tuple[Slots, ...] = ()
+    counts: Array | None = None  # the observations in each row, where its weight is not just those
 
     @classmethod
     def of(
@@ -40,6 +42,14 @@ class InMemory:
     def moments(self) -> Moments:
         quick = self.shared_unit and sparse.issparse(self.columns)
         return (Moments.without_ends if quick else Moments.of)(self.columns, self.weights)
+
+    @property
+    def squared_weights(self) -> Array:
+        """The sum of their squares over each row's observations."""
+        return self.weights if self.counts is None else self.weights**2 / self.counts
+
+    def total(self, function: Callable[["InMemory"], Array]) -> Array:
+        return function(self)
 
     def rows(self, model: Model) -> Rows:
         return model.column_rows(self.columns, self.y, self.weights, self.offset, self.slots)
@@ -101,6 +111,9 @@ class InPartitions:
     @property
     def moments(self) -> Moments:
         return self._surveyed[0]
+
+    def total(self, function: Callable[[InMemory], Array]) -> Array:
+        return self.parts.map(function).fold(np.add)
 
     def _sample(self, model: Model) -> Rows | None:
         some = [(p.columns, p.y, p.weights, p.offset) for p in self._surveyed[1] if p]

@@ -23,7 +23,7 @@ from bayesclf._linear.predictors.numbers import Numbers, from_closed_form
 from bayesclf._linear.predictors.posterior import kept
 from bayesclf._linear.predictors.scaling import THETA, over_scale
 from bayesclf._linear.prior import ColumnPriors, PriorSpec, warn_if_unlike
-from bayesclf._linear.rows.rows import Rows
+from bayesclf._linear.rows.rows import NO_ROWS, Rows
 from bayesclf._linear.terms.base import Slots, Terms
 from bayesclf._linear.terms.kernel import KernelTerm
 from bayesclf._numerics.minimize import Minimum
@@ -352,6 +352,11 @@ class Model:
             ties=ties,
             stretches=self.scales.spread > 0,
         )
+
+    def prior_hessian(self) -> Array:
+        """That of ``as_gaussian``."""
+        linear = self.as_gaussian(NO_ROWS)
+        return linear.add_prior(np.zeros((linear.size, linear.size)))
 
     def predictor(self, posterior: Posterior) -> Classes | Numbers:
         terms, likelihood, basis = self.terms, self.likelihood, self.basis

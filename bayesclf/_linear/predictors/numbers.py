@@ -45,6 +45,10 @@ class Numbers(Scores, RowPredictor):
     def _width(self) -> float:
         return 1.0 if self.law is None else self.law.width
 
+    @property
+    def noise(self) -> float:
+        return super().noise if self.law is None else self.law.width
+
     @cached_property
     def _residual_variance(self) -> float:
         if self.law is None:

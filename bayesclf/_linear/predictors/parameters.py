@@ -67,6 +67,11 @@ class Parameters(Predictor):
         return self.posterior.estimate[THETA]
 
     @property
+    def noise(self) -> float:
+        """A regression's, at which a Gaussian's covariance is stated. Otherwise it is 1."""
+        return float(self.likelihood.prior_unit(self.likelihood.values(self.posterior.estimate)))
+
+    @property
     def reported(self) -> Reported:
         return self.terms
 

@@ -63,6 +63,10 @@ class Scores(Parameters):
         scores = self._sampler(self._draws(draws))
         return lambda X: self._in_scores(scores(X))
 
+    def mean_scores(self, X: Matrix, sites: Sites) -> Array:
+        """Under each draw of these sites, as the likelihood sees them."""
+        return self._means(self._read(X), sites[THETA], self._effects(sites))
+
     def _in_scores(self, scores: Array) -> Array:
         """As users see them."""
         center, unit = self.likelihood.center, self.likelihood.unit

@@ -75,6 +75,9 @@ class Rows:
         return Indicators.find(self.design)
 
 
+NO_ROWS = Rows(Design(np.empty((0, 0))), np.empty(0), np.empty(0))
+
+
 @dataclass
 class PartitionedRows:
     """Stands in for ``Rows`` wherever only sums over them are needed."""

@@ -18,9 +18,8 @@ from bayesclf._linear.models.model import Model
 from bayesclf._linear.predictors.numbers import Numbers
 from bayesclf._linear.predictors.scaling import THETA
 from bayesclf._linear.predictors.scores import Scores
-from bayesclf._linear.rows.rows import Rows
+from bayesclf._linear.rows.rows import NO_ROWS, Rows
 from bayesclf._numerics.minimize import Minimum
-from bayesclf._tables.design import Design
 from bayesclf.errors import UnsupportedError
 
 _STEP = 1e-6  # of the delta method, in standard errors
@@ -49,10 +48,8 @@ class Belief:
     @classmethod
     def of_prior(cls, model: Model) -> Self:
         """Of the weights alone."""
-        no_rows = Rows(Design(np.empty((0, 0))), np.empty(0), np.empty(0))
-        linear, more = model.as_gaussian(no_rows), (0, n_gaps(model))
-        precision = linear.add_prior(np.zeros((linear.size, linear.size)))
-        return cls.at(np.pad(linear.prior_mean(), more), np.pad(precision, more))
+        mean, more = model.as_gaussian(NO_ROWS).prior_mean(), (0, n_gaps(model))
+        return cls.at(np.pad(mean, more), np.pad(model.prior_hessian(), more))
 
     @classmethod
     def of_gaussian(cls, gaussian: Gaussian) -> Self:
