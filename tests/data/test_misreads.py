@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bayesclf as bc
-from bayesclf.errors import DataWarning, InferenceWarning
+from bayesclf.errors import DataWarning
 from bayesclf.kernels import RBF, Linear, Sum
 from tests.cases import rdataset
 
@@ -69,9 +69,8 @@ def test_values_far_from_the_others(model):
 
 
 def test_class_weights_and_imputation_are_noted():
-    with pytest.warns(InferenceWarning, match="do not hold.*costs.*with_prevalence"):
-        table = bc.LogisticRegression(class_weight="balanced").fit(X, X.b > 130).summary()
-    assert "do not hold" in str(table)
+    table = bc.LogisticRegression(class_weight="balanced").fit(X, X.b > 130).summary()
+    assert "sandwich covariance" in str(table)
     table = (
         bc.LogisticRegression(missing="impute").fit(X.assign(b=X.b.mask(X.b > 120)), y).summary()
     )

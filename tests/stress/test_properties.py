@@ -39,7 +39,8 @@ SUBJECTS = {
     ),
     "probit": Subject(bc.LogisticRegression(link="probit")),
     "cloglog": Subject(bc.LogisticRegression(link="cloglog"), ignores_names=False),
-    "balanced": Subject(bc.LogisticRegression(class_weight="balanced")),
+    # EP takes a weight of up to 1 out of a row, so a repeated fraction is a slightly different EP.
+    "balanced": Subject(bc.LogisticRegression(class_weight="balanced"), 1e-5),
     "lasso": Subject(bc.LogisticRegression(DoubleExponential(0.5, standardize=True))),
     "svm": Subject(bc.SVM(), 1e-5, False, True),
     "standardised svm": Subject(bc.SVM(standardize=True), 1e-5),

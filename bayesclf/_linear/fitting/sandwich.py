@@ -26,14 +26,15 @@ from bayesclf._linear.predictors.scores import Scores
 from bayesclf._linear.rows.rows import Rows
 from bayesclf._linear.terms.group import Group
 from bayesclf._numerics.krylov import signs
-from bayesclf._numerics.quadrature import unpaired_nodes
+from bayesclf._numerics.quadrature import normal_nodes
 from bayesclf._tables.blocks import row_blocks
 from bayesclf._workflow.training import SANDWICH, with_notes
 
 S = TypeVar("S", bound=Scores)
 Weighted = InMemory | InPartitions
 
-_PAIRS = 16  # of a posterior's draws, over which s sᵀ is averaged
+# A posterior's s sᵀ is a mean over draws. Near separation, the slopes at its mean would all be zero.
+_PAIRS = 16
 _STEP = 1e-4  # of differences, in sds
 
 
@@ -81,16 +82,21 @@ def _of_gaussian(predictor: Scores, model: Model, data: Weighted, gaussian: Gaus
         rows = model.rows(data.X.copy(), data.y.copy(), data.squared_weights)
         draw = partial(_drawn, model, rows, gaussian, is_point, noise, unit)
         return Gaussian(gaussian.mean, Drawn(draw))
-    points = _points(gaussian, is_point)
+    m = model.likelihood.n_scores
+    nodes = np.zeros((1, m)) if is_point else normal_nodes(2 * _PAIRS, m)
 
     def meat(part: InMemory) -> Array:
         linear = model.as_gaussian(replace(part.rows(model), weights=part.squared_weights))
 
         def of(rows: Rows) -> Array:
-            slopes = linear.likelihood.slope(rows.y, linear.scores(points, rows)).T / noise
-            return linear.gram(slopes @ slopes.swapaxes(1, 2) / len(points), rows)
+            scores = linear.scores(gaussian.mean[None], rows)
+            if not is_point:
+                roots = score_roots(covariance.of_scores(rows.design), scores[0])
+                scores = scores + (roots @ nodes.T).T
+            slopes = linear.likelihood.slope(rows.y, scores).T / noise
+            return linear.gram(slopes @ slopes.swapaxes(1, 2) / len(nodes), rows)
 
-        return linear.rows.total(of, (len(points) + linear.shape[1]) * linear.shape[1])
+        return linear.rows.total(of, (len(nodes) + m) * m)
 
     whole = data.total(meat) + model.prior_hessian()
     scales = np.sqrt(np.maximum(whole.diagonal(), 1e-300))
@@ -98,19 +104,12 @@ def _of_gaussian(predictor: Scores, model: Model, data: Weighted, gaussian: Gaus
     return Gaussian(gaussian.mean, Full(times(covariance, root).T / unit))
 
 
-def _points(gaussian: Gaussian, is_point: bool) -> Array:
-    """At which to take the slopes. Near separation, those at a posterior's mean would all be zero."""
-    if is_point:
-        return gaussian.mean[None]
-    half = gaussian.covariance.color(unpaired_nodes(_PAIRS, gaussian.covariance.rank))
-    return gaussian.mean + np.vstack([half, -half])
-
-
 def _drawn(
     model: Model, rows: Rows, gaussian: Gaussian, is_point: bool, noise: float, unit: float
 ) -> Sample:
     """Random pulls whose covariance is J, each times H⁻¹."""
-    linear, points = model.as_gaussian(rows), _points(gaussian, is_point)
+    linear, rng = model.as_gaussian(rows), np.random.default_rng(0)
+    points = gaussian.mean[None] if is_point else gaussian.draws(rng, 2 * _PAIRS)
     count, n = draw_count(linear.size), len(rows.y)
     by_row = replace(rows, weights=np.sqrt(rows.weights))
     pulls = prior_pull(linear, signs(count, linear.size, 0).reshape(count, *linear.shape))
