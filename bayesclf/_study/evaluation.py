@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import _safe_indexing
@@ -15,7 +16,7 @@ from bayesclf._linear.estimators.base import LinearEstimator
 from bayesclf._study import scoring
 from bayesclf._study.gaps import dropped_rows
 from bayesclf._study.reports.evaluation import Scored, render
-from bayesclf._study.reports.page import write
+from bayesclf._study.reports.page import described_label, write
 from bayesclf._tables.labels import (
     count_rows,
     indexable,
@@ -24,18 +25,22 @@ from bayesclf._tables.labels import (
     warn_if_not_counts,
     warn_if_reordered,
 )
-from bayesclf._tables.levels import codes_of
+from bayesclf._tables.levels import as_levels, codes_of
 from bayesclf._tables.table import read_table
 from bayesclf._types import Costs, Label, TableLike, Target, Weights
 from bayesclf._workflow.decisions import expected_costs, read_costs
+from bayesclf._workflow.effects import described_classes
 from bayesclf._workflow.frames import Summary
-from bayesclf._workflow.reliability import reliability
+from bayesclf._workflow.risks import UNKNOWN, Interval, Risks, Z
 from bayesclf.errors import DataWarning, _listing, _warn
+from bayesclf.plots._validation import only_class
 
-_Z = float(special.ndtri(0.975))
 _TENTHS = np.arange(1, 11) / 10
-
-Interval = tuple[float, float, float]  # an estimate and its ends
+_CALIBRATION = {
+    "calibration_slope": Risks.slope,
+    "calibration_intercept": Risks.intercept,
+    "observed_expected": Risks.observed_expected,
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,9 +50,11 @@ class Evaluation:
     Attributes
     ----------
     table : a row per measure, with its ``estimate`` and the ``lower`` and ``upper`` ends of a 95%
-        interval. Precision, recall and lift are those of ``classes_[1]``, of two.
+        interval. Of two classes, precision, recall, lift, the calibration slope and intercept and
+        ``observed_expected`` are those of ``classes_[1]``.
     confusion : the rows by true class and decision.
-    by_class : each class's ``rows``, ``precision`` and ``recall``.
+    by_class : each class's ``rows``, ``precision`` and ``recall``. Of more than two, it has those
+        three measures of calibration for each class against the rest.
     gains : for each top tenth of the rows by a class's probability, the share of that class in it.
     """
 
@@ -56,6 +63,44 @@ class Evaluation:
     by_class: pd.DataFrame
     gains: pd.DataFrame
     _scored: Scored
+
+    def calibration_curve(self, positive: Label | None = None) -> pd.DataFrame:
+        """How often a class occurred, as a smooth function of its ``stated`` probability.
+
+        The frame has the ``estimate``, and the ``lower`` and ``upper`` edges of a pointwise 95% band.
+        ``positive`` is the class. The default is the second of two, or each one of more.
+        """
+        curves = {label: risks.curve() for label, risks in self._risks(positive).items()}
+        frame = pd.concat(curves, names=["class"])
+        return frame if len(curves) > 1 else frame.droplevel("class")
+
+    def net_benefit(
+        self, thresholds: ArrayLike | None = None, positive: Label | None = None
+    ) -> pd.DataFrame:
+        """The gain from acting on the rows whose probability is at least each threshold t.
+
+        That is (true positives - false positives · t / (1 - t)) / rows. ``model`` has it, with a 95%
+        interval from ``lower`` to ``upper``, and ``all`` is that of acting on every row.
+
+        Parameters
+        ----------
+        thresholds : from 0 to below 1. The default is 0.01, 0.02, ..., 0.99.
+        positive : the class to act on. The default is the second of two.
+        """
+        return only_class(self._risks(positive))[1].net_benefit(thresholds)
+
+    def _risks(self, positive: Label | None) -> dict[Label, Risks]:
+        scored, classes = self._scored, self._scored.model.classes_.tolist()
+        if scored.proba is None:
+            raise ValueError("This needs probabilities, and the model gives none.")
+        labels = described_classes(scored.model)
+        labels = labels if positive is None else as_levels([positive], classes, "positive")
+        if labels[0] not in classes:
+            raise ValueError(f"positive is {positive!r}, and the classes are {_listing(classes)}.")
+        return {
+            label: Risks.of(scored.y, scored.proba, scored.weights, classes.index(label))
+            for label in labels
+        }
 
     def to_html(
         self,
@@ -66,8 +111,13 @@ class Evaluation:
         positive: Label | None = None,
     ) -> None:
         """Write one self-contained page. The arguments are those of ``Study.to_html``."""
-        tables = self.table, self.confusion, self.by_class
-        write(path, render(self._scored, *tables, title, notes, positive))
+        scored, labels = self._scored, self._scored.model.classes_.tolist()
+        label = described_label(
+            positive, labels, np.bincount(scored.y, scored.weights, len(labels))
+        )
+        own = _evaluation(scored, 0) if len(labels) == 2 and label == labels[0] else self
+        tables = own.table, own.confusion, own.by_class
+        write(path, render(self, scored, *tables, title, notes, label))
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, (self.table, self.confusion, self.by_class)))
@@ -136,7 +186,8 @@ def evaluate(
     return _evaluation(Scored(model, X, codes, weights, proba, decisions, spent))
 
 
-def _evaluation(scored: Scored) -> Evaluation:
+def _evaluation(scored: Scored, about: int = 1) -> Evaluation:
+    """Of two classes, it describes the one at ``about``."""
     y, weights, proba, labels = (
         scored.y,
         scored.weights,
@@ -146,35 +197,40 @@ def _evaluation(scored: Scored) -> Evaluation:
     k, total, found = len(labels), weights.sum(), dict[str, Interval]()
     cells = np.bincount(y * k + scored.decisions, weights, k * k).reshape(k, k)
     hits, gains = cells.diagonal(), pd.DataFrame(index=pd.Index(_TENTHS, name="top"))
+    calibration = dict[str, list[Interval]]()
     if proba is not None:
+        risks = [Risks.of(y, proba, weights, j) for j in range(k)]
         found["log_loss"] = _positive_mean(scoring.row_losses(y, proba), weights)
         found["brier"] = _positive_mean(scoring.row_briers(y, proba), weights)
         found["auc"] = _auc(y, proba, weights)
         found["calibration_error"] = _calibration_error(y, proba, weights)
+        if k == 2:
+            found |= {name: measure(risks[about]) for name, measure in _CALIBRATION.items()}
+        else:
+            calibration = {name: [*map(measure, risks)] for name, measure in _CALIBRATION.items()}
         shares = [scoring.gains(y == j, proba[:, j], weights, _TENTHS) for j in range(k)]
         gains = pd.DataFrame(np.transpose(shares), gains.index, labels)
     found["accuracy"] = _share(hits.sum(), total)
     precision, recall = ([*map(_share, hits, cells.sum(axis=axis))] for axis in (0, 1))
     if k == 2:
-        found |= {"precision": precision[1], "recall": recall[1]}
+        found |= {"precision": precision[about], "recall": recall[about]}
     if k == 2 and proba is not None:
-        cases = cells[1].sum()
-        estimate, lower, upper = _share(gains.iloc[0, 1] * cases, cases)
+        cases = cells[about].sum()
+        estimate, lower, upper = _share(gains.iloc[0, about] * cases, cases)
         most = 1 / _share(cases, total)[1] if cases else np.nan  # if the top tenth were all cases
         found["lift"] = 10 * estimate, 10 * lower, min(10 * upper, most)
     if scored.spent is not None:
         spent = scored.spent[np.arange(len(y)), scored.decisions]
         found["cost"] = _mean_cost(spent, weights, scored.spent.min(), scored.spent.max())
-    about = f" Precision, recall and the top tenth's lift are of class {labels[1]!r}." * (k == 2)
+    event = f" The event is class {labels[about]!r}." if k == 2 else ""
     table = Summary(found.values(), pd.Index(found, name="measure"), ["estimate", "lower", "upper"])
-    by_class = {"rows": cells.sum(axis=1)} | {
-        name: np.array(own)[:, 0] for name, own in (("precision", precision), ("recall", recall))
-    }
+    measures = {"precision": precision, "recall": recall} | calibration
+    by_class = {name: np.array(own)[:, 0] for name, own in measures.items()}
     counts = cells if np.any(cells % 1) else cells.astype(int)
     return Evaluation(
-        table.noted([f"On {total:,.0f} rows, with 95% intervals.{about}"]),
+        table.noted([f"On {total:,.0f} rows, with 95% intervals.{event}"]),
         pd.DataFrame(counts, pd.Index(labels, name="true"), pd.Index(labels, name="decision")),
-        Summary(by_class | {"rows": counts.sum(axis=1)}, pd.Index(labels, name="class")),
+        Summary({"rows": counts.sum(axis=1)} | by_class, pd.Index(labels, name="class")),
         gains,
         scored,
     )
@@ -187,7 +243,7 @@ def _error(influences: Array, weights: Array) -> float:
 def _positive_mean(values: Array, weights: Array) -> Interval:
     """Symmetric in its log, since a few rows may hold much of the sum."""
     mean = float(np.average(values, weights=weights))
-    factor = float(np.exp(_Z * _error(values - mean, weights) / mean)) if mean else 1.0
+    factor = float(np.exp(Z * _error(values - mean, weights) / mean)) if mean else 1.0
     return mean, mean / factor, mean * factor
 
 
@@ -211,9 +267,9 @@ def _mean_cost(spent: Array, weights: Array, least: float, most: float) -> Inter
 def _share(count: float, total: float) -> Interval:
     """Wilson's interval."""
     if not total:
-        return np.nan, np.nan, np.nan
-    reach = _Z * np.sqrt(max(count * (1 - count / total), 0.0) + _Z**2 / 4)
-    ends = (count + _Z**2 / 2 + np.array([-reach, reach])) / (total + _Z**2)
+        return UNKNOWN
+    reach = Z * np.sqrt(max(count * (1 - count / total), 0.0) + Z**2 / 4)
+    ends = (count + Z**2 / 2 + np.array([-reach, reach])) / (total + Z**2)
     return count / total, min(ends[0], count / total), max(ends[1], count / total)
 
 
@@ -222,7 +278,7 @@ def _auc(y: Array, proba: Array, weights: Array) -> Interval:
     area, influences = scoring.auc(y, proba, weights)
     if min(area, 1 - area) < 1e-12:
         return _share(round(area) * (least := np.bincount(y, weights)[np.unique(y)].min()), least)
-    reach = _Z * _error(influences, weights) / (area * (1 - area))
+    reach = Z * _error(influences, weights) / (area * (1 - area))
     return (
         area,
         special.expit(special.logit(area) - reach),
@@ -232,7 +288,7 @@ def _auc(y: Array, proba: Array, weights: Array) -> Interval:
 
 def _calibration_error(y: Array, proba: Array, weights: Array) -> Interval:
     """Chance alone makes it positive. It is within the size of that noise of the true one."""
-    stated, observed, counts = reliability(y, proba, weights=weights)
+    stated, observed, counts = Risks.of(y, proba, weights).binned()
     error, shares = (
         float(np.average(np.abs(stated - observed), weights=counts)),
         counts / counts.sum(),

@@ -3,9 +3,7 @@
 import numpy as np
 
 from bayesclf._base import Array
-from bayesclf._workflow.reliability import reliability
-
-LEAST_PROBA = np.finfo(float).eps  # as in scikit-learn, so that one row costs at most 36
+from bayesclf._workflow.risks import LEAST_PROBA, Risks
 
 
 def row_losses(y: Array, proba: Array) -> Array:
@@ -43,7 +41,7 @@ def measures(y: Array, predicted: Array, proba: Array, weights: Array) -> dict[s
     found["accuracy"] = float(np.average(predicted == y, weights=weights))
     if np.isnan(proba).any():
         return found
-    stated, observed, counts = reliability(y, proba, weights=weights)
+    stated, observed, counts = Risks.of(y, proba, weights).binned()
     return found | {
         "log_loss": float(np.average(row_losses(y, proba), weights=weights)),
         "brier": float(np.average(row_briers(y, proba), weights=weights)),

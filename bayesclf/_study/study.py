@@ -107,7 +107,8 @@ class Study:
         title : the page's heading.
         notes : sentences on what was done to the data. Without any, the page says what the
             candidates did themselves, such as filling gaps.
-        positive : of two labels, the one that the page describes. The default is the second.
+        positive : of two labels, the one that the page describes. The default is the rarer, or 1
+            where they are 0 and 1.
         """
         write(path, render(self, self._verdict, self._inputs, title, notes, positive))
 

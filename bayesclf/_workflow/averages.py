@@ -1,7 +1,8 @@
 """Expected outcomes averaged over rows, with intervals for any function of those averages."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,8 @@ from bayesclf._tables.blocks import row_blocks
 from bayesclf.errors import InferenceWarning, _warn
 
 Function = Callable[[Array], Array]
+
+_BATCH = 4096  # rows
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Averages:
 
     @classmethod
     def of(
-        cls, predictor: RowPredictor, matrices: Iterable[Matrix], groups: Groups, most: int | None
+        cls, predictor: RowPredictor, matrices: Iterator[Matrix], groups: Groups, most: int | None
     ) -> Self:
         """A matrix holds the rows at one value. ``most`` limits the draws."""
         means, delta = groups.means(), predictor.delta_method
@@ -64,14 +67,21 @@ class Averages:
             return cls(np.array([means @ predictor.expected(X) for X in matrices]), None, delta)
         count = min(held := drawn.posterior.count(None), most or held)
         sampler, estimates, draws = drawn.drawn_expected(count), [], []
-        for X in matrices:
-            estimates.append(estimate := means @ predictor.expected(X))
+        for X, sums in _stacked(matrices, means):
+            estimates.append(estimate := sums @ predictor.expected(X))
             total = np.zeros((len(estimate), count * estimate.shape[1]))
             for rows in row_blocks(X.shape[0], total.shape[1]):
                 by_row = sampler(X[rows]).swapaxes(0, 1)
-                total += means[:, rows] @ by_row.reshape(len(by_row), -1)
-            draws.append(total.reshape(len(estimate), count, -1))
-        return cls(np.array(estimates), np.moveaxis(np.array(draws), 2, 0), delta)
+                total += sums[:, rows] @ by_row.reshape(len(by_row), -1)
+            draws.append(total)
+        shape = -1, means.shape[0], predictor.n_outputs
+        by_draw = np.vstack(draws).reshape(*shape[:2], count, shape[2])
+        return cls(np.vstack(estimates).reshape(shape), np.moveaxis(by_draw, 2, 0), delta)
+
+    def at(self, places: Sequence[int]) -> Self:
+        """For some of the values."""
+        draws = None if self.draws is None else self.draws[:, places]
+        return replace(self, estimate=self.estimate[places], draws=draws)
 
     def described(self, function: Function, back: Function, prob: float) -> Array:
         """The estimate, sd and ends of ``back(function(averages))``, on a last axis.
@@ -94,3 +104,10 @@ class Averages:
                 sd = back(draws).std(axis=0, ddof=1)
                 ends = list(np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0))
             return np.stack([back(center), sd, *map(back, ends)], axis=-1)
+
+
+def _stacked(matrices: Iterator[Matrix], means: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
+    """Several small matrices as one, which takes less time, with the means over each one's rows."""
+    while batch := list(islice(matrices, max(_BATCH // means.shape[1], 1))):
+        X = sparse.vstack(batch, format="csr") if sparse.issparse(batch[0]) else np.vstack(batch)
+        yield X, sparse.block_diag([means] * len(batch), format="csc")

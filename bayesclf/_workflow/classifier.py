@@ -27,7 +27,7 @@ from bayesclf._tables.table import Table, read_table
 from bayesclf._types import Cost, Costs, Keyed, Label, RandomState, TableLike, Target, Weights
 from bayesclf._workflow import decisions, uncertainty
 from bayesclf._workflow.absent import absent_if
-from bayesclf._workflow.effects import Response
+from bayesclf._workflow.effects import Response, described_classes
 from bayesclf._workflow.estimator import column_attributes
 from bayesclf._workflow.prevalence import Reweighted, read_shares
 from bayesclf._workflow.questions import NO_SUMMARY, Answers
@@ -93,7 +93,7 @@ class Classifier(ClassifierMixin, Answers):
         return self._no_probabilities()
 
     def _response(self) -> Response:
-        return Response.of_classes(self.classes_.tolist())
+        return Response.of_classes(self.classes_.tolist(), described_classes(self))
 
     def _score_labels(self) -> pd.Index | None:
         return pd.Index(self.classes_, name="class") if len(self.classes_) > 2 else None

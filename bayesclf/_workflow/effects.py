@@ -8,10 +8,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from scipy import special
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from bayesclf._base import Array, Matrix, check_number, check_option
 from bayesclf._core.predictor import RowPredictor
 from bayesclf._tables.levels import as_levels
+from bayesclf._types import Label
 from bayesclf._workflow.averages import Averages, Function, Groups
 from bayesclf._workflow.frames import COLUMNS, Summary, interval_name, rows_text
 from bayesclf._workflow.inputs import UserColumns
@@ -29,15 +32,19 @@ _SCALES: dict[str, tuple[str, Function, Function]] = {
 
 @dataclass(frozen=True)
 class Response:
-    """What is averaged: the probabilities of ``classes``, or where there are none, a number."""
+    """What is averaged: the probabilities of ``classes``, or where there are none, a number.
+
+    ``outputs`` are their places among the predictor's.
+    """
 
     name: str
     classes: tuple[object, ...] = ()
+    outputs: tuple[int, ...] = (0,)
 
     @classmethod
-    def of_classes(cls, classes: Sequence[object]) -> Self:
-        about = f"class {classes[1]!r}" if len(classes) == 2 else "each class"
-        return cls(f"probability of {about}", tuple(classes))
+    def of_classes(cls, classes: Sequence[object], shown: Sequence[object]) -> Self:
+        about = f"class {shown[0]!r}" if len(shown) == 1 else "each class"
+        return cls(f"probability of {about}", tuple(shown), tuple(map(classes.index, shown)))
 
     @property
     def link(self) -> tuple[Function, Function]:
@@ -45,8 +52,15 @@ class Response:
         return (_log_odds, special.expit) if self.classes else (np.positive, np.positive)
 
     def shown(self, found: Array) -> Array:
-        """(values, groups, outputs, 4) as a frame's cells. Of two classes, only the second shows."""
-        return found.swapaxes(0, 1)[:, :, int(len(self.classes) == 2) :].reshape(-1, 4)
+        """(values, groups, outputs, columns) as a frame's cells."""
+        return found.swapaxes(0, 1)[:, :, list(self.outputs)].reshape(-1, found.shape[-1])
+
+
+def described_classes(model: BaseEstimator) -> list[Label]:
+    """The second of two, or else all of them. An ordinal model's go from lowest to highest."""
+    classes = model.classes_.tolist()
+    last = model[-1] if isinstance(model, Pipeline) else model
+    return classes[1:] if len(classes) == 2 else getattr(last, "order_", model.classes_).tolist()
 
 
 @dataclass(frozen=True)
@@ -60,7 +74,6 @@ class Question:
     response: Response
     prob: float
     notes: list[str]  # for every answer
-    moves_twins: bool = False  # whether its near-duplicates follow the column
     draws: int | None = None  # the most to take
 
     def effect(self, values: object, scale: str) -> Summary:
@@ -80,14 +93,14 @@ class Question:
         def contrast(averages: Array) -> Array:
             return link(averages[..., 1:, :, :]) - link(averages[..., :1, :, :])
 
-        found = self._averages(chosen, self.moves_twins).described(contrast, back, self.prob)
-        twins, notes = {} if self.moves_twins else self._twins(), []
+        found = self.averages(chosen).described(contrast, back, self.prob)
+        twins, notes = self._twins(), []
         if twins:
             notes.append(
                 f"{self.column!r} is a near-duplicate of {_listing(twins)}, which this holds fixed."
             )
         if any(line is not None for line in twins.values()):
-            joint = self._averages(chosen, True).described(contrast, back, self.prob)
+            joint = self.averages(chosen, True).described(contrast, back, self.prob)
             cells = self.response.shown(joint)
             figures = ", ".join(
                 f"{row[0]:.3g} ({row[2]:.3g} to {row[3]:.3g})" for row in cells[:12]
@@ -98,18 +111,25 @@ class Question:
         title = f"{name} the average {self.response.name}, {against}"
         return self._frame(found, chosen[1:], title, notes)
 
+    def cells(self) -> Array:
+        """A numeric column's own values."""
+        return self.inputs.numbers([self.column])[:, 0]
+
     def curve(self, values: object) -> Summary:
         chosen = self._values(values, _grid)
-        found = self._averages(chosen, self.moves_twins).described(*self.response.link, self.prob)
+        return self.curve_of(self.averages(chosen), chosen)
+
+    def curve_of(self, averages: Averages, values: list[object]) -> Summary:
+        found = averages.described(*self.response.link, self.prob)
         title = f"The average {self.response.name}, at each {self.column}"
-        return self._frame(found, chosen, title, [])
+        return self._frame(found, values, title, [])
 
     def _values(self, given: object, default: Callable[[Array, Array], Array]) -> list[object]:
         levels, table = self.inputs.levels.get(self.column), self.inputs.table
         if given is None and levels is not None:
             return list(levels)
         if given is None:
-            cells = self.inputs.numbers([self.column])[:, 0]
+            cells = self.cells()
             if not (known := ~np.isnan(cells)).any():
                 raise ValueError(f"Column {self.column!r} is empty in X. Pass values=[...].")
             kind = table.column(table.names.index(self.column)).dtype.kind
@@ -147,7 +167,8 @@ class Question:
                 lines[name] = line.convert().coef[::-1]
         return lines
 
-    def _averages(self, values: list[object], moves_twins: bool) -> Averages:
+    def averages(self, values: list[object], moves_twins: bool = False) -> Averages:
+        """With ``moves_twins``, the column's near-duplicates follow it."""
         check_number("prob", self.prob, above=0, below=1)
         lines = self._twins() if moves_twins else {}
         twins = {name: line for name, line in lines.items() if line is not None}
@@ -163,7 +184,7 @@ class Question:
 
     def _frame(self, found: Array, values: list[object], title: str, notes: list[str]) -> Summary:
         axes = [self.groups.labels, pd.Index(values, name=self.column, tupleize_cols=False)]
-        if len(classes := self.response.classes) > 2:
+        if len(classes := self.response.classes) > 1:
             axes.append(pd.Index(list(classes), name="class"))
         *outer, last = [axis for axis in axes if axis is not None]
         index = pd.MultiIndex.from_product([*outer, last]) if outer else last

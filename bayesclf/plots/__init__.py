@@ -13,7 +13,8 @@ from bayesclf.plots._answers import effect, explanation, importance
 from bayesclf.plots._boundary import decision_boundary, perceptron_steps
 from bayesclf.plots._fitting import convergence, losses, validation_curve
 from bayesclf.plots._parameters import coefficients, coin
-from bayesclf.plots._studies import abstention, calibration, learning_curve
+from bayesclf.plots._studies import abstention, learning_curve
+from bayesclf.plots._validation import calibration, decision_curve
 
 __all__ = [
     "abstention",
@@ -22,6 +23,7 @@ __all__ = [
     "coin",
     "convergence",
     "decision_boundary",
+    "decision_curve",
     "effect",
     "explanation",
     "importance",

@@ -7,20 +7,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesclf._base import check_number
+from bayesclf._base import Array, check_number
 from bayesclf._tables.labels import count_rows
 from bayesclf._tables.table import read_table
 from bayesclf._types import Column, Label, TableLike, Weights
 from bayesclf._workflow.classifier import Classifier
+from bayesclf._workflow.effects import Question
 from bayesclf._workflow.frames import COLUMNS
 from bayesclf._workflow.questions import Answers
-from bayesclf.plots._canvas import GUIDE, axes, colour, legend, line, literal
+from bayesclf.plots._canvas import GUIDE, axes, band, colour, legend, line, literal
 from bayesclf.plots._parameters import intervals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_SERIES, _MOST_LEVELS = 20, 60
+_MOST_SERIES, _MOST_LEVELS, _SPIKES = 20, 60, 60
 
 
 def effect(
@@ -34,15 +35,16 @@ def effect(
     sample_weight: Weights = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """``model.effect_curve``: a curve with a band for a number, and intervals for a factor's levels."""
+    """``model.effect_curve``: intervals for a factor's levels, or for a number a curve with a band,
+    over a histogram of the rows."""
     _require(model, "effect_curve")
-    curve = model.effect_curve(X, column, values, by=by, prob=prob, sample_weight=sample_weight)
-    return draw_curve(curve, model, prob, ax)
+    question = model._question(X, column, by, prob, sample_weight)
+    return draw_curve(question.curve(values), question, ax)
 
 
-def draw_curve(frame: pd.DataFrame, model: Answers, prob: float, ax: "Axes | None") -> "Axes":
-    response = model._response()
-    place = frame.index.nlevels - (2 if len(response.classes) > 2 else 1)
+def draw_curve(frame: pd.DataFrame, question: Question, ax: "Axes | None") -> "Axes":
+    response, percent = question.response, f"{100 * question.prob:g}%"
+    place = frame.index.nlevels - (2 if len(response.classes) > 1 else 1)
     name, others = frame.index.names[place], [k for k in range(frame.index.nlevels) if k != place]
     series = {"": frame}
     if others:
@@ -51,29 +53,45 @@ def draw_curve(frame: pd.DataFrame, model: Answers, prob: float, ax: "Axes | Non
         ]
         series = dict(list(frame.droplevel(others).groupby(np.array(texts), sort=False)))
     at = next(iter(series.values())).index
-    is_factor = name in model._encoder.columns_read()[1] or len(at) <= 2
+    is_factor = name in question.inputs.levels or len(at) <= 2
     if len(series) > _MOST_SERIES or (is_factor and len(at) > _MOST_LEVELS):
         raise ValueError(
             f"One picture holds {_MOST_SERIES} curves or {_MOST_LEVELS} levels. Choose fewer groups "
             "in by, or some levels with values=[...]."
         )
     measure = "average probability" if response.classes else f"average {literal(response.name)}"
-    if len(response.classes) == 2:
-        measure += f" of {literal(response.classes[1])}"
+    if len(response.classes) == 1:
+        measure += f" of {literal(response.classes[0])}"
     if is_factor:
         drawn = intervals(series, ax, null=None)
-        drawn.set(xlabel=f"{measure}, with {100 * prob:g}% interval", ylabel=literal(name))
+        drawn.set(xlabel=f"{measure}, with {percent} interval", ylabel=literal(name))
         return drawn
-    drawn, entries = axes(ax), []
-    for k, (text, own) in enumerate(series.items()):
-        own = own.sort_index()
-        drawn.fill_between(own.index, own["lower"], own["upper"], color=colour(k), alpha=0.2, lw=0)
-        entries.append(
-            (drawn.plot(own.index, own["estimate"], **line(k) | {"marker": ""})[0], text)
-        )
+    drawn = axes(ax)
+    entries = [
+        (band(drawn, own.sort_index(), line(k)), text)
+        for k, (text, own) in enumerate(series.items())
+    ]
+    _histogram(drawn, question.cells(), question.groups.weights, (at.min(), at.max()))
     drawn.set(xlabel=literal(name), ylabel=measure)
+    if response.classes:
+        low, high = drawn.get_ylim()
+        drawn.set_yticks([at for at in drawn.get_yticks() if max(low, 0) <= at <= min(high, 1)])
     legend(drawn, entries if others else [])
     return drawn
+
+
+def _histogram(ax: "Axes", cells: Array, weights: Array, span: tuple[float, float]) -> None:
+    """As spikes along the bottom, with room made for them. Few distinct values get one each."""
+    inside = (span[0] <= cells) & (cells <= span[1])
+    places, which = np.unique(cells[inside], return_inverse=True)
+    counts = np.bincount(which, weights[inside])
+    if len(places) > _SPIKES:
+        counts, edges = np.histogram(places, _SPIKES, span, weights=counts)
+        places = (edges[1:] + edges[:-1]) / 2
+    low, high = ax.get_ylim()
+    floor, heights = low - 0.1 * (high - low), 0.1 * (high - low) * counts / counts.max(initial=0)
+    ax.vlines(places, floor, floor + heights, color="0.6", linewidth=2, gid="rows")
+    ax.set_ylim(floor, high)
 
 
 def explanation(

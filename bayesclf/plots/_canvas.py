@@ -1,7 +1,13 @@
 """What the pictures share: axes, series told apart without colour, and text that stays text."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 # Okabe and Ito's palette, less its faint yellow. The lengths are coprime, so 63 series differ.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -32,6 +38,14 @@ def points(k: int) -> dict[str, Any]:
 
 def line(k: int) -> dict[str, Any]:
     return points(k) | {"linestyle": DASHES[k % len(DASHES)], "linewidth": 1.5}
+
+
+def band(ax: "Axes", frame: pd.DataFrame, look: dict[str, Any], alpha: float = 0.2) -> "Line2D":
+    """A frame's ``estimate`` along its index, shaded from ``lower`` to ``upper``."""
+    ends = frame["lower"], frame["upper"]
+    ax.fill_between(frame.index, *ends, color=look["color"], alpha=alpha, linewidth=0)
+    look = look | {"marker": ""}
+    return ax.plot(frame.index, frame["estimate"], **look)[0]
 
 
 def literal(text: Any, most: int = 40) -> str:

@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from bayesclf._base import Array, check_number, check_option
+from bayesclf._base import Array, check_option
 from bayesclf._tables.levels import codes_of
-from bayesclf._types import Label
-from bayesclf._workflow.reliability import reliability
 from bayesclf.errors import _listing
-from bayesclf.plots._canvas import GUIDE, axes, legend, line, literal
+from bayesclf.plots._canvas import axes, legend, line
 from bayesclf.plots._parameters import intervals
 
 if TYPE_CHECKING:
@@ -70,52 +68,6 @@ def differences(table: pd.DataFrame, ax: Any) -> Any:
     frame = pd.DataFrame({"estimate": value, "lower": value - reach, "upper": value + reach})
     ax = intervals({label: frame}, ax)
     ax.set_xlabel(label)
-    return ax
-
-
-def calibration(
-    study: StudyLike,
-    *,
-    candidates: str | Iterable[str] | None = None,
-    bins: int = 10,
-    positive: Label | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
-    """How often a class occurred against its stated probability, in ``bins`` of equal width.
-
-    With two classes that class is ``positive``, by default the second. With more it is each row's
-    likeliest. A marker's area grows with its rows. ``candidates`` picks some by name.
-    """
-    check_number("bins", bins, at_least=1, whole=True)
-    rows = {study.names[name]: own for name, own in held_out(study, candidates).items()}
-    return draw_calibration(rows, study.classes.tolist(), bins, positive, ax)
-
-
-def draw_calibration(
-    rows: dict[str, HeldOut],
-    classes: list[Label],
-    bins: int,
-    positive: Label | None,
-    ax: "Axes | None",
-) -> "Axes":
-    if positive is not None and (len(classes) != 2 or positive not in classes):
-        raise ValueError(
-            f"positive must be one of two classes; got {positive!r}, and the classes are "
-            f"{_listing(classes)}."
-        )
-    flip = positive is not None and positive == classes[0]
-    ax = axes(ax)
-    entries = [(ax.plot([0, 1], [0, 1], **GUIDE)[0], "perfect")]
-    for name, (look, y, proba, weights) in rows.items():
-        y, proba = (1 - y, proba[:, ::-1]) if flip else (y, proba)
-        stated, observed, counts = reliability(y, proba, bins, weights)
-        curve = ax.plot(stated, observed, **look | {"markevery": [], "linewidth": 1})[0]
-        areas = 8 + 200 * counts / counts.sum()
-        ax.scatter(stated, observed, s=areas, color=look["color"], marker=look["marker"])
-        entries.append((curve, name))
-    about = literal(classes[0 if flip else 1]) if len(classes) == 2 else "the likeliest class"
-    ax.set(xlabel=f"stated probability of {about}", ylabel="observed share")
-    legend(ax, entries)
     return ax
 
 

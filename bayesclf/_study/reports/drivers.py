@@ -11,14 +11,15 @@ from bayesclf._base import Array
 from bayesclf._study.reports.page import svg
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.sampling import weighted_sample
-from bayesclf._tables.table import Table
 from bayesclf._types import Label, TableLike, Weights
 from bayesclf._workflow import explanations
 from bayesclf._workflow.classifier import Classifier
+from bayesclf._workflow.effects import Question, Response
+from bayesclf._workflow.frames import COLUMNS
 from bayesclf.plots._answers import draw_curve
 
 _MOST_LISTED, _MOST_DRAWN, _MOST_LEVELS, _MOST_CLASSES = 10, 6, 10, 7
-_MOST_ROWS, _DRAWS = 500, 500
+_MOST_ROWS, _DRAWS, _POINTS = 300, 500, 13
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,13 @@ class Driver:
     picture: str | None
 
 
-def find_drivers(model: object, X: TableLike, sample_weight: Weights) -> list[Driver]:
-    """Groups are none. Nor has a sparse matrix any, or a model whose score is no sum of terms."""
+def find_drivers(
+    model: object, X: TableLike, sample_weight: Weights, label: Label | None = None
+) -> list[Driver]:
+    """Groups are none. Nor has a sparse matrix any, or a model whose score is no sum of terms.
+
+    Of two classes, they describe ``label``.
+    """
     if not (isinstance(model, Classifier) and hasattr(model, "effect")) or sparse.issparse(X):
         return []
     table, weights = model._population(X, sample_weight)
@@ -53,65 +59,48 @@ def find_drivers(model: object, X: TableLike, sample_weight: Weights) -> list[Dr
     sizes = explanations.by_sets(shares, sets, weights)
     groups = model._encoder.groups if isinstance(model._encoder, FormulaEncoder) else ()
     sizes *= [not any(own[0] in group.columns for group in groups) for own in sets]
+    response, classes = model._response(), model.classes_.tolist()
+    if label is not None and len(classes) == 2:
+        response = Response.of_classes(classes, [label])
     for k in np.argsort(-sizes, kind="stable")[:_MOST_LISTED]:
-        drawn = len(found) < _MOST_DRAWN and len(model.classes_) <= _MOST_CLASSES
+        drawn = len(found) < _MOST_DRAWN and len(classes) <= _MOST_CLASSES
         if sizes[k]:
-            found += _driver(model, inputs.table, weights, sets[k], sizes[k] / sizes.max(), drawn)
+            question = model._question(inputs.table, sets[k][0], None, 0.95, weights)
+            question = replace(question, response=response, draws=_DRAWS)
+            found += _driver(question, sets[k], sizes[k] / sizes.max(), drawn)
     return found
 
 
 def _driver(
-    model: Classifier,
-    table: Table,
-    weights: Array,
-    columns: tuple[str, ...],
-    importance: float,
-    is_drawn: bool,
+    question: Question, columns: tuple[str, ...], importance: float, is_drawn: bool
 ) -> list[Driver]:
-    question = replace(
-        model._question(table, columns[0], None, 0.95, weights), moves_twins=True, draws=_DRAWS
-    )
-    cells, levels = (
-        table.column(table.names.index(columns[0])),
-        question.inputs.levels.get(columns[0]),
-    )
+    table, weights = question.inputs.table, question.groups.weights
+    levels, classes = question.inputs.levels.get(columns[0]), question.response.classes
     if levels is None:
-        numbers = question.inputs.numbers([columns[0]])[:, 0]
+        numbers = question.cells()
         values = _usual_values(numbers[~np.isnan(numbers)], weights[~np.isnan(numbers)])
     else:
+        cells = table.column(table.names.index(columns[0])).to_numpy()
         common = set(
-            pd.Series(weights)
-            .groupby(cells.to_numpy(), sort=False)
-            .sum()
-            .nlargest(_MOST_LEVELS)
-            .index
+            pd.Series(weights).groupby(cells, sort=False).sum().nlargest(_MOST_LEVELS).index
         )
         values = [level for level in levels if level in common or level == levels[0]]
     if len(values) < 2:
         return []
-    curve, is_binary = question.curve(values), len(model.classes_) == 2
+    averages = question.averages(values, moves_twins=True)
+    curve = question.curve_of(averages, values)
     heights = curve["estimate"].to_numpy().reshape(len(values), -1)
     k = int(np.ptp(heights, axis=0).argmax())
     ends = sorted([heights[:, k].argmin(), heights[:, k].argmax()])
     ends = ends if levels is None else [0, np.abs(heights[:, k] - heights[0, k]).argmax()]
-    start, end = (values[at] for at in ends)
-    effect, label = (
-        question.effect([start, end], "difference").iloc[k],
-        model.classes_.tolist()[k + is_binary],
-    )
-    height = 2.8 if levels is None else min(1.0 + len(curve) * (0.25 if is_binary else 0.12), 6)
-    picture = svg(partial(draw_curve, curve, model, 0.95), height) if is_drawn else None
+    change = averages.at(ends).described(partial(np.diff, axis=-3), np.positive, question.prob)
+    effect = pd.Series(question.response.shown(change)[k], COLUMNS)
+    row_height = 0.25 if len(classes) == 1 else 0.12
+    height = 2.8 if levels is None else min(1.0 + len(curve) * row_height, 6)
+    picture = svg(partial(draw_curve, curve, question), height) if is_drawn else None
+    start, end = (_text(values[at]) for at in ends)
     return [
-        Driver(
-            columns,
-            importance,
-            levels is not None,
-            _text(start),
-            _text(end),
-            label,
-            effect,
-            picture,
-        )
+        Driver(columns, importance, levels is not None, start, end, classes[k], effect, picture)
     ]
 
 
@@ -122,7 +111,7 @@ def _usual_values(numbers: Array, weights: Array) -> list[object]:
         low, high = np.quantile(numbers, [0.02, 0.98], method="inverted_cdf", weights=weights)
         distinct = distinct[(low <= distinct) & (distinct <= high)] if low < high else distinct
     return (
-        distinct if len(distinct) <= 20 else np.linspace(distinct[0], distinct[-1], 20)
+        distinct if len(distinct) <= _POINTS else np.linspace(distinct[0], distinct[-1], _POINTS)
     ).tolist()
 
 

@@ -12,10 +12,12 @@ from sklearn.base import BaseEstimator
 from bayesclf._base import Array
 from bayesclf._study.reports.drivers import find_drivers
 from bayesclf._study.reports.headline import Headline
-from bayesclf._study.reports.page import check_positive, filled, svg
+from bayesclf._study.reports.page import filled, svg
 from bayesclf._types import Label, TableLike
-from bayesclf.plots._canvas import line
-from bayesclf.plots._studies import HeldOut, draw_calibration
+from bayesclf._workflow.effects import described_classes
+from bayesclf.plots._validation import EvaluationLike, calibration, decision_curve
+
+_MOST_CURVES = 7
 
 
 @dataclass(frozen=True)
@@ -32,24 +34,27 @@ class Scored:
 
 
 def render(
+    evaluation: EvaluationLike,
     scored: Scored,
     table: pd.DataFrame,
     confusion: pd.DataFrame,
     by_class: pd.DataFrame,
     title: str | None,
     notes: Iterable[str],
-    positive: Label | None,
+    label: Label,
 ) -> str:
     labels, proba, pictures, headline = scored.model.classes_.tolist(), scored.proba, {}, None
-    check_positive(positive, labels)
     if proba is not None:
-        headline = Headline.of(scored.y, proba, scored.weights, labels, positive)
-        held_out = {"the model": HeldOut(line(0), scored.y, proba, scored.weights)}
+        headline = Headline.of(scored.y, proba, scored.weights, labels, label)
+        drawn = None if 2 < len(labels) <= _MOST_CURVES else label
         bins = 10 if len(proba) >= 1000 else 5
-        pictures["calibration"] = svg(partial(draw_calibration, held_out, labels, bins, positive))
+        pictures["calibration"] = svg(partial(calibration, evaluation, bins=bins, positive=drawn))
+        if len(labels) == 2:
+            pictures["benefit"] = svg(partial(decision_curve, evaluation, positive=label))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # scoring these rows has given them
-        drivers = find_drivers(scored.model, scored.X, scored.weights)
+        drivers = find_drivers(scored.model, scored.X, scored.weights, label)
+    order = [0, 1] if len(labels) == 2 else [*map(labels.index, described_classes(scored.model))]
     by_rule = None if scored.spent is None else np.average(scored.spent, 0, scored.weights)
     return filled(
         "evaluation.html",
@@ -58,8 +63,9 @@ def render(
         headline=headline,
         drivers=drivers,
         table=table,
-        confusion=confusion,
-        by_class=by_class,
+        confusion=confusion.iloc[order, order],
+        by_class=by_class.iloc[order],
+        label=label,
         labels=labels,
         n_rows=scored.weights.sum(),
         simplest=None if by_rule is None else (labels[by_rule.argmin()], by_rule.min()),

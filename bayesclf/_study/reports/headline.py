@@ -20,7 +20,7 @@ _TOPS = np.linspace(0, 1, 101)
 
 @dataclass(frozen=True)
 class Headline:
-    """About one class, which is the rarest unless the user chose it."""
+    """About one class."""
 
     label: Label
     rate: float
@@ -32,12 +32,9 @@ class Headline:
     picture: str
 
     @classmethod
-    def of(
-        cls, y: Array, proba: Array, weights: Array, labels: list[Label], positive: Label | None
-    ) -> Self:
+    def of(cls, y: Array, proba: Array, weights: Array, labels: list[Label], label: Label) -> Self:
         shares = np.bincount(y, weights, len(labels)) / weights.sum()
-        rarest = len(labels) - 1 - np.where(shares > 0, shares, 2)[::-1].argmin()
-        k = rarest if positive is None else labels.index(positive)
+        k = labels.index(label)
         gains, present = scoring.gains(y == k, proba[:, k], weights, _TOPS), shares[shares > 0]
         loss = float(np.average(scoring.row_losses(y, proba), weights=weights))
         picture = svg(partial(_draw, gains, labels[k]), 3.2)

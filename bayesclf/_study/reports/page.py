@@ -10,6 +10,7 @@ from importlib import metadata
 
 import numpy as np
 
+from bayesclf._base import Array
 from bayesclf._replacing import replacing
 from bayesclf._types import Label
 from bayesclf.errors import _listing
@@ -38,12 +39,16 @@ def write(path: str | os.PathLike[str], page: str) -> None:
         file.write(page.encode(errors="replace"))
 
 
-def check_positive(positive: Label | None, classes: Sequence[Label]) -> None:
+def described_label(positive: Label | None, classes: Sequence[Label], counts: Array) -> Label:
+    """The class that a page is about: ``positive``, or else 1 of 0 and 1, or else the rarest."""
     if positive is not None and (len(classes) != 2 or positive not in classes):
         raise ValueError(
             f"The positive class must be one of two; got {positive!r}, and the classes are "
             f"{_listing(classes)}."
         )
+    if positive is not None or list(classes) == [0, 1]:
+        return classes[classes.index(1 if positive is None else positive)]
+    return classes[-1 - int(np.where(counts > 0, counts, np.inf)[::-1].argmin())]
 
 
 def _number(value: float, spec: str = ".3g") -> str:
@@ -67,7 +72,7 @@ def svg(draw: Callable[..., object], height: float = 3.8) -> str:
     settings = {"svg.fonttype": "none", "svg.hashsalt": "bayesclf"}
     with style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure((5.2, height), layout="constrained")
-        draw(ax=figure.subplots())
+        figure = Figure((4.5, height - 0.55))  # the labels go around it
+        draw(ax=figure.add_axes((0, 0, 1, 1)))
         figure.savefig(buffer, format="svg", bbox_inches="tight", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from bayesclf._base import Array
 from bayesclf._linear.estimators.classifier import LossClassifier
-from bayesclf._study.candidates import final_step, fit_describing, labels_for
+from bayesclf._study.candidates import final_step, fit_weighted, labels_for
 from bayesclf._study.inputs import Inputs
 from bayesclf._study.reports.drivers import Driver, find_drivers
 from bayesclf._tables.moments import Moments
@@ -38,7 +38,10 @@ class Coefficients:
 
 @dataclass
 class Refits:
-    """Each is fitted at most once. ``failures`` says why any could not be."""
+    """Each is fitted at most once. ``failures`` says why any could not be.
+
+    Of two classes, the drivers and the coefficients describe ``positive``.
+    """
 
     inputs: Inputs
     positive: Label | None
@@ -52,9 +55,7 @@ class Refits:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", UserWarning)
                 try:
-                    model = fit_describing(
-                        inputs.models[name], inputs.X, y, self.positive, inputs.weights
-                    )
+                    model = fit_weighted(clone(inputs.models[name]), inputs.X, y, inputs.weights)
                 except Exception as error:  # the scores are still worth a page
                     self.failures.append(f"{name} could not be fitted to all rows: {error}")
             self._fitted[name] = (
@@ -70,7 +71,8 @@ class Refits:
             if isinstance(model, Classifier) and getattr(model, "kernel", None) is None:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # the fit's own are listed
-                    if drivers := find_drivers(self._fit(name), self.inputs.X, self.inputs.weights):
+                    rows = self.inputs.X, self.inputs.weights
+                    if drivers := find_drivers(self._fit(name), *rows, self.positive):
                         return name, drivers
         return None, []
 
@@ -103,7 +105,10 @@ class Refits:
         self, name: str, model: BaseEstimator, caught: list[warnings.WarningMessage]
     ) -> Coefficients:
         ours, X, names = final_step(model), self.inputs.X, None
-        piped, summary = model is not ours, ours.summary()
+        piped, classes = model is not ours, ours.classes_.tolist()
+        is_flipped = len(classes) == 2 and self.positive == classes[0]
+        classes = classes[::-1] if is_flipped else classes
+        summary = ours.summary(reference=classes[0] if is_flipped else None)
         while isinstance(model, Pipeline):
             if len(model) > 1:
                 X, names = model[:-1].transform(X), _names_out(model[:-1], names)
@@ -127,7 +132,6 @@ class Refits:
         notes += [
             n for n in summary.attrs["notes"] if not n.startswith("The coefficients describe")
         ]
-        classes = ours.classes_.tolist()
         log_odds = type(ours._loss()) is Logistic and len(classes) == 2
         return Coefficients(
             name, listed, len(rows), classes, log_odds, piped, list(dict.fromkeys(notes))

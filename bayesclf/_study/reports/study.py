@@ -12,7 +12,7 @@ from bayesclf._linear.estimators.classifier import LossClassifier
 from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._study.inputs import Inputs
 from bayesclf._study.reports.headline import Headline
-from bayesclf._study.reports.page import check_positive, filled, svg
+from bayesclf._study.reports.page import described_label, filled, svg
 from bayesclf._study.reports.refits import Refits
 from bayesclf._study.verdict import ENGINES, Verdict
 from bayesclf._tables.encoding import Encoder
@@ -58,7 +58,10 @@ def render(
     positive: Label | None,
 ) -> str:
     classes, codes = find_classes(inputs.y)
-    check_positive(positive, labels := classes.tolist())
+    label = described_label(
+        positive, labels := classes.tolist(), np.bincount(codes, inputs.weights)
+    )
+    positive = label if len(labels) == 2 else None
     table = study.table.sort_values(["log_loss", "accuracy"], ascending=[True, False])
     scored, refits, headline = (
         list(table.dropna(subset="log_loss").index),
@@ -67,7 +70,7 @@ def render(
     )
     if verdict is not None:
         rows = held_out(study, verdict.recommended)[verdict.recommended]
-        headline = Headline.of(rows.y, rows.proba, rows.weights, labels, positive)
+        headline = Headline.of(rows.y, rows.proba, rows.weights, labels, label)
     ranked = list(dict.fromkeys([verdict.recommended, *scored])) if verdict else []
     driving, drivers = refits.drivers(ranked)
     tested = study.predictions[study.predictions["size"] == study.scores["size"].max()]
@@ -84,7 +87,8 @@ def render(
         in_words=lambda names: [study.names[name] for name in names],
         driving=driving,
         drivers=drivers,
-        described=labels[::-1] if positive is not None and positive == labels[0] else labels,
+        labels=labels,
+        label=label,
         engines={ENGINES[name]: text for name, text in _ENGINES.items() if name in used},
         pictures=_pictures(study, scored[:_MOST_CURVES], positive),
         curves=_MOST_CURVES if len(scored) > _MOST_CURVES else None,
