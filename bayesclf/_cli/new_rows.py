@@ -18,6 +18,7 @@ from bayesclf._cli.tables import Dataset, labelled, read_weight, training_rows
 from bayesclf._cli.unusable import has_cells
 from bayesclf._linear.estimators.base import LinearEstimator
 from bayesclf._structured.perceptron import Perceptron
+from bayesclf._tables.formula.arithmetic import compared_names
 from bayesclf._workflow.classifier import Classifier
 
 Model = Classifier | Perceptron
@@ -73,12 +74,9 @@ def read_labelled_rows(
         y = y.astype(object).map(_labels(y, model))
     weight = weight and find(weight, names, "column")
     X, notes = _columns(sheet, options, model, [target, weight])
-    X = X.assign(
-        **{
-            n: sheet.column(find(n, names, "column")).numbers(options.decimal or ".")
-            for n in outcomes
-        }
-    )
+    for name, is_text in outcomes.items():
+        column = sheet.column(find(name, names, "column"))
+        X[name] = column.categories(False)[0] if is_text else column.numbers(options.decimal or ".")
     weights = (
         read_weight(sheet.column(weight), options.decimal or fitted.get("decimal"))
         if weight
@@ -87,12 +85,13 @@ def read_labelled_rows(
     return Dataset(X, y, None, sheet.notes + notes, weights=weights)
 
 
-def _computed_outcome(model: Model) -> list[str]:
-    """The columns of a formula's left side, where that is more than a name."""
+def _computed_outcome(model: Model) -> dict[str, bool]:
+    """The columns of a formula's left side, where that is more than a name, and if each is text."""
     formula = model._formula() if isinstance(model, LinearEstimator) else None
     if formula is None or formula.left is None or formula.left.kind == "name":
-        return []
-    return [name.text for name in formula.outcome_names]
+        return {}
+    texts = {name.text for name in compared_names(formula.left, ["text"])}
+    return {name.text: name.text in texts for name in formula.outcome_names}
 
 
 def _labels(y: pd.Series, model: Model) -> dict[object, object]:

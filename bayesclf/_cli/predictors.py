@@ -14,6 +14,7 @@ from bayesclf._cli.files import Options
 from bayesclf._cli.sheets import Sheet
 from bayesclf._cli.spelling import find
 from bayesclf._cli.unusable import has_cells, names_groups, unusable
+from bayesclf._tables.formula.arithmetic import compared_names
 from bayesclf._tables.formula.formula import Formula
 from bayesclf._tables.formula.structure import Structure
 from bayesclf.errors import DataWarning, _listing, _warn
@@ -52,12 +53,14 @@ def formula_columns(
         *(smooth.x.node for smooth in structure.smooths),
         *structure.offsets,
     ]
-    numeric = {*outcomes, *(name.text for node in computed for name in node.names())}
+    computed += [formula.left] if formula.left else []
+    texts = {name.text for node in computed for name in compared_names(node, ["text"])}
+    numeric = {name.text for node in computed for name in node.names()} - texts
     groups = {name.text for group in structure.groups for name in group.columns}
     return [name for name in names if name in used], replace(
         choices,
         keep=[*choices.keep, *named],
-        categorical=[*choices.categorical, *groups - numeric],
+        categorical=[*choices.categorical, *groups - numeric, *texts],
         numeric=[*choices.numeric, *numeric],
         factors=[*{v.column.text for v in variables if v.is_factor} - plain],
     )

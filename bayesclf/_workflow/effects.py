@@ -15,7 +15,8 @@ from bayesclf._base import Array, Matrix, check_number, check_option
 from bayesclf._core.predictor import RowPredictor
 from bayesclf._tables.levels import as_levels
 from bayesclf._types import Label
-from bayesclf._workflow.averages import Averages, Function, Groups
+from bayesclf._workflow.averages import Groups, averages
+from bayesclf._workflow.estimates import Estimates, Function
 from bayesclf._workflow.frames import COLUMNS, Summary, interval_name, rows_text
 from bayesclf._workflow.inputs import UserColumns
 from bayesclf.errors import UnsupportedError, _listing
@@ -77,30 +78,15 @@ class Question:
     draws: int | None = None  # the most to take
 
     def effect(self, values: object, scale: str) -> Summary:
-        check_option("scale", scale, _SCALES)
-        if scale != "difference" and not self.response.classes:
-            raise UnsupportedError(
-                f"scale={scale!r} compares probabilities, and a linear regression's effects are "
-                "differences. For ratios, fit the logarithm of the outcome."
-            )
-        chosen, (name, link, back) = self._values(values, _quartiles), _SCALES[scale]
-        if len(chosen) < 2:
-            raise ValueError(
-                f"An effect compares two or more values of {self.column!r}, and there is only "
-                f"{_listing(chosen)}. Pass values=[first, second]."
-            )
-
-        def contrast(averages: Array) -> Array:
-            return link(averages[..., 1:, :, :]) - link(averages[..., :1, :, :])
-
-        found = self.averages(chosen).described(contrast, back, self.prob)
+        chosen, (name, _, back) = self._compared(values, scale), _SCALES[scale]
+        found = contrasts(self.averages(chosen), scale).described(back, self.prob)
         twins, notes = self._twins(), []
         if twins:
             notes.append(
                 f"{self.column!r} is a near-duplicate of {_listing(twins)}, which this holds fixed."
             )
         if any(line is not None for line in twins.values()):
-            joint = self.averages(chosen, True).described(contrast, back, self.prob)
+            joint = contrasts(self.averages(chosen, True), scale).described(back, self.prob)
             cells = self.response.shown(joint)
             figures = ", ".join(
                 f"{row[0]:.3g} ({row[2]:.3g} to {row[3]:.3g})" for row in cells[:12]
@@ -111,6 +97,28 @@ class Question:
         title = f"{name} the average {self.response.name}, {against}"
         return self._frame(found, chosen[1:], title, notes)
 
+    def effect_draws(self, values: object, scale: str) -> pd.DataFrame:
+        chosen, back = self._compared(values, scale), _SCALES[scale][2]
+        draws = back(contrasts(self.averages(chosen), scale).sample())
+        cells = self.response.shown(np.moveaxis(draws, 0, -1))
+        return pd.DataFrame(
+            cells.T, pd.RangeIndex(len(draws), name="draw"), self._index(chosen[1:])
+        )
+
+    def _compared(self, values: object, scale: str) -> list[object]:
+        check_option("scale", scale, _SCALES)
+        if scale != "difference" and not self.response.classes:
+            raise UnsupportedError(
+                f"scale={scale!r} compares probabilities, and a linear regression's effects are "
+                "differences. For ratios, fit the logarithm of the outcome."
+            )
+        if len(chosen := self._values(values, _quartiles)) < 2:
+            raise ValueError(
+                f"An effect compares two or more values of {self.column!r}, and there is only "
+                f"{_listing(chosen)}. Pass values=[first, second]."
+            )
+        return chosen
+
     def cells(self) -> Array:
         """A numeric column's own values."""
         return self.inputs.numbers([self.column])[:, 0]
@@ -119,8 +127,9 @@ class Question:
         chosen = self._values(values, _grid)
         return self.curve_of(self.averages(chosen), chosen)
 
-    def curve_of(self, averages: Averages, values: list[object]) -> Summary:
-        found = averages.described(*self.response.link, self.prob)
+    def curve_of(self, averaged: Estimates, values: list[object]) -> Summary:
+        link, back = self.response.link
+        found = averaged.mapped(link).described(back, self.prob)
         title = f"The average {self.response.name}, at each {self.column}"
         return self._frame(found, values, title, [])
 
@@ -167,7 +176,7 @@ class Question:
                 lines[name] = line.convert().coef[::-1]
         return lines
 
-    def averages(self, values: list[object], moves_twins: bool = False) -> Averages:
+    def averages(self, values: list[object], moves_twins: bool = False) -> Estimates:
         """With ``moves_twins``, the column's near-duplicates follow it."""
         check_number("prob", self.prob, above=0, below=1)
         lines = self._twins() if moves_twins else {}
@@ -180,17 +189,26 @@ class Question:
                     warnings.filterwarnings("ignore", ".* not seen in training")
                 return self.inputs.encode(self.inputs.table.assigned({self.column: value, **moved}))
 
-        return Averages.of(self.predictor, map(matrix, values), self.groups, self.draws)
+        return averages(self.predictor, map(matrix, values), self.groups, self.draws)
 
-    def _frame(self, found: Array, values: list[object], title: str, notes: list[str]) -> Summary:
+    def _index(self, values: list[object]) -> pd.Index:
         axes = [self.groups.labels, pd.Index(values, name=self.column, tupleize_cols=False)]
         if len(classes := self.response.classes) > 1:
             axes.append(pd.Index(list(classes), name="class"))
         *outer, last = [axis for axis in axes if axis is not None]
-        index = pd.MultiIndex.from_product([*outer, last]) if outer else last
+        return pd.MultiIndex.from_product([*outer, last]) if outer else last
+
+    def _frame(self, found: Array, values: list[object], title: str, notes: list[str]) -> Summary:
+        index = self._index(values)
         kind = interval_name(self.predictor.posterior.point, self.prob)
         lines = [f"{title}.", f"Averaged over {rows_text(self.groups.weights)}. {kind}."]
         return Summary(self.response.shown(found), index, COLUMNS).noted(lines, notes + self.notes)
+
+
+def contrasts(averaged: Estimates, scale: str) -> Estimates:
+    """Each later value's averages less the first's, under the scale's function."""
+    linked = averaged.mapped(_SCALES[scale][1])
+    return linked.mapped(lambda own: own[..., 1:, :, :] - own[..., :1, :, :])
 
 
 def _log_odds(proba: Array) -> Array:

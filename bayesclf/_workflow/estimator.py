@@ -25,6 +25,7 @@ from bayesclf._workflow import evidence
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.arviz import by_term, export
 from bayesclf._workflow.frames import interval_name
+from bayesclf._workflow.hypotheses import judge
 from bayesclf._workflow.summary import ENGINES, EXPONENTIATED, data_line, summarise
 from bayesclf._workflow.training import Training
 from bayesclf.errors import UnsupportedError, _listing
@@ -216,6 +217,16 @@ class Estimator(Fitted):
         if exponentiate:
             notes.append(EXPONENTIATED)
         return frame.noted(filter(None, title), [*notes, *found.notes])
+
+    def hypothesis(self, *claims: str, prob: float = 0.95) -> pd.DataFrame:
+        """A row for each claim, such as ``"a + 2 * b > 0"``, that is linear in ``summary``'s names.
+
+        ``estimate``, ``sd``, ``lower`` and ``upper`` describe its left side less its right, and
+        ``probability`` is the chance that it holds. An equation, or one side alone, has none. ML and
+        MAP use their Wald covariance. A name with spaces or signs goes in back-quotes.
+        """
+        frame = judge(self._fitted(), self._coords(), claims, prob)
+        return frame.noted(frame.attrs["title"], self._remarks() + self._cautions())
 
     def to_arviz(
         self, *, draws: int | None = None, log_likelihood: bool = True, by_column: bool = False

@@ -140,6 +140,24 @@ class Answers(Estimator):
         return self._question(X, column, by, prob, sample_weight).effect(values, scale)
 
     @absent_if("_no_response")
+    def effect_draws(
+        self,
+        X: TableLike,
+        column: Column,
+        values: Sequence[object] | ArrayLike | None = None,
+        *,
+        scale: Literal["difference", "ratio", "odds_ratio"] = "difference",
+        by: Column | ArrayLike | None = None,
+        sample_weight: Weights = None,
+    ) -> pd.DataFrame:
+        """The draws behind ``effect``: a row for each draw, and a column for each of its rows.
+
+        Every call uses the same draws of the parameters, so any two columns can be compared row by
+        row. ML and MAP get draws from the Normal law of their Wald intervals.
+        """
+        return self._question(X, column, by, 0.95, sample_weight).effect_draws(values, scale)
+
+    @absent_if("_no_response")
     def effect_curve(
         self,
         X: TableLike,

@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -35,23 +37,38 @@ _NAMED_BY_LABEL = (
 )
 
 
+@dataclass(frozen=True)
+class Layout:
+    """The ``names`` of a summary's rows, which come from these ``sites`` in turn."""
+
+    sites: list[str]
+    names: list[str]
+
+    @classmethod
+    def of(cls, predictor: Predictor, coords: Coords) -> Self:
+        estimate = predictor.estimate()
+        sites = sorted(estimate, key=lambda site: site != "intercept")
+        names = [
+            name
+            for site in sites
+            for name in _names(site, np.shape(estimate[site]), predictor.dims.get(site), coords)
+        ]
+        return cls(sites, names)
+
+    def flat(self, values: Sites, leading: int = 0) -> Array:
+        """With a last axis for the rows, after so many ``leading`` ones."""
+        parts = [np.asarray(values[site]) for site in self.sites]
+        return np.concatenate([part.reshape(*part.shape[:leading], -1) for part in parts], axis=-1)
+
+
 def summarise(predictor: Predictor, coords: Coords, prob: float, exponentiate: bool) -> Summary:
     check_number("prob", prob, above=0, below=1)
     estimate, posterior = predictor.estimate(), predictor.posterior
-    order = sorted(estimate, key=lambda site: site != "intercept")
-
-    def flat(sites: Sites) -> Array:
-        return np.concatenate([np.ravel(sites[site]) for site in order])
-
-    names = [
-        name
-        for site in order
-        for name in _names(site, np.shape(estimate[site]), predictor.dims.get(site), coords)
-    ]
+    layout = Layout.of(predictor, coords)
+    names, flat = layout.names, layout.flat
     table = dict(zip(COLUMNS, map(flat, (estimate, *predictor.marginals(prob))), strict=True))
     if posterior.diagnostics.r_hat is not None:
-        draws = predictor.sample()
-        stacked = np.concatenate([draws[k].reshape(*posterior.shape, -1) for k in order], axis=2)
+        stacked = flat(predictor.sample(), leading=1).reshape(*posterior.shape, -1)
         r_hat, ess = r_hat_and_ess(stacked)
         table |= {"ess": ess, "r_hat": r_hat}
     if (unknown := np.isnan(table["lower"])).any():

@@ -283,3 +283,16 @@ def test_padded_amounts_are_numbers_where_the_user_says_so(options, step, run):
     assert run(f"fit t.csv {options} --inference ml --out m")[0] == 0
     assert bc.load("m").coef_[0, 0] == pytest.approx(np.log(9) / step, rel=1e-5)
     np.testing.assert_allclose(predicted(run, "t.csv"), np.repeat([0.75, 0.25], 40), atol=1e-6)
+
+
+def test_a_formula_compares_text(run):
+    formula = "I(Status=='bad')~I(Home=='rent')+I(Age>40)"
+    assert run(f"fit loans.csv --formula {formula} --inference ml --out m")[0] == 0
+    loans = pd.read_csv("loans.csv")
+    X = pd.DataFrame({"rent": loans.Home == "rent", "old": loans.Age > 40})
+    peer = bc.LogisticRegression(inference="ml").fit(X, loans.Status == "bad")
+    np.testing.assert_allclose(bc.load("m").coef_, peer.coef_, rtol=1e-5)
+    found = json.loads(run("evaluate m loans.csv --json")[1])["table"][0]["estimate"]
+    assert found == pytest.approx(
+        bc.evaluate(peer, X, loans.Status == "bad").table.estimate.iloc[0]
+    )

@@ -14,7 +14,7 @@ from bayesclf._tables.sampling import weighted_sample
 from bayesclf._types import Label, TableLike, Weights
 from bayesclf._workflow import explanations
 from bayesclf._workflow.classifier import Classifier
-from bayesclf._workflow.effects import Question, Response
+from bayesclf._workflow.effects import Question, Response, contrasts
 from bayesclf._workflow.frames import COLUMNS
 from bayesclf.plots._answers import draw_curve
 
@@ -93,8 +93,8 @@ def _driver(
     k = int(np.ptp(heights, axis=0).argmax())
     ends = sorted([heights[:, k].argmin(), heights[:, k].argmax()])
     ends = ends if levels is None else [0, np.abs(heights[:, k] - heights[0, k]).argmax()]
-    change = averages.at(ends).described(partial(np.diff, axis=-3), np.positive, question.prob)
-    effect = pd.Series(question.response.shown(change)[k], COLUMNS)
+    change = contrasts(averages.mapped(lambda own: own[..., ends, :, :]), "difference")
+    effect = pd.Series(question.response.shown(change.described(np.positive, 0.95))[k], COLUMNS)
     row_height = 0.25 if len(classes) == 1 else 0.12
     height = 2.8 if levels is None else min(1.0 + len(curve) * row_height, 6)
     picture = svg(partial(draw_curve, curve, question), height) if is_drawn else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from bayesclf._tables.formula import arithmetic
 from bayesclf._tables.formula.formula import BARS, summands
-from bayesclf._tables.formula.syntax import Node, arguments, error_at
+from bayesclf._tables.formula.syntax import COMPARISONS, Node, arguments, error_at
 
 _MOST_PRODUCTS = 200_000
 
@@ -91,6 +91,9 @@ class Expansion:
             return self._sum(node.bare, outermost)
         if node.kind in BARS:
             message = "A group term goes in brackets, as in x + (1 | group)."
+            raise error_at(self.formula, node.at, message)
+        if node.kind in COMPARISONS:
+            message = "A comparison goes inside I(), as in I(age > 50)."
             raise error_at(self.formula, node.at, message)
         if node.kind in ("+", "-"):
             message = "A sign cannot stand inside an interaction. Use brackets, as in x - (a:b)."

@@ -2,26 +2,42 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesclf._base import Array
-from bayesclf._tables.formula.syntax import NAME, Node, arguments, error_at, suggestion
+from bayesclf._tables.formula.syntax import COMPARISONS, NAME, Node, arguments, error_at, suggestion
+from bayesclf._tables.levels import codes_of, level_text, levels_of
 from bayesclf._tables.moments import Moments
+from bayesclf._tables.table import Table
 
 _FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "I": np.positive,
     "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
     "log1p": np.log1p,
     "sqrt": np.sqrt,
     "exp": np.exp,
     "abs": np.abs,
 }
 _LEARNED = ("center", "scale")
-_OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power}
-_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "**": 4}
+_OPERATORS: dict[str, np.ufunc] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": np.power,
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+_PRECEDENCE = dict.fromkeys(COMPARISONS, 0) | {"+": 1, "-": 1, "*": 2, "/": 2, "**": 4}
 _SIGN, _ATOM = 3, 5
 _MOST_DEGREE = 12  # of a power that is read as a polynomial
 _PLACES = {
@@ -43,6 +59,8 @@ _ELSEWHERE = {
 
 def check(formula: str, node: Node) -> None:
     """Refuse whatever is not arithmetic on columns and numbers."""
+    if _level_test(node):
+        return
     if node.kind == "call":
         if node.text in _PLACES:
             raise error_at(formula, node.at, f"{_PLACES[node.text]}.")
@@ -55,11 +73,26 @@ def check(formula: str, node: Node) -> None:
         raise error_at(
             formula,
             node.at,
-            f"{node.text!r} is not arithmetic. Use columns, numbers and + - * / ** here. A name "
-            "with spaces goes in back-quotes, as in `body mass`.",
+            f"{node.text!r} is not arithmetic. Use columns, numbers, + - * / ** and comparisons "
+            "here. Text can only be compared with a column, by == or !=. A name with spaces goes "
+            "in back-quotes, as in `body mass`.",
         )
     for part in node.parts:
         check(formula, part)
+
+
+def _level_test(node: Node) -> tuple[Node, Node] | None:
+    """The column and the text or number, where it asks whether those are equal."""
+    if node.kind not in ("==", "!="):
+        return None
+    column, level = sorted((part.bare for part in node.parts), key=lambda own: own.kind != "name")
+    return (column, level) if column.kind == "name" and level.kind in ("text", "number") else None
+
+
+def compared_names(node: Node, kinds: Collection[str] = ("text", "number")) -> list[Node]:
+    """The places where a column is compared with a value of those kinds, and so may be a factor."""
+    tests = filter(None, map(_level_test, [*node.find("=="), *node.find("!=")]))
+    return [column for column, level in tests if level.kind in kinds]
 
 
 def spelled(node: Node) -> str:
@@ -69,6 +102,8 @@ def spelled(node: Node) -> str:
         return node.text if re.fullmatch(NAME, node.text) else f"`{node.text}`"
     if node.kind == "number":
         return repr(float(node.text)).removesuffix(".0")
+    if node.kind == "text":
+        return f'"{node.text}"' if "'" in node.text else f"'{node.text}'"
     if node.kind == "call":
         return f"{node.text}({', '.join(map(spelled, node.parts))})"
     own = _precedence(node)
@@ -77,7 +112,7 @@ def spelled(node: Node) -> str:
     left, right = node.parts
     if node.kind == "**":
         return f"{_operand(left, _ATOM)}**{_operand(right, _SIGN)}"
-    return f"{_operand(left, own)} {node.kind} {_operand(right, own + 1)}"
+    return f"{_operand(left, max(own, 1))} {node.kind} {_operand(right, own + 1)}"
 
 
 def label(node: Node) -> str:
@@ -117,12 +152,21 @@ class Calculator:
 
     formula: str
     columns: Mapping[str, Array]
-    rows: Array  # each one's position in the user's data
+    table: Table  # whose cells are compared with levels
     constants: dict[str, tuple[float, float]]  # a centre and a unit for each center() and scale()
     weights: Array | None = None
 
+    @property
+    def rows(self) -> Array:
+        """Each one's position in the user's data."""
+        return self.table.rows
+
     def __call__(self, node: Node) -> Array:
         node = node.bare
+        if (test := _level_test(node)) and (
+            test[1].kind == "text" or test[0].text not in self.columns
+        ):
+            return (self._has_level(*test) == (node.kind == "==")).astype(float)
         if node.kind in ("name", "gap"):
             return self.columns[node.text]
         given = [self(part) for part in node.parts]
@@ -144,11 +188,24 @@ class Calculator:
             )
         return values
 
+    def _has_level(self, name: Node, level: Node) -> Array:
+        cells = self.table.column(self.table.names.index(name.text))
+        is_whole = level.kind == "number" and level.text.isdigit()
+        value = level.text if level.kind == "text" else (int if is_whole else float)(level.text)
+        found = codes_of(cells, [value]) == 0
+        if self.weights is not None and not found.any():
+            hint = suggestion(level.text, map(level_text, levels_of(cells)), "levels")
+            message = f"Column {name.text!r} has no level {value!r} in the training rows. {hint}"
+            raise error_at(self.formula, level.at, message)
+        return found
+
     def _apply(self, node: Node, given: list[Array]) -> Array:
         if node.kind == "number":
             return np.full(len(self.rows), float(node.text))
         if node.kind != "call":
-            return _OPERATORS[node.kind](given[0] if len(given) == 2 else 0.0, given[-1])
+            return _OPERATORS[node.kind](given[0] if len(given) == 2 else 0.0, given[-1]).astype(
+                float
+            )
         if node.text in _FUNCTIONS:
             return _FUNCTIONS[node.text](given[0])
         if self.weights is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from bayesclf._base import Array, Matrix
 from bayesclf._tables.formula.algebra import Term, Variable, as_factor
 from bayesclf._tables.formula.aliasing import Cells, without_empty_cells, without_spanned
-from bayesclf._tables.formula.arithmetic import label
+from bayesclf._tables.formula.arithmetic import compared_names, label
 from bayesclf._tables.formula.coding import ONES, Block, Coder
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.formula.formula import require_columns
@@ -140,12 +140,14 @@ def _typed(
     flags = {name for name in plain - discrete if is_boolean(table.column(places[name]))}
     structure = _with_factors(written, discrete | flags)
     nodes = [v.node for v in structure.variables() if not v.is_factor] + structure.offsets
-    numbers = {name.text: name for node in nodes for name in node.names()}
+    tested = [name for node in nodes for name in compared_names(node) if holds_levels(name.text)]
+    numbers = {name.text: name for node in nodes for name in node.names() if name not in tested}
     for name, node in numbers.items():
         if holds_levels(name):
             message = f"Column {name!r} is a factor, and this needs numbers."
             raise error_at(text, node.at, f"{message} Convert it, or use it as a term by itself.")
-    factors = list(dict.fromkeys(v.column.text for v in structure.variables() if v.is_factor))
+    columns = [v.column for v in structure.variables() if v.is_factor] + tested
+    factors = list(dict.fromkeys(column.text for column in columns))
     listed |= {v.column.text for v in written.variables() if v.is_factor}
     declared = [name for name in factors if name in listed | flags]
     variables = Variables.learn(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesclf._base import Array
 from bayesclf._tables.encoding import reject_infinity
-from bayesclf._tables.formula.arithmetic import Calculator, spelled
+from bayesclf._tables.formula.arithmetic import Calculator, compared_names, spelled
 from bayesclf._tables.formula.formula import Formula, require_columns
 from bayesclf._tables.formula.syntax import Node, error_at
 from bayesclf._tables.labels import read_labels, read_numbers, read_weights
@@ -72,9 +72,11 @@ class Outcome:
         if numeric and self.left.calls("p"):
             message = "Counts of successes need a classifier, such as LogisticRegression."
             raise error_at(self.formula, self.left.at, message)
-        columns = {n: as_numbers(table.column(j), n, table.rows) for j, n in enumerate(table.names)}
-        reject_infinity(np.column_stack(list(columns.values())), table.names, table.rows)
-        calculate = Calculator(self.formula, columns, table.rows, constants, weights)
+        tested, columns = compared_names(self.left), dict[str, Array]()
+        for name in dict.fromkeys(n.text for n in self.left.names() if n not in tested):
+            columns[name] = as_numbers(table.column(table.names.index(name)), name, table.rows)
+            reject_infinity(columns[name][:, None], [name], table.rows)
+        calculate = Calculator(self.formula, columns, table, constants, weights)
         if not self.left.calls("p"):
             return rows, calculate(self.left), np.ones(len(rows))
         counts = self._counts(calculate)

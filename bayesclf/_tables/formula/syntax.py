@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from lark import Lark, Token
 
 NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.\u0300-\u036f\u0900-\u0dff\u0e31-\u0e4e]*"  # with accents
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _DEEPEST = 150
 
 # R's precedence. One grammar serves terms and the arithmetic inside functions.
 _GRAMMAR = rf"""
 start: [[bar] "~"] bar
-?bar: sum | sum BAR sum -> binary
+?bar: test | test BAR test -> binary
+?test: sum | sum COMPARE sum -> binary
 ?sum: product | sum SIGN product -> binary
 ?product: colon | product TIMES colon -> binary
 ?colon: signed | colon COLON signed -> binary
@@ -30,6 +32,7 @@ start: [[bar] "~"] bar
 ?argument: bar | NAME "=" bar -> keyword
 
 BAR: "||" | "|"
+COMPARE.2: "==" | "!=" | "<=" | ">=" | "<" | ">"
 SIGN: "+" | "-"
 TIMES: "*" | "/"
 POWER.2: "**" | "^"
@@ -162,6 +165,9 @@ def _unexpected(formula: str, at: int, found: str) -> ValueError:
         return error_at(formula, at, "This bracket was never opened. Remove it, or add a '('.")
     if found in ("`", "'", '"'):
         return error_at(formula, at, f"This quote is empty or never closed. Add a {found}.")
+    if found in (*COMPARISONS, "&"):
+        remedy = "In a formula, multiply them, as in I((x > 1) * (x < 5))."
+        return error_at(formula, at, f"There can be only one comparison here. {remedy}")
     return error_at(
         formula,
         at,

@@ -93,7 +93,7 @@ class Variables:
         """The training rows come with ``weights``, from which center() and scale() learn."""
         filled = as_dense(self.numbers.transform(table.select(self.numbers.columns)))
         columns = dict(zip(self.numbers.names, filled.T, strict=True))
-        calculate = Calculator(self.formula, columns, table.rows, self.constants, weights)
+        calculate = Calculator(self.formula, columns, table, self.constants, weights)
         return Values(calculate, {name: self._indicators(table, name) for name in self.factors})
 
     def _indicators(self, table: Table, name: str) -> Matrix:
