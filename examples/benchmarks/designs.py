@@ -32,7 +32,9 @@ def intervals(design: Callable[[Generator], Table], classes: int, seed: int) -> 
     table = design(rng := np.random.default_rng([seed, classes]))
     signs = np.array([0, 1, -1][:classes])
     scores = np.outer(table.log_odds, signs) + table.base * (signs != 0)
-    y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
+    y = np.zeros(1, dtype=int)
+    while len(np.unique(y)) < classes:
+        y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
     X = sparse.csr_array(table.X) if table.is_sparse else table.X
     model = bc.LogisticRegression(random_state=seed).set_params(**table.options).fit(X, y)
     truth = pd.Series(table.truth)
