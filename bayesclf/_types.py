@@ -56,6 +56,7 @@ Cost: TypeAlias = float | ArrayLike | Shaped  # for all rows, or for each
 Costs: TypeAlias = Keyed[tuple[Label, Label], Cost]  # by (true label, predicted label)
 Missing: TypeAlias = Literal["error", "impute", "drop"]
 Weighting: TypeAlias = Literal["counts", "sampling"]
+Unlabelled: TypeAlias = Literal["error", "use"]
 MulticlassName: TypeAlias = Literal["auto", "joint", "ovr", "ovo", "dag"]
 Rank: TypeAlias = int | Auto | None
 Folds: TypeAlias = Splitter | Iterable[tuple[ArrayLike, ArrayLike]]  # training and test rows

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy import special, stats
 
 from bayesclf._base import Array, Configured, check_number, check_option
 
@@ -62,6 +63,10 @@ class Prior(Configured):
         """The log density of u at zero: the constant that a reported objective leaves out."""
         return 0.0
 
+    def _log_shape(self, u: Array) -> Array:
+        """The joint log density of each draw's u (draws, columns, outputs), less their peaks."""
+        return np.zeros(len(u))
+
     def _validate(self) -> None:
         name = type(self).__name__
         check_number(f"{name}'s scale", self.scale, above=0)
@@ -107,6 +112,9 @@ class Normal(Prior):
 
     def _log_peak(self) -> float:
         return -0.5 * math.log(2 * math.pi)
+
+    def _log_shape(self, u: Array) -> Array:
+        return -np.sum(u**2, axis=(1, 2)) / 2
 
 
 class Orthogonal(Normal):
@@ -193,6 +201,9 @@ class StudentT(Prior):
         df = self.df
         return math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - 0.5 * math.log(df * math.pi)
 
+    def _log_shape(self, u: Array) -> Array:
+        return -(self.df + 1) / 2 * np.log1p(u**2 / self.df).sum(axis=(1, 2))
+
     def _validate(self) -> None:
         super()._validate()
         check_number("StudentT's df", self.df, above=0)
@@ -219,6 +230,9 @@ class DoubleExponential(Prior):
 
     def _log_peak(self) -> float:
         return -math.log(2)
+
+    def _log_shape(self, u: Array) -> Array:
+        return -np.abs(u).sum(axis=(1, 2))
 
 
 class Horseshoe(Prior):
@@ -268,6 +282,24 @@ class Horseshoe(Prior):
             "slab_variance", dist.InverseGamma(self.slab_df / 2, self.slab_df / 2)
         )
         return 1 / jnp.sqrt((shared * own) ** -2 + (self.scale / self.slab_scale) ** 2 / slab)
+
+    def _log_shape(self, u: Array) -> Array:
+        """With τ, λ and c integrated out on grids, and each log |u| put at its nearest grid point."""
+        logs, shared, own = (np.arange(-16, 16, step) for step in (0.05, 0.2, 0.25))
+        slabs = stats.invgamma.ppf(
+            (np.arange(16) + 0.5) / 16, self.slab_df / 2, 0, self.slab_df / 2
+        )
+        places = np.searchsorted(np.exp(logs[1:] - 0.025), np.abs(u.reshape(len(u), -1)))
+        counts = np.array([np.bincount(at, minlength=len(logs)) for at in places], dtype=float)
+        # The log of a half-Cauchy has the density 1 / (π cosh), and log τλ needs one grid alone.
+        of_product = 0.25 / np.pi / np.cosh(own[:, None] - shared)
+        totals = []
+        for slab in slabs:
+            sds = (np.exp(-2 * own) + (self.scale / self.slab_scale) ** 2 / slab) ** -0.5
+            densities = stats.norm.pdf(np.exp(logs)[:, None], scale=sds) @ of_product
+            by_shared = counts @ np.log(np.maximum(densities, 1e-300))
+            totals.append(special.logsumexp(by_shared, 1, 0.2 / np.pi / np.cosh(shared)))
+        return special.logsumexp(totals, 0, 1 / len(slabs))
 
     def _validate(self) -> None:
         if self.scale is not None:

@@ -9,7 +9,7 @@ from scipy import special, stats
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.laws import Beta
 from bayesclf._core.posterior import ClosedForm, Posterior
-from bayesclf._core.predictor import ClassPredictor, Sampler
+from bayesclf._core.predictor import ClassPredictor, Predictor, Sampler
 from bayesclf._core.problem import Conjugate, Problem, Traits
 from bayesclf._core.program import Program
 from bayesclf._tables.blocks import map_rows
@@ -62,6 +62,9 @@ class CoinModel:
 
     def predictor(self, posterior: Posterior) -> "CoinPredictor":
         return CoinPredictor(posterior)
+
+    def log_prior(self, predictor: Predictor, draws: int, X: Matrix, weights: Array) -> Sites:
+        return {"p": stats.beta.logpdf(predictor.sample(draws)["p"], self.a, self.b)}
 
 
 @dataclass(frozen=True)

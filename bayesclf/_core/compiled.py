@@ -1,7 +1,8 @@
 """The energy of any NumPyro program, over its unconstrained parameters. Importing this loads JAX."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -13,9 +14,10 @@ from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 from numpyro.primitives import Messenger
 
-from bayesclf._base import Array, Sites
+from bayesclf._base import Array, Sites, T
 from bayesclf._core.density import Density
 from bayesclf._core.program import TRACING, Compiler, Program, pad_rows
+from bayesclf._numerics.minimize import lbfgs
 from bayesclf._tables.blocks import check_size
 from bayesclf.errors import UnsupportedError
 
@@ -56,11 +58,18 @@ def likelihood_constant(value: Any) -> None:
     numpyro.sample("constant", dist.Unit(value), obs=jnp.empty(0))
 
 
+def over_labels(log_joint: jax.Array, labels: Array, y: Array) -> jax.Array:
+    """From (classes, rows): each row's own class, or where ``y`` is -1 the sum over all."""
+    return jax.nn.logsumexp(
+        jnp.where((y < 0) | (y == labels[:, None]), log_joint, -jnp.inf), axis=0
+    )
+
+
 class Compiled(Density):
     """Minus the log likelihood, with or without the prior and the Jacobian."""
 
     def __init__(self, program: Program, prior: bool, jacobian: bool, offset: float = 0.0) -> None:
-        self.offset = offset
+        self.program, self.offset = program, offset
         self._batch = int(np.clip(1 << int(np.log2(4e6 / program.cost + 1)), 1, 256))
         with jax.enable_x64(True):
             self._function, data, self._shapes = _prepare(program)
@@ -106,8 +115,15 @@ class Compiled(Density):
         """The energy less ``offset``, for JAX to trace."""
         return self._evaluate(x, arguments)[0]
 
+    @cached_property
+    def _first(self) -> "Compiled":
+        data = self.program.data | (self.program.first or {})
+        return Compiled(replace(self.program, data=data, first=None), True, True)
+
     def start(self, rng: np.random.Generator) -> Array:
         """A random point of finite energy. Zero would be a saddle of any neural network."""
+        if self.program.first:
+            return lbfgs(self._first.energy, self._first.start(rng), 1e-3, 200).x
         for radius in np.repeat([0.1, 1e-4, 2.0], 10):
             x = rng.uniform(-radius, radius, self.size)
             value, gradient = self.energy(x)
@@ -189,8 +205,23 @@ def traced(
     return function, data
 
 
-def at_origin(site: dict[str, Any]) -> Any:
-    """A latent site's value at unconstrained zero. Refuses the sites that no engine can fit."""
+def evaluated(function: Callable[..., T], data: dict[str, Any], **others: object) -> T:
+    """``function(**data, **others)``, compiled once for its shapes."""
+    with TRACING, jax.enable_x64(True):
+        run, data = traced(function, data, **others)
+
+        def whole(named: dict[str, object]) -> T:
+            return run(**named)
+
+        compiler = Compiler(whole, data | others)
+    return compiler.call("evaluated", whole, data | others)
+
+
+def at_origin(site: dict[str, Any], spread: float = 0.0) -> Any:
+    """A latent site's value at unconstrained zero, or scattered about it by up to ``spread``.
+
+    Refuses the sites that no engine can fit.
+    """
     name = site["name"]
     if site["type"] == "param":
         raise UnsupportedError(
@@ -201,7 +232,8 @@ def at_origin(site: dict[str, Any]) -> Any:
     if site["fn"].support.is_discrete:
         hint = "Pass obs=y to it." if name == "y" else "Sum it out of the model."
         raise UnsupportedError(f"The site {name!r} is discrete and not observed. {hint}")
-    return biject_to(site["fn"].support)(jnp.zeros(_free_shape(site)))
+    free = np.random.default_rng(list(name.encode())).uniform(-spread, spread, _free_shape(site))
+    return biject_to(site["fn"].support)(jnp.asarray(free))
 
 
 def _free_shape(site: dict[str, Any]) -> tuple[int, ...]:

@@ -26,10 +26,15 @@ class Law(Protocol):
 
 
 class PriorLaw(Law, Protocol):
-    def log_density(self, sites: Sites) -> float: ...
+    def log_density(self, sites: Sites) -> Array:
+        """Sites may have a leading axis of draws."""
 
     def log_mass(self) -> float:
         """The log normaliser. Its growth from prior to posterior gives the evidence."""
+
+
+def _by_draw(terms: Array, parameter: Array) -> Array:
+    return np.sum(terms, axis=tuple(range(-np.ndim(parameter), 0)))
 
 
 @dataclass(frozen=True)
@@ -67,9 +72,9 @@ class Beta:
     def sample(self, rng: np.random.Generator, count: int) -> Sites:
         return {self.site: rng.beta(self.a, self.b, (count, *np.shape(self.a)))}
 
-    def log_density(self, sites: Sites) -> float:
+    def log_density(self, sites: Sites) -> Array:
         p, a, b = sites[self.site], self.a, self.b
-        return float(np.sum(special.xlogy(a - 1, p) + special.xlog1py(b - 1, -p)) - self.log_mass())
+        return _by_draw(special.xlogy(a - 1, p) + special.xlog1py(b - 1, -p), a) - self.log_mass()
 
     def log_mass(self) -> float:
         return float(special.betaln(self.a, self.b).sum())
@@ -117,8 +122,11 @@ class Dirichlet:
         )
         return {self.site: special.softmax(logs, axis=-1)}
 
-    def log_density(self, sites: Sites) -> float:
-        return float(special.xlogy(self.counts - 1, sites[self.site]).sum() - self.log_mass())
+    def log_density(self, sites: Sites) -> Array:
+        return (
+            _by_draw(special.xlogy(self.counts - 1, sites[self.site]), self.counts)
+            - self.log_mass()
+        )
 
     def log_mass(self) -> float:
         return float(
@@ -150,9 +158,11 @@ class Gamma:
     def sample(self, rng: np.random.Generator, count: int) -> Sites:
         return {self.site: rng.gamma(self.shape, size=(count, *self.shape.shape)) / self.rate}
 
-    def log_density(self, sites: Sites) -> float:
+    def log_density(self, sites: Sites) -> Array:
         x = sites[self.site]
-        return float(np.sum(special.xlogy(self.shape - 1, x) - self.rate * x) - self.log_mass())
+        return (
+            _by_draw(special.xlogy(self.shape - 1, x) - self.rate * x, self.shape) - self.log_mass()
+        )
 
     def log_mass(self) -> float:
         return float(np.sum(special.gammaln(self.shape) - self.shape * np.log(self.rate)))
@@ -201,11 +211,11 @@ class NormalInverseGamma:
         variance = self.scale / rng.gamma(self.shape, size=size)
         return self._both(rng.normal(self.loc, np.sqrt(variance / self.count)), variance)
 
-    def log_density(self, sites: Sites) -> float:
+    def log_density(self, sites: Sites) -> Array:
         mean, variance = (sites[name] for name in self.sites)
         by_mean = stats.norm.logpdf(mean, self.loc, np.sqrt(variance / self.count))
-        return float(
-            np.sum(by_mean + stats.invgamma.logpdf(variance, self.shape, scale=self.scale))
+        return _by_draw(
+            by_mean + stats.invgamma.logpdf(variance, self.shape, scale=self.scale), self.loc
         )
 
     def log_mass(self) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bayesclf._base import Sites
+from bayesclf._base import Array, Sites
 from bayesclf._core.density import Density, Solution
 from bayesclf._core.laws import Law
 from bayesclf._core.program import Program
@@ -59,7 +59,8 @@ class Problem:
     density: Density | None = None  # the program's, in NumPy
     conjugate: Conjugate | None = None
     log_normaliser: float = 0.0
-    # The mode of an energy with kinks, from a tolerance and a budget, which may be left to it.
+    # The mode by a solver of the model's own, as kinks need, from any tolerance and budget.
     kinked_mode: Callable[[float | None, int | None], Solution] | None = None
     for_sampling: Density | None = None  # one for MCMC alone, where there is no ``density``
     shares_coordinates: bool = True  # whether the density's vector is the program's
+    predictions: Callable[[Sites], Array] | None = None  # some rows' probabilities, draw by draw

@@ -23,12 +23,13 @@ class Program:
     """``function(**data)`` runs the model with its observations in place.
 
     Its likelihood is the site "y" and every other observed site but factors. ``cost`` is about
-    how many numbers one evaluation holds.
+    how many numbers one evaluation holds. A fit starts at the mode under any data to use ``first``.
     """
 
     function: Callable[..., Any]
     data: dict[str, Any]
     cost: int = 1
+    first: dict[str, Array] | None = None
 
 
 class Compiler:

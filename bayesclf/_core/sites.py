@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from bayesclf.errors import UnsupportedError, _listing
+
 if TYPE_CHECKING:
     from jax.typing import ArrayLike
     from numpyro.distributions import Distribution
@@ -39,11 +41,20 @@ def improper_sites(trace: dict[str, Any]) -> list[str]:
     return [name for name, site in latent.items() if is_flat(site["fn"])]
 
 
-def class_count(law: Any) -> int:
+def require_proper_sites(trace: dict[str, Any]) -> None:
+    if improper := improper_sites(trace):
+        raise UnsupportedError(
+            f"Nothing can be drawn from the improper prior on {_listing(improper)}."
+        )
+
+
+def class_count(law: Any, site: str = "y") -> int:
     import numpyro.distributions as dist
 
     if isinstance(law, dist.BernoulliLogits | dist.BernoulliProbs):
         return 2
     if isinstance(law, dist.CategoricalLogits | dist.CategoricalProbs):
         return law.probs.shape[-1]
-    raise ValueError(f"The site 'y' must be Bernoulli or Categorical, not {type(law).__name__}.")
+    raise ValueError(
+        f"The site {site!r} must be Bernoulli or Categorical, not {type(law).__name__}."
+    )

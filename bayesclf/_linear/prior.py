@@ -159,6 +159,13 @@ class ColumnPriors:
         own = np.sum(peaks - np.log(self.scale), where=self.proper)
         return float(own - np.log(self._lower.diagonal()).sum())
 
+    def log_shape(self, changes: Array) -> Array:
+        """The log density less ``log_peak``, of (draws, columns, outputs) away from ``loc``."""
+        u = changes / self.scale[:, None]
+        parts = (own._log_shape(u[:, self.family == k]) for k, own in enumerate(self.families))
+        tied = 0.0 if self.ties is None else np.sum((self.ties.T @ changes) ** 2, axis=(1, 2)) / 2
+        return np.sum([*parts], axis=0) + tied
+
     @property
     def used(self) -> list[Prior]:
         return [self.families[k] for k in np.unique(self.family)]

@@ -118,18 +118,22 @@ class Gaussian(Family):
         peak = -special.betaln(law.shape, 0.5) - np.log(reach)
         return student, (law.loc, varies / reach, law.shape + 0.5, peak * varies)
 
-    def sample_parameters(self) -> Any:
+    def prior_numbers(self) -> tuple[Array, ...]:
+        prior = self.law(data=0)
+        return prior.loc, prior.count, self.law().loc, self._within
+
+    def sample_parameters(self, *numbers: Array) -> Any:
         import jax.numpy as jnp
         import numpyro
         import numpyro.distributions as dist
 
         # Sampled about each class's own values, so that no engine sees the user's units or origin.
-        prior, origin, within = self.law(data=0), self.law().loc, self._within
+        loc, count, origin, within = numbers
         ratio = numpyro.sample(
             "_variance", dist.InverseGamma(_SHAPE, _SCALE).expand(origin.shape).to_event()
         )
-        shift = dist.Normal((prior.loc - origin) / np.sqrt(within), jnp.sqrt(ratio / prior.count))
-        offset, unit = numpyro.sample("_mean", shift.to_event()), np.sqrt(within)
+        shift = dist.Normal((loc - origin) / within**0.5, jnp.sqrt(ratio / count))
+        offset, unit = numpyro.sample("_mean", shift.to_event()), within**0.5
         numpyro.deterministic(_SITES[0], origin + unit * offset)
         numpyro.deterministic(_SITES[1], within * ratio)
         return lambda y, x: dist.TransformedDistribution(
@@ -137,8 +141,8 @@ class Gaussian(Family):
             dist.transforms.AffineTransform(jnp.asarray(origin)[y], unit),
         )
 
-    def observed(self, X: Array) -> tuple[Array, Array]:
-        return np.nan_to_num(X), 1.0 * ~np.isnan(X) * self._pooled[2]
+    def observed(self, values: Array, known: Array) -> tuple[Array, Array]:
+        return values, 1.0 * known * self._pooled[2]
 
     def pseudo_rows(self) -> tuple[Array, Array]:
         law = self.law(prior=False)

@@ -52,7 +52,7 @@ class Bernoulli(Family):
 
         return bernoulli, (floored_log(p), floored_log(1 - p))
 
-    def sample_parameters(self) -> Any:
+    def sample_parameters(self, *numbers: Array) -> Any:
         import numpyro
         import numpyro.distributions as dist
 
@@ -115,12 +115,15 @@ class Poisson(Family):
 
         return negative_binomial, (self.law().shape, self.law().rate)
 
-    def sample_parameters(self) -> Any:
+    def prior_numbers(self) -> tuple[Array, ...]:
+        return (self.law(data=0).rate,)
+
+    def sample_parameters(self, *numbers: Array) -> Any:
         import numpyro
         import numpyro.distributions as dist
 
         prior = self.law(data=0)
-        rate = numpyro.sample(prior.site, dist.Gamma(prior.shape, prior.rate).to_event())
+        rate = numpyro.sample(prior.site, dist.Gamma(prior.shape, *numbers).to_event())
         return lambda y, x: dist.Poisson(rate[y], validate_args=False)
 
     def pseudo_rows(self) -> tuple[Array, Array]:
@@ -188,8 +191,8 @@ class Categorical(_Proportions):
         counts[:, [place[level] for level in self.levels[:held]]] = self.stats[0][:, :held]
         return replace(self, stats=(counts,), levels=levels)
 
-    def observed(self, X: Array) -> tuple[Array, Array]:
-        return np.nan_to_num(X).astype(int), 1.0 * ~np.isnan(X)
+    def observed(self, values: Array, known: Array) -> tuple[Array, Array]:
+        return values.astype(int), 1.0 * known
 
     def merged(self, other: Self) -> Self:
         return Family.merged(other, self.with_levels(other.levels))
@@ -205,7 +208,7 @@ class Categorical(_Proportions):
     def log_likelihood(self, sites: Sites) -> float:
         return float(np.sum(self.stats[0] * floored_log(sites[self.site])))
 
-    def sample_parameters(self) -> Any:
+    def sample_parameters(self, *numbers: Array) -> Any:
         import numpyro.distributions as dist
 
         p = self._sample_proportions()
@@ -248,8 +251,11 @@ class Multinomial(_Proportions):
         totals, ways = reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), parts)
         return totals, members.sum(axis=0), ways
 
-    def observed(self, X: Array) -> tuple[Array, Array]:
-        return np.nan_to_num(X), np.ones(len(X))
+    def observed(self, values: Array, known: Array) -> tuple[Array, Array]:
+        return values, np.ones(len(values))
+
+    def log_ways(self, X: Matrix) -> Array:
+        return _log_ways(_without_gaps(X))
 
     def log_base(self) -> float:
         return float(self.stats[2].sum())
@@ -291,7 +297,7 @@ class Multinomial(_Proportions):
         shares, length = x * floored_log(p), np.maximum(x.sum(axis=2, keepdims=True), 1e-300)
         return shares + (whole - shares.sum(axis=2))[..., None] * (x / length)
 
-    def sample_parameters(self) -> Any:
+    def sample_parameters(self, *numbers: Array) -> Any:
         import numpyro.distributions as dist
 
         p = self._sample_proportions()

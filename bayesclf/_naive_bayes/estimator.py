@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,15 +10,19 @@ import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.utils import Tags
 
-from bayesclf._base import Array, Matrix, check_number, generator
+from bayesclf._base import Array, Matrix, check_number, generator, is_instance
+from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import ClosedForm
 from bayesclf._core.problem import Traits
-from bayesclf._naive_bayes.columns import FAMILIES, Columns, select
+from bayesclf._naive_bayes.columns import FAMILIES, Columns
 from bayesclf._naive_bayes.model import TRAITS, NaiveBayesModel
 from bayesclf._naive_bayes.partitioned import fit_naive_bayes
 from bayesclf._naive_bayes.shares import CellShares
+from bayesclf._naive_bayes.unlabelled import TRAITS as UNLABELLED_TRAITS
+from bayesclf._naive_bayes.unlabelled import by_em
 from bayesclf._progress import shows_progress
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.labels import (
@@ -30,16 +35,33 @@ from bayesclf._tables.levels import as_levels, by_level, codes_of
 from bayesclf._tables.partitions import Partitions, is_dask
 from bayesclf._tables.seen import Seen
 from bayesclf._tables.table import Table, read_table
-from bayesclf._types import Block, Column, Keyed, Label, RandomState, TableLike, Target, Weights
+from bayesclf._types import (
+    Block,
+    Column,
+    Keyed,
+    Label,
+    RandomState,
+    TableLike,
+    Target,
+    Unlabelled,
+    Weights,
+)
+from bayesclf._workflow.built_in import BuiltIn
 from bayesclf._workflow.classifier import Classifier, Labelled, like_rows
 from bayesclf._workflow.estimator import aligned_table
 from bayesclf._workflow.partitioned import Partitioned
 from bayesclf._workflow.simulation import prior_groups
 from bayesclf._workflow.training import Training, fit
-from bayesclf.errors import InferenceWarning, _listing, _warn
-from bayesclf.inference import Exact, InferenceArgument
+from bayesclf.errors import InferenceWarning, UnsupportedError, _listing, _warn
+from bayesclf.inference import Exact, InferenceArgument, _resolve
 
 FamilyName = Literal["auto", "gaussian", "bernoulli", "categorical", "poisson", "multinomial"]
+
+_MOST_WORK = 3e8  # rows times the square of the parameters, which Laplace gets through in seconds
+_TOO_LARGE = (
+    "With unlabelled rows, a table of this size gets EM's point estimate, with the smoothing of the "
+    "exact predictive. For intervals, pass inference='laplace' or 'mcmc', which can take hours."
+)
 
 
 class NaiveBayes(Classifier):
@@ -55,7 +77,8 @@ class NaiveBayes(Classifier):
         ``concentration - 1``, and the exact predictive adds ``concentration``.
     class_concentration : the same for the classes.
     class_prior : fixed class probabilities, as a dict by label or in the order of ``classes_``.
-    inference : any engine; "auto" is exact.
+    unlabelled : "use" learns from rows whose label is None or NaN too. ML and MAP then run EM.
+    inference : any engine. "auto" is exact, or with unlabelled rows Laplace.
     random_state, keep_data : as for ``LogisticRegression``.
 
     Attributes
@@ -78,6 +101,7 @@ class NaiveBayes(Classifier):
         concentration: float = 1.0,
         class_concentration: float = 1.0,
         class_prior: Keyed[Label, float] | ArrayLike | None = None,
+        unlabelled: Unlabelled = "error",
         inference: InferenceArgument = "auto",
         random_state: RandomState = None,
         keep_data: bool = True,
@@ -86,6 +110,7 @@ class NaiveBayes(Classifier):
         self.concentration = concentration
         self.class_concentration = class_concentration
         self.class_prior = class_prior
+        self.unlabelled = unlabelled
         self.inference = inference
         self.random_state = random_state
         self.keep_data = keep_data
@@ -97,9 +122,10 @@ class NaiveBayes(Classifier):
     def fit(self, X: TableLike, y: Target, sample_weight: Weights = None) -> Self:
         """Fit to rows ``X`` and labels ``y``. A weight of k counts as k repeats of its row."""
         if not is_dask(X):
-            data = Labelled.read(X, y, sample_weight)
+            data = Labelled.read(X, y, sample_weight, unlabelled=self.unlabelled)
             warn_if_redeclared(y, data.classes)
-            return self._fit(data, None)
+            return self._fit_partly_labelled(data) if data.y.min() < 0 else self._fit(data, None)
+        self._require_labels("Dask")
         engine, spread = self._engine(), Partitioned.of_labels(Partitions.of(X, y, sample_weight))
         return self._keep(*fit_naive_bayes(self, spread, engine), spread.attributes, complete=False)
 
@@ -117,6 +143,7 @@ class NaiveBayes(Classifier):
         ``keep_data=False``.
         """
         self._require_unadjusted()
+        self._require_labels("partial_fit")
         data = Labelled.read(X, y, sample_weight, least=1)
         earlier = self._predictor.model if self.__sklearn_is_fitted__() else None
         known = [data.classes] + ([self.classes_] if earlier else [])
@@ -129,6 +156,33 @@ class NaiveBayes(Classifier):
         if earlier:
             data = replace(data, table=aligned_table(self, data.table))
         return self._fit(data, earlier)
+
+    def _require_labels(self, method: str) -> None:
+        is_mixture = self.__sklearn_is_fitted__() and not self._predictor.model.factorises
+        if self.unlabelled != "error" or (is_mixture and method == "partial_fit"):
+            raise UnsupportedError(
+                f"{method} sees each row once, and unlabelled rows need many passes. Use fit on rows "
+                "in memory, or unlabelled='error'."
+            )
+
+    def _fit_partly_labelled(self, data: Labelled) -> Self:
+        y, weights, notes, own = data.y, data.weights, data.notes, clone(self)
+        warn_if_not_counts(weights)
+        columns = Columns.choose(data.table, y + 1, weights, self.families).extended(data.table)
+        matrix = columns.transform(data.table)
+        size = len(data.classes) * (2 * len(columns.names) + sum(map(len, columns.levels.values())))
+        if self.inference == "auto":
+            own.inference = "laplace"
+        if self.inference == "auto" and (len(y) * size**2 > _MOST_WORK or size > MOST_DENSE):
+            check_number("concentration", self.concentration, above=0)
+            own.inference, own.concentration = "map", self.concentration + 1
+            notes += (_TOO_LARGE,)
+        engine = clone(_resolve(own.inference, UNLABELLED_TRAITS))
+        count = partial(own._count, columns=columns, classes=data.classes)
+        model, problem = by_em(count, matrix, y, weights, engine)
+        rng, seen = generator(self.random_state), data.seen(*columns.columns_read())
+        predictor, training = fit(model, engine, matrix, y, weights, rng, problem, notes)
+        return self._keep(columns, predictor, training, data.attributes() | {"_seen": seen}, True)
 
     def _fit(self, data: Labelled, earlier: NaiveBayesModel | None) -> Self:
         engine, rng, y, weights = self._engine(), generator(self.random_state), data.y, data.weights
@@ -213,7 +267,7 @@ class NaiveBayes(Classifier):
         return shares / shares.sum()
 
     def _prior_text(self) -> str:
-        return f"conjugate, with concentration {self.concentration:g}"
+        return f"conjugate, with concentration {self._predictor.model.families[0].concentration:g}"
 
     def _term_shares(self, X: Matrix) -> CellShares:
         return CellShares(self._fitted(), X)
@@ -225,6 +279,10 @@ class NaiveBayes(Classifier):
         names, levels = self._encoder.columns_read()
         frame = pd.DataFrame(self._encoder.restore(X), columns=names) if levels else {}
         return list(names), {name: frame[name].map(str).to_numpy(str) for name in levels}
+
+    def score_samples(self, X: TableLike) -> Array:
+        """log p(x) of each row's known cells. It is low for a row unlike any in training."""
+        return self._answer(self._fitted().log_density, X)
 
     def explain(
         self, X: TableLike, label: Label | None = None, against: Label | None = None
@@ -269,30 +327,15 @@ class NaiveBayes(Classifier):
         ``X`` is a table like the training one, and ``y`` holds indices into ``classes_``. With
         neither it draws ``rows`` new rows.
         """
-        model = self._fitted().model
+        model, (names, levels) = self._fitted().model, self._encoder.columns_read()
+        return BuiltIn(self._light()._program_rows, model.on_rows, names, not levels)
 
-        def program(X: Any = None, y: Any = None, rows: int = 1) -> None:
-            cells: list[Any] = [(None, None, np.array(1.0))] * len(model.families)
-            if X is not None:
-                matrix = as_dense(self._matrix(X))
-                parts = [select(matrix, index) for _, index in model.columns.groups]
-                cells = [
-                    (None, *f.observed(part)) for f, part in zip(model.families, parts, strict=True)
-                ]
-                rows = len(matrix)
-            model.generate(
-                None if y is None else np.asarray(y), cells, rows=rows if y is None else len(y)
-            )
+    def _program_rows(self, X: TableLike) -> Matrix:
+        is_traced = is_instance(X, "jax.core", "Tracer")
+        return X if is_traced else as_dense(self._matrix(X))
 
-        return program
-
-    def _same_rows(self, mine: Training, theirs: Training) -> bool:
-        sums = [
-            kept.model.columns.checksums(kept.X, kept.weights)
-            for kept in (mine, theirs)
-            if isinstance(kept.model, NaiveBayesModel)
-        ]
-        return np.allclose(sums[0], sums[-1], rtol=1e-9, atol=0)
+    def _checksums(self, training: Training) -> Array:
+        return self._encoder.checksums(training.X, training.weights)
 
     def _prior_predictive(self, X: Any, n_classes: int, draws: int, rng: Generator) -> Any:
         table: Table = read_table(X)

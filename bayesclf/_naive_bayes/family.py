@@ -63,8 +63,12 @@ class Family(ABC):
         """A cell's log density with the parameters integrated out."""
         return self.terms(self.law().mean())
 
+    def prior_numbers(self) -> tuple[Array, ...]:
+        """What the prior takes from the data, so that fits can share compiled code."""
+        return ()
+
     @abstractmethod
-    def sample_parameters(self) -> Any:
+    def sample_parameters(self, *numbers: Array) -> Any:
         """The prior's NumPyro statements. Returns a function from rows' class codes and values
         (None if they are to be drawn) to the distribution of their cells."""
 
@@ -84,9 +88,13 @@ class Family(ABC):
     def coords(self) -> dict[str, list[Any]]:
         return {f"{self.name}_column": list(self.columns)}
 
-    def observed(self, X: Array) -> tuple[Array, Array]:
-        """Real rows' values and weights, for the program."""
-        return np.nan_to_num(X), 1.0 * ~np.isnan(X)
+    def observed(self, values: Array, known: Array) -> tuple[Array, Array]:
+        """The program's values and weights, from real rows with zeros where they are not ``known``."""
+        return values, 1.0 * known
+
+    def log_ways(self, X: Matrix) -> Array:
+        """What ``scores`` leaves out of each row, since every class shares it."""
+        return np.zeros(X.shape[0])
 
     def log_constant(self) -> float:
         """The data's log likelihood less that of the pseudo-rows."""

@@ -1,6 +1,6 @@
 """Naive Bayes as sufficient statistics, its NumPyro program, and its predictor."""
 
-import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -11,13 +11,14 @@ from scipy import sparse, special
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.laws import Dirichlet, PriorLaw
 from bayesclf._core.posterior import ClosedForm, Draws, Point, Posterior
-from bayesclf._core.predictor import ClassPredictor, Sampler, draw_labels
+from bayesclf._core.predictor import ClassPredictor, Predictor, Sampler, draw_labels, log_mean_exp
 from bayesclf._core.problem import Conjugate, Problem, Traits
 from bayesclf._core.program import Program
 from bayesclf._naive_bayes.columns import FAMILIES, Columns, select
 from bayesclf._naive_bayes.discrete import Categorical
 from bayesclf._naive_bayes.family import Family, floored_log
 from bayesclf._tables.blocks import check_classes, check_size, map_rows, row_blocks
+from bayesclf._workflow.training import joint_scope
 
 TRAITS = Traits(conjugate=True)
 SHARES = "class_prior"
@@ -34,6 +35,7 @@ class NaiveBayesModel:
     shares: Array | None
 
     improper = ()
+    factorises = True  # whether the posterior is a product over the columns
 
     @classmethod
     def count(
@@ -77,9 +79,7 @@ class NaiveBayesModel:
     @property
     def evidence_scope(self) -> str:
         measures = (FAMILIES[name].measure for name in self.columns.families)
-        parts = sorted(zip(self.columns.names, measures, strict=True))
-        digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:6]
-        return f"the labels jointly with {len(parts):,} columns (set {digest})"
+        return joint_scope([*zip(self.columns.names, measures, strict=True)])
 
     def laws(self, prior: bool = True, data: float = 1.0) -> tuple[PriorLaw, ...]:
         laws = tuple(family.law(prior, data) for family in self.families)
@@ -116,6 +116,51 @@ class NaiveBayesModel:
         names = [name for law in self.laws() for name in law.mean()]
         return NaiveBayesPredictor(posterior.of_sites(names), self)
 
+    def log_prior(self, predictor: Predictor, draws: int, X: Matrix, weights: Array) -> Sites:
+        sites = predictor.sample(draws)
+        return {next(iter(law.mean())): law.log_density(sites) for law in self.laws(data=0)}
+
+    def parts(self, X: Matrix) -> list[tuple[Family, Matrix]]:
+        pairs = zip(self.families, self.columns.groups, strict=True)
+        return [(family, select(X, index)) for family, (_, index) in pairs]
+
+    def log_joint(self, X: Matrix, sites: Sites | None) -> Array:
+        """log p(y, x) less ``log_ways``, (rows, ..., classes), at ``sites`` or integrated exactly."""
+        shares = self.log_shares(sites or self.laws()[0].mean())
+        return sum((family.scores(part, sites) for family, part in self.parts(X)), shares)
+
+    def log_ways(self, X: Matrix) -> Array:
+        return np.sum([family.log_ways(part) for family, part in self.parts(X)], axis=0)
+
+    def cells(self, X: Array) -> list[tuple[Array, Array]]:
+        """Each family's values and weights, for the program. ``X`` may be traced."""
+        xp = X.__array_namespace__()
+        return [f.observed(xp.nan_to_num(part), ~xp.isnan(part)) for f, part in self.parts(X)]
+
+    def sample_parameters(self, numbers: list[Any]) -> tuple[Array, list[Callable[..., Any]]]:
+        """The program's priors, from each family's ``prior_numbers``: p(y), and the cells' laws."""
+        import jax.numpy as jnp
+        import numpyro
+        import numpyro.distributions as dist
+
+        shares = self.shares
+        if shares is None and len(self.counts) == 1:
+            shares = numpyro.deterministic(SHARES, jnp.ones(1))
+        elif shares is None:
+            shares = numpyro.sample(
+                SHARES, dist.Dirichlet(np.full(len(self.counts), self.class_concentration))
+            )
+        pairs = zip(self.families, numbers, strict=True)
+        return jnp.maximum(shares, 1e-300), [
+            family.sample_parameters(*own) for family, own in pairs
+        ]
+
+    def on_rows(self, X: Array | None, y: Array | None, rows: int = 1) -> None:
+        """The program on these rows, or else on so many new ones."""
+        unseen = [(None, np.array(1.0))] * len(self.families)
+        cells = [(None, x, counted) for x, counted in (unseen if X is None else self.cells(X))]
+        self.generate(y, cells, rows=next((len(own) for own in (y, X) if own is not None), rows))
+
     def generate(
         self, y: Any, cells: list[tuple[Any, Any, Any]], weights: Any = 1.0, rows: int = 1
     ) -> None:
@@ -130,18 +175,9 @@ class NaiveBayesModel:
 
         from bayesclf._core.compiled import weigh
 
-        shares = self.shares
-        if shares is None and len(self.counts) == 1:
-            shares = numpyro.deterministic(SHARES, jnp.ones(1))
-        elif shares is None:
-            shares = numpyro.sample(
-                SHARES, dist.Dirichlet(np.full(len(self.counts), self.class_concentration))
-            )
-        laws = [family.sample_parameters() for family in self.families]
+        shares, laws = self.sample_parameters([f.prior_numbers() for f in self.families])
         with weigh(weights):
-            y = numpyro.sample(
-                "y", dist.Categorical(jnp.maximum(shares, 1e-300)).expand([rows]), obs=y
-            )
+            y = numpyro.sample("y", dist.Categorical(shares).expand([rows]), obs=y)
         for family, law, (classes, values, scale) in zip(self.families, laws, cells, strict=True):
             given = law(y if classes is None else classes, values)
             with (
@@ -185,33 +221,31 @@ class NaiveBayesPredictor(ClassPredictor):
     def coords(self) -> dict[str, list[Any]]:
         return {k: v for family in self.model.families for k, v in family.coords.items()}
 
-    def _parts(self, X: Matrix) -> list[tuple[Family, Matrix]]:
-        pairs = zip(self.model.families, self.model.columns.groups, strict=True)
-        return [(family, select(X, index)) for family, (_, index) in pairs]
+    def _log_joint(self, X: Matrix) -> Array:
+        """log E[p(y, x | θ)]. Where the posterior factorises, each factor is averaged on its own."""
+        model, posterior = self.model, self.posterior
+        if not isinstance(posterior, Draws):
+            return model.log_joint(X, self.estimate() if posterior.point else None)
+        sites, total = self.sample(), model.log_shares(self.estimate())
+        if not model.factorises:
+            width = posterior.count(None) * self.n_classes
+            return map_rows(
+                lambda X: log_mean_exp(model.log_joint(X, sites).swapaxes(0, 1)), X, width
+            )
+        for family, part in model.parts(X):
+            width = part.shape[1] * self.n_classes
+            total = total + map_rows(partial(family.averaged_scores, draws=sites), part, width)
+        return total
 
     def log_proba(self, X: Matrix) -> Array:
-        """The posterior factorises, so each factor is averaged on its own and then multiplied."""
-        posterior, total = self.posterior, self.model.log_shares(self.estimate())
-        for family, part in self._parts(X):
-            if not isinstance(posterior, Draws):
-                total = total + family.scores(part, self.estimate() if posterior.point else None)
-            else:
-                width = part.shape[1] * self.n_classes
-                total = total + map_rows(
-                    partial(family.averaged_scores, draws=self.sample()), part, width
-                )
-        return special.log_softmax(total, axis=1)
+        return special.log_softmax(self._log_joint(X), axis=1)
+
+    def log_density(self, X: Matrix) -> Array:
+        return special.logsumexp(self._log_joint(X), axis=1) + self.model.log_ways(X)
 
     def sampler(self, draws: int | None = None) -> Sampler:
         sites = self.sample(draws)
-
-        def sample(X: Matrix) -> Array:
-            total = sum(
-                (f.scores(part, sites) for f, part in self._parts(X)), self.model.log_shares(sites)
-            )
-            return special.log_softmax(total, axis=2).swapaxes(0, 1)
-
-        return sample
+        return lambda X: special.log_softmax(self.model.log_joint(X, sites), axis=2).swapaxes(0, 1)
 
     def shifted(self, shift: Array) -> Self:
         """With the new class shares fixed, in place of any that were learned."""
@@ -229,9 +263,11 @@ class NaiveBayesPredictor(ClassPredictor):
         result = np.empty((n, self.n_classes, d + 1))
         result[:, :, d] = self.model.log_shares(self.estimate())
         for (family, part), (_, index) in zip(
-            self._parts(X), self.model.columns.groups, strict=True
+            self.model.parts(X), self.model.columns.groups, strict=True
         ):
             result[:, :, index] = family.cell_scores(part, draws)
+        if not self.model.factorises:  # what the columns' averages leave out of their product's
+            result[:, :, d] = self._log_joint(X) - result[:, :, :d].sum(axis=2)
         return result
 
     def simulate(self, n: int, rng: np.random.Generator) -> tuple[Matrix, Array]:

@@ -1,127 +1,126 @@
-"""Predictions from a user's own program."""
+"""Predictions from a user's own program, by Bayes' rule."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Self
 
 import numpy as np
+from scipy import special
 
 from bayesclf._base import Array, Matrix, Sites
-from bayesclf._core.predictor import ClassPredictor, Sampler
-from bayesclf._core.program import TRACING, Compiler, pad_rows, padded_length
-from bayesclf._core.sites import unwrapped
+from bayesclf._core.predictor import ClassPredictor, Sampler, log_mean_exp
+from bayesclf._core.program import pad_rows, padded_length
+from bayesclf._programs.program import UserProgram
+from bayesclf._tables.blocks import map_rows
+from bayesclf._tables.sampling import shuffled_rows
 from bayesclf.errors import UnsupportedError
 
-if TYPE_CHECKING:
-    import jax
+_AVERAGED_ROWS = 256  # for the classes' shares
 
-CODES = "Group codes must run from 0 to one less than the number of groups in the model."
+
+def log_joint_draws(program: UserProgram, sites: Sites, X: Array) -> Array:
+    """(draws, rows, classes)."""
+    from bayesclf._programs.draws import checked
+
+    return checked(program, sites, pad_rows(X, padded_length(len(X))))[:, : len(X)]
+
+
+def log_proba_draws(program: UserProgram, sites: Sites, X: Array) -> Array:
+    return _normalised(log_joint_draws(program, sites, X))
+
+
+def _normalised(logs: Array) -> Array:
+    if np.isneginf(logs).all(axis=-1).any():
+        raise ValueError(
+            "A row is impossible under every class: one of its cells lies outside the support of "
+            "the site that observes it. score_samples gives -inf for such rows."
+        )
+    return special.log_softmax(logs, axis=-1)
 
 
 @dataclass(frozen=True)
 class UserPredictor(ClassPredictor):
-    class_count: int
-    function: Callable[..., Any]
-    codes: Array | None = None  # the program's for each class, where they are not 0, 1, ...
+    program: UserProgram
+    answers: Array | None = None  # at the probes, by which to know the function again
+    shift: Array | float = 0.0  # of each class's log share
 
     @property
     def n_classes(self) -> int:
-        return self.class_count
+        return self.program.n_classes
+
+    @property
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        return self.program.dims
+
+    @property
+    def coords(self) -> dict[str, list[object]]:
+        return self.program.coords
+
+    def estimate(self) -> Sites:
+        """Without the sites that have a value per row, which ``sample`` has."""
+        return {k: v for k, v in super().estimate().items() if k not in self.program.recorded}
 
     def sampler(self, draws: int | None = None) -> Sampler:
-        sites = self.sample(draws)
-        return lambda X: self._log_proba(sites, pad_rows(X, padded_length(len(X))))[:, : len(X)]
+        joint = partial(log_joint_draws, self.program, self.sample(draws))
+        return lambda X: _normalised(joint(X) + self.shift)
 
-    def verify(self, X: Array) -> None:
-        """Refuse a program that cannot give a new row an answer of its own."""
-        sites = self.sample(1)
-        whole = self._log_proba(sites, X)[0]
-        remedy = (
-            "so it cannot predict new rows. Move steps such as standardising into a Pipeline, and "
-            "give no site a value per row."
-        )
+    def _log_joint(self, program: UserProgram, X: Matrix) -> Array:
+        """log E[p(y, x | θ)], (rows, classes)."""
+        joint = partial(log_joint_draws, program, self.sample())
+        width = self.posterior.count(None) * self.n_classes
+        return map_rows(lambda rows: log_mean_exp(joint(rows)), X, width) + self.shift
+
+    def log_proba(self, X: Matrix) -> Array:
+        return _normalised(self._log_joint(self.program, X))
+
+    def log_density(self, X: Matrix) -> Array:
+        return special.logsumexp(self._log_joint(self.program, X), axis=1)
+
+    def shifted(self, shift: Array) -> Self | None:
+        return replace(self, shift=self.shift + shift) if self.program.observed else None
+
+    def class_shares(self, X: Array, weights: Array) -> Array:
+        """p(y) as the program has it, averaged over some of these rows."""
+        rows = shuffled_rows(np.nan_to_num(X))[:_AVERAGED_ROWS]
+        proba = np.exp(self._log_joint(replace(self.program, counts_x=False), X[rows]))
+        _require_one(proba)
+        return np.average(proba, axis=0, weights=weights[rows])
+
+    def verified(self, X: Array) -> Self:
+        """Refuses a program that cannot give a new row an answer of its own."""
+        from bayesclf._programs.draws import checked
+        from bayesclf._programs.layout import ROWS_APART
+
+        whole = checked(self.program, self.sample(1), X)[0]
         try:
             alone = self.sampler(1)(X[:1])[0]
         except (TypeError, ValueError) as error:
-            message = f"The model fails on another number of rows, {remedy} It said: {error}"
+            message = f"The model fails on another number of rows, {ROWS_APART} It said: {error}"
             raise UnsupportedError(message) from error
-        if not np.allclose(np.exp(alone), np.exp(whole[:1]), atol=1e-6):
-            raise UnsupportedError(f"The model's answer for a row depends on the others, {remedy}")
-        if not np.allclose(np.exp(whole).sum(axis=1), 1, atol=1e-6):
-            raise ValueError("The probabilities at the model's site 'y' do not sum to one.")
+        if not np.allclose(np.exp(alone), special.softmax(whole[0]), atol=1e-6):
+            raise UnsupportedError(
+                f"The model's answer for a row depends on the others, {ROWS_APART}"
+            )
+        if not self.program.observed:
+            _require_one(np.exp(whole))
+        return replace(self, answers=self._at_probes())
 
-    def wrapped_code(self, row: Array, column: int, low: float, high: float) -> float | None:
-        """The code that this row's is silently taken for, where it is outside ``low`` to ``high``.
+    def _at_probes(self) -> Array:
+        from bayesclf._programs.draws import unchecked
 
-        JAX counts a negative index from the end, and clamps a large one. Either shows as a step
-        function that repeats another code's answer.
-        """
-        sites, value = self.sample(1), row[column]
-        sizes = np.unique([n for own in sites.values() for n in own.shape[1:]])
-        others = value + sizes if value < low else np.append(sizes + low - 1, high)
-        others = others[(others >= low) & (others != value)]
-        probes = np.tile(row, (padded_length(len(others) + 3), 1))
-        probes[: len(others) + 3, column] = [value, value + np.copysign(0.25, value), low, *others]
-        logs, is_outside, _ = self._run(sites, probes)
-        is_same = np.all(logs[0, 1 : len(others) + 3] == logs[0, 0], axis=1)
-        is_index = is_same[0] and (not is_same[1] if value < low else is_outside)
-        return float(others[is_same[2:].argmax()]) if is_index and is_same[2:].any() else None
+        return unchecked(self.program, self.sample(1), {"X": self.program.probes, "present": {}})[0]
 
-    def _log_proba(self, sites: Sites, X: Matrix) -> Array:
-        logs, is_outside, may_fill = self._run(sites, X)
-        if is_outside and (not may_fill or np.isnan(logs).any()):
-            raise ValueError(f"The model indexes an array out of range for some rows. {CODES}")
-        if np.isnan(logs).any():
-            raise ValueError("The model gives NaN probabilities for some rows.")
-        return logs
+    def change(self) -> str | None:
+        """How the function differs from the one that was fitted, if it does."""
+        if self.answers is None:  # a file of format 1 or 2
+            return None
+        try:
+            is_same = np.allclose(self._at_probes(), self.answers, 1e-6, 1e-6, equal_nan=True)
+        except Exception as error:  # the user's own code can fail in any way
+            return f"fails with {type(error).__name__}: {error}"
+        return None if is_same else "no longer gives the saved answers"
 
-    def _one_draw(self, sites: Sites, X: Matrix, y: Array | None) -> "jax.Array":
-        import jax.numpy as jnp
-        from numpyro import handlers
 
-        from bayesclf._core.compiled import log_prob
-
-        def place(site: dict[str, Any]) -> Array | None:
-            if site["type"] != "sample" or site["is_observed"] or site["name"] == "y":
-                return None
-            if site["name"] not in sites:  # it would be drawn from its prior without a word
-                raise ValueError(f"The site {site['name']!r} was not in the model that was fitted.")
-            return sites[site["name"]]
-
-        model = handlers.substitute(handlers.seed(self.function, 0), substitute_fn=place)
-        site = handlers.trace(model).get_trace(X, y)["y"]
-        labels = np.arange(self.n_classes) if self.codes is None else self.codes
-        logs = log_prob(unwrapped(site["fn"]), labels[:, None]).T
-        return jnp.broadcast_to(logs, (len(X), len(labels)))
-
-    def _run(self, sites: Sites, X: Matrix) -> tuple[Array, bool, bool]:
-        """Log probabilities; whether an index is out of range; and whether any has mode="fill"."""
-        import jax
-        from jax.experimental import checkify
-
-        from bayesclf._core.compiled import traced
-
-        first = {name: values[0] for name, values in sites.items()}
-        with TRACING, jax.enable_x64(True):
-            try:
-                run, data = traced(partial(self._one_draw, y=None), {"X": X}, sites=first)
-            except (
-                AttributeError,
-                KeyError,
-                TypeError,
-                ValueError,
-            ):  # it cannot run without labels
-                stand_in = np.zeros(len(X), dtype=int)
-                run, data = traced(partial(self._one_draw, y=stand_in), {"X": X}, sites=first)
-
-            def all_draws(sites: Any, first: Any, data: Any) -> Any:
-                checked = checkify.checkify(lambda s: run(sites=s, **data), checkify.index_checks)
-                return checked(first)[0], jax.vmap(lambda s: run(sites=s, **data))(sites)
-
-            compiler = Compiler(all_draws, *(args := (sites, first, data)))
-        error, logs = compiler.call("predict", all_draws, *args)
-        if error.get() is None:
-            return logs, False, False
-        with TRACING, jax.enable_x64(True):
-            return logs, True, "FILL_OR_DROP" in str(jax.make_jaxpr(run)(sites=first, **data))
+def _require_one(proba: Array) -> None:
+    if not np.allclose(proba.sum(axis=1), 1, atol=1e-6):
+        raise ValueError("The probabilities at the model's site 'y' do not sum to one.")

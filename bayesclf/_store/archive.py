@@ -116,7 +116,13 @@ def load(path: str | os.PathLike[str], *user_code: object, **by_argument: object
             found = format2.unsharpened(format2.restated(found), manifest["attributes"])
             format2.with_one_node(attributes, found)
         parts = {PARTS[name]: value for name, value in found.items()}
-        return model._become(**attributes, _predictor=parts.pop("_predictor"), **parts)
+        model._become(**attributes, _predictor=parts.pop("_predictor"), **parts)
+        if isinstance(model, NumPyroClassifier) and (change := model._program().change()):
+            raise _Refusal(
+                f"was fitted with another function: this one {change}. Pass the function as it "
+                "was, or fit the model again."
+            )
+        return model
 
 
 def _state(model: Any, keep_data: bool) -> dict[str, Any]:

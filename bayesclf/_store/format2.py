@@ -28,6 +28,9 @@ from bayesclf._linear.terms.base import Term, Terms
 from bayesclf._linear.terms.columns import Numeric, Run
 from bayesclf._linear.terms.spread import Spread
 from bayesclf._linear.updating.belief import Belief
+from bayesclf._programs.inputs import Call
+from bayesclf._programs.predictor import UserPredictor
+from bayesclf._programs.program import UserProgram
 from bayesclf._store import format3
 from bayesclf._workflow.prevalence import Reweighted
 from bayesclf.inference import Engine, Laplace
@@ -46,9 +49,9 @@ _UNCHANGED = """
     gaussian, covariance.full, covariance.blocks, covariance.arrow, covariance.bordered,
     covariance.by class, covariance.levels, law.beta, law.dirichlet, law.gamma,
     law.normal inverse gamma, law.regression, predictor.coin,
-    predictor.naive bayes, predictor.program,
+    predictor.naive bayes,
     predictor.ovr, predictor.ovo, predictor.dag, predictor.calibrated, predictor.reweighted,
-    model.coin, model.naive bayes, model.program,
+    model.coin, model.naive bayes,
     priors, family.gaussian, family.bernoulli,
     family.categorical, family.poisson, family.multinomial
 """
@@ -120,6 +123,28 @@ def _training(model: object, engine: Engine, posterior: Posterior, **fields: obj
     return _new(
         "training", model=model, engine=engine, posterior=posterior, is_stale=is_stale, **fields
     )
+
+
+# Programs, whose only site of the rows was "y"
+
+
+def _program_model(
+    function: Callable[..., object],
+    n_classes: int,
+    codes: Array | None,
+    observed: tuple[str, ...],
+    **fields: object,
+) -> object:
+    program = UserProgram(Call(function), n_classes, codes)
+    return _new(
+        "model.program", program=program, described=tuple((k, "site") for k in observed), **fields
+    )
+
+
+def _program_predictor(
+    posterior: Posterior, class_count: int, function: Callable[..., object], codes: Array | None
+) -> UserPredictor:
+    return UserPredictor(posterior, UserProgram(Call(function), class_count, codes))
 
 
 # Predictors
@@ -272,6 +297,8 @@ RECORDS: dict[str, Builder] = {
     "terms": partial(_new, "terms", recoding=None, offset=None, n_slopes=0),
     "term.kernel": partial(_new, "term.kernel", n_inputs=None),
     "scales": _scales,
+    "predictor.program": _program_predictor,
+    "model.program": _program_model,
     "priors.by column": partial(_new, "priors.by column", shared=None),
     "term.group": _group,
     "term.smooth": _smooth,

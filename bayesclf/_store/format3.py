@@ -39,9 +39,12 @@ from bayesclf._multiclass import predictors as combined
 from bayesclf._naive_bayes.columns import FAMILIES, Columns
 from bayesclf._naive_bayes.estimator import NaiveBayes
 from bayesclf._naive_bayes.model import NaiveBayesModel, NaiveBayesPredictor
+from bayesclf._naive_bayes.unlabelled import PartlyLabelled
 from bayesclf._programs import model as user
 from bayesclf._programs.estimator import NumPyroClassifier
+from bayesclf._programs.inputs import Call, Inputs
 from bayesclf._programs.predictor import UserPredictor
+from bayesclf._programs.program import UserProgram
 from bayesclf._store.values import Kind
 from bayesclf._structured.perceptron import Perceptron
 from bayesclf._structured.svm import StructuredSVM
@@ -85,6 +88,7 @@ SETTINGS: dict[str, type] = {
 _POSTERIOR = "estimate diagnostics seed"
 _SCORES = "posterior terms likelihood basis residual_scale by_moments scaling"
 _MODEL = "terms likelihood spec encoded prior anchor scales basis working residual_scale"
+_NAIVE_BAYES = "columns families counts class_concentration shares"
 
 # Frozen dataclasses of plain arrays.
 RECORDS = {
@@ -92,6 +96,7 @@ RECORDS = {
     "encoder.factor": Kind(encoding.Factor, "levels shares is_flag"),
     "encoder.items": Kind(items.Items, ""),
     "encoder.inputs": Kind(items.Inputs, "encoder labels"),
+    "encoder.program": Kind(Inputs, "encoder as_codes"),
     "encoder.gram": Kind(items.GramRows, "n_training diagonal needs_diagonal"),
     "encoder.families": Kind(Columns, "names families levels container guessed"),
     "encoder.formula": Kind(
@@ -169,7 +174,9 @@ RECORDS = {
     "predictor.additive": Kind(AdditivePredictor, f"{_SCORES} shown"),
     "predictor.numbers": Kind(Numbers, f"{_SCORES} law"),
     "predictor.naive bayes": Kind(NaiveBayesPredictor, "posterior model"),
-    "predictor.program": Kind(UserPredictor, "posterior class_count function codes"),
+    "predictor.program": Kind(UserPredictor, "posterior program answers shift"),
+    "program": Kind(UserProgram, "call n_classes codes axes latent recorded dims coords probes"),
+    "program.call": Kind(Call, "function kwargs inputs"),
     "predictor.support": Kind(
         support.SupportPredictor, "posterior kernel vectors coef n_inputs offset"
     ),
@@ -180,10 +187,9 @@ RECORDS = {
     "predictor.reweighted": Kind(Reweighted, "posterior inner shift"),
     "model.coin": Kind(coin.CoinModel, "a b"),
     "model.linear": Kind(Model, f"{_MODEL} uses_prior"),
-    "model.naive bayes": Kind(
-        NaiveBayesModel, "columns families counts class_concentration shares"
-    ),
-    "model.program": Kind(user.UserModel, "function n_classes improper observed codes counts"),
+    "model.naive bayes": Kind(NaiveBayesModel, _NAIVE_BAYES),
+    "model.naive bayes, partly labelled": Kind(PartlyLabelled, _NAIVE_BAYES),
+    "model.program": Kind(user.UserModel, "program improper described counts"),
     "model.support": Kind(
         support.SupportModel, "kernel dual_scale likelihood intercept X features n_inputs offset"
     ),

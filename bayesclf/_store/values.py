@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesclf._base import Array, Configured
+from bayesclf._base import Array, Configured, is_instance
 
 # Plain values that JSON lacks: each one's class, how it is taken apart, and how it is put together.
 _PLAIN: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -85,6 +85,7 @@ class Writer:
         self._seen: dict[Any, int] = {}
 
     def write(self, value: Any) -> Any:
+        value = np.asarray(value) if is_instance(value, "jax", "Array") else value
         if isinstance(value, np.generic):
             value = value.item() if value.dtype.kind in "biufUS" else np.asarray(value)
         if value is None or isinstance(value, bool | int | str):

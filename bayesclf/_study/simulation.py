@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from bayesclf._base import Array, check_number, check_option, generator
 from bayesclf._linear.estimators.base import LinearEstimator
 from bayesclf._linear.estimators.ordinal import OrdinalRegression
+from bayesclf._programs.estimator import NumPyroClassifier
 from bayesclf._study.candidates import candidates
 from bayesclf._study.curves import Function
 from bayesclf._study.jobs import count_notes, run_all
+from bayesclf._study.program_truth import ProgramTruth
 from bayesclf._study.truth import Stated, Truth
 from bayesclf._study.verdict import plain_names
 from bayesclf._types import Auto, Keyed, RandomState, TableLike
@@ -79,9 +82,9 @@ class Simulation:
 
 
 def simulate(
-    model: LinearEstimator,
+    model: LinearEstimator | NumPyroClassifier,
     X: TableLike,
-    truth: Keyed[str, float | Function],
+    truth: Keyed[str, ArrayLike | Function],
     *,
     inference: InferenceArgument | Sequence[InferenceArgument] | None = None,
     repeats: int = 200,
@@ -96,10 +99,11 @@ def simulate(
     Parameters
     ----------
     model : a ``LogisticRegression``, an ``OrdinalRegression`` or a ``LinearRegression``, with or
-        without a formula.
+        without a formula; or a ``NumPyroClassifier``. A generative program also draws the columns
+        that it observes.
     truth : a value for each row of the model's ``summary``, by its name. In place of its rows, a
         smooth takes a function, as in ``{"s(x)": np.sin}``. More than two unordered classes are
-        measured against the first that it names.
+        measured against the first that it names. A program's site may be stated whole, as an array.
     inference : the engines to run. The default is all that the model supports.
     n_jobs, progress : as for ``compare``.
 
@@ -111,17 +115,23 @@ def simulate(
     [('ml', 'intercept'), ('ml', 'x0')]
     """
     check_number("repeats", repeats, at_least=2, whole=True)
-    if not isinstance(model, LinearEstimator) or model.kernel is not None or model._no_likelihood():
+    is_linear = isinstance(model, LinearEstimator) and model.kernel is None
+    if not (is_linear or isinstance(model, NumPyroClassifier)) or model._no_likelihood():
         raise UnsupportedError(
-            "simulate needs a LogisticRegression, OrdinalRegression or LinearRegression with no "
-            f"kernel, whose coefficients can be stated; got {model!r}."
+            "simulate needs a NumPyroClassifier, or a LogisticRegression, OrdinalRegression or "
+            f"LinearRegression with no kernel, whose coefficients can be stated; got {model!r}."
         )
     if not isinstance(truth, Mapping | pd.Series):
         raise ValueError(f"truth must be a dict by the names of summary's rows; got {truth!r}.")
     stated = dict(truth.items())
     if isinstance(model, OrdinalRegression) and model.order is None:
         model = clone(model).set_params(order=_order(stated))
-    source, named = Truth.of(model, X, stated), candidates(model, inference, 0)
+    source = (
+        Truth.of(model, X, stated)
+        if isinstance(model, LinearEstimator)
+        else ProgramTruth.of(model, X, stated)
+    )
+    named = candidates(model, inference, 0)
     seeds = generator(random_state).integers(2**31, size=repeats).tolist()
     jobs = [(name, seed) for name in named for seed in seeds]
     tasks = [partial(_attempt, named[name], source, seed) for name, seed in jobs]
@@ -138,11 +148,11 @@ def simulate(
     index = pd.MultiIndex.from_product(
         [list(named), range(repeats), true.index], names=["engine", "repeat", "parameter"]
     )
-    if labels := source.classes.labels:
-        notes.insert(0, f"Each class is measured against {labels[0]!r}.")
     table = Summary(pd.concat(tables, names=["engine", "parameter"]))
     return Simulation(
-        table.noted([f"{repeats:,} data sets of {source.table.shape[0]:,} rows."], notes),
+        table.noted(
+            [f"{repeats:,} data sets of {source.table.shape[0]:,} rows."], [*source.notes, *notes]
+        ),
         pd.DataFrame(
             np.vstack([run.values for run in results]), index, ["estimate", "lower", "upper"]
         ),
@@ -170,7 +180,7 @@ class _Run:
     notes: list[str]
 
 
-def _attempt(model: LinearEstimator, source: Truth, seed: int) -> _Run:
+def _attempt(model: LinearEstimator, source: Truth | ProgramTruth, seed: int) -> _Run:
     names = list(source.values)
     values, notes = np.full((len(names), 3), np.nan), []
     with warnings.catch_warnings(record=True) as caught:

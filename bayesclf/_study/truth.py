@@ -1,7 +1,7 @@
 """Outcomes drawn from a linear model's stated true values, on the user's own rows."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self, cast
 
@@ -182,6 +182,10 @@ class Truth:
             {name: found[name] for name in truth if name in found} | found,
         )
 
+    @property
+    def notes(self) -> list[str]:
+        return [f"Each class is measured against {label!r}." for label in self.classes.labels[:1]]
+
     def sample(self, rng: np.random.Generator) -> Sample:
         scores = self.scores + sum(group.scores(rng, len(self.scores)) for group in self.groups)
         if self.labels is None:
@@ -229,10 +233,7 @@ def _rough_fit(
         return trial, list(trial.summary().index)
 
 
-def _read(
-    truth: Stated, numbers: list[str], curves: list[str]
-) -> tuple[dict[str, float], dict[str, Function]]:
-    names = numbers + curves
+def require_names(truth: Collection[str], names: list[str]) -> None:
     for fault, odd in {
         "names": [name for name in truth if name not in names],
         "lacks": [name for name in names if name not in truth],
@@ -241,6 +242,12 @@ def _read(
             raise ValueError(
                 f"truth {fault} {_listing(odd)}. The parameters are {_listing(names, 40)}."
             )
+
+
+def _read(
+    truth: Stated, numbers: list[str], curves: list[str]
+) -> tuple[dict[str, float], dict[str, Function]]:
+    require_names(truth, numbers + curves)
     for name in numbers:
         check_number(f"truth[{name!r}]", truth[name])
     for name in curves:

@@ -48,6 +48,14 @@ def target_vector(y: object, n_rows: int) -> Array:
     return values
 
 
+def with_stand_ins(y: Array) -> tuple[Array, Array]:
+    """With a stand-in at each gap, so that checks of the rest name the user's rows; and the gaps."""
+    blank = pd.isna(y)
+    if blank.all():
+        raise ValueError("y is missing in every row, so no row is left to fit.")
+    return y[np.where(blank, blank.argmin(), np.arange(len(y)))], np.flatnonzero(blank)
+
+
 def read_target(y: Any, n_rows: int) -> Array:
     """The same, with no gaps."""
     values = target_vector(y, n_rows)

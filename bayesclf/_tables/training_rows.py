@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from bayesclf._base import Array, Matrix, check_option
 from bayesclf._tables.encoding import Encoder
@@ -22,6 +21,7 @@ from bayesclf._tables.labels import (
     target_vector,
     warn_if_not_counts,
     warn_if_reordered,
+    with_stand_ins,
 )
 from bayesclf._tables.seen import Ranges, Seen
 from bayesclf._tables.table import Table
@@ -74,7 +74,7 @@ class TrainingRows:
         if missing == "drop":
             gaps = used_gaps(table, structure) if has_columns else {}
             if left is None:
-                y, blank = _filled(target_vector(y, n_rows))
+                y, blank = with_stand_ins(target_vector(y, n_rows))
                 gaps["y"] = np.union1d(gaps.get("y", blank), blank)
             else:
                 gaps |= left.table.gaps()
@@ -154,14 +154,6 @@ def used_gaps(table: Table, structure: Structure | None) -> dict[str, Array]:
     if structure is None:
         return table.gaps()
     return table.select(list(dict.fromkeys(name.text for name in structure.names()))).gaps()
-
-
-def _filled(y: Array) -> tuple[Array, Array]:
-    """With a stand-in at each gap, so that checks of the rest name the user's rows; and the gaps."""
-    blank = pd.isna(y)
-    if blank.all():
-        raise ValueError("y is missing in every row, so no row is left to fit.")
-    return y[np.where(blank, blank.argmin(), np.arange(len(y)))], np.flatnonzero(blank)
 
 
 def _drop(gaps: dict[str, Array], weights: Array) -> tuple[str, ...]:

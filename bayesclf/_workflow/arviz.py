@@ -10,6 +10,7 @@ from bayesclf._core.posterior import Draws
 from bayesclf._core.predictor import Predictor
 from bayesclf._tables.blocks import as_dense, check_size, row_blocks
 from bayesclf._types import ArvizData
+from bayesclf._workflow.training import Training
 from bayesclf.errors import InferenceWarning, _warn
 
 _MOST_CONSTANT = 20_000_000  # cells of X
@@ -73,10 +74,12 @@ def export(
     rows: tuple[Matrix, Array, Array] | None,
     labels: tuple[list[str], dict[str, Array]],
     draws: int | None,
+    training: Training | None,
 ) -> Any:
     """The posterior, and with training ``rows`` (X, y, weights) the groups that concern them.
 
-    ``labels`` name the first columns of X, and give its factors' levels by row.
+    ``labels`` name the first columns of X, and give its factors' levels by row. The
+    ``training`` gives the log prior.
     """
     posterior = predictor.posterior
     chains, total = posterior.shape[0], posterior.count(None)
@@ -121,18 +124,25 @@ def export(
         groups["constant_data"], coords = given, coords | {"X_column": names}
         of_rows = dict.fromkeys(given, ("row",)) | {"X": ("row", "X_column")}
     dims = {site: axes for site, axes in predictor.dims.items() if site in groups["posterior"]}
-    constant = {"constant_data": groups.pop("constant_data", {})}
+    constant = groups.pop("constant_data", {})
     data = build(groups, {**dims, "y": ("row",)}, coords)
-    # Built apart, since a column may share a parameter's name but not its axes.
-    return _joined(data, build(constant, of_rows, coords)) if constant["constant_data"] else data
-
-
-def _joined(data: ArvizData, more: ArvizData) -> ArvizData:
-    if _is_tree(data):
-        data["constant_data"] = more["constant_data"]
-    else:
-        data.extend(more)
+    # Built apart, since a column or a density may share a parameter's name but not its axes.
+    if constant:
+        _add(
+            data,
+            "constant_data",
+            build({"constant_data": constant}, of_rows, coords)["constant_data"],
+        )
+    if training and (densities := training.log_prior(predictor, count)):
+        _add(data, "log_prior", build({"posterior": by_chain(densities)}, {}, {})["posterior"])
     return data
+
+
+def _add(data: ArvizData, name: str, group: object) -> None:
+    if _is_tree(data):
+        data[name] = group
+    else:
+        data.add_groups({name: group})
 
 
 def _is_tree(data: ArvizData) -> bool:

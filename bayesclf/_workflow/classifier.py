@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from bayesclf._base import Array, Matrix
+from bayesclf._base import Array, Matrix, check_option
 from bayesclf._tables.blocks import check_classes
 from bayesclf._tables.labels import (
     class_weights,
@@ -18,7 +18,9 @@ from bayesclf._tables.labels import (
     name_of,
     read_labels,
     read_weights,
+    target_vector,
     warn_if_reordered,
+    with_stand_ins,
 )
 from bayesclf._tables.levels import as_levels
 from bayesclf._tables.partitions import is_dask, lazily, refuse
@@ -31,7 +33,7 @@ from bayesclf._workflow.effects import Response, described_classes
 from bayesclf._workflow.estimator import column_attributes
 from bayesclf._workflow.prevalence import Reweighted, read_shares
 from bayesclf._workflow.questions import NO_SUMMARY, Answers
-from bayesclf._workflow.training import SANDWICH
+from bayesclf._workflow.training import SANDWICH, Training
 from bayesclf.errors import InferenceWarning, UnsupportedError, _listing, _warn
 
 _WEIGHTED = (
@@ -45,7 +47,7 @@ class Labelled:
     """Checked training data, without the rows of weight zero."""
 
     table: Table
-    y: Array  # indices into classes
+    y: Array  # indices into classes, or -1 for no label
     weights: Array
     classes: Array
     source: Array  # each row's position in the user's data
@@ -54,25 +56,42 @@ class Labelled:
 
     @classmethod
     def read(
-        cls, X: Any, y: Any, sample_weight: Any, class_weight: Any = None, least: int = 2
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        class_weight: Any = None,
+        least: int = 2,
+        unlabelled: str = "error",
     ) -> "Labelled":
+        check_option("unlabelled", unlabelled, ("error", "use"))
         table = read_table(X)
         warn_if_reordered(X, y, "y")
         warn_if_reordered(X, sample_weight, "sample_weight")
-        labels = read_labels(y, table.shape[0])
+        given, blank = y, np.zeros(table.shape[0], dtype=bool)
+        if unlabelled == "use":
+            given, rows = with_stand_ins(target_vector(y, table.shape[0]))
+            blank[rows] = True
+        labels = read_labels(given, table.shape[0])
         weights = read_weights(sample_weight, table.shape[0])
         weights = weights * class_weights(class_weight, labels, weights)
         kept = np.flatnonzero(weights)
         if len(kept) < len(weights):
             table, labels, weights = table.take(kept), labels[kept], weights[kept]
-        classes, codes = find_classes(labels, least)
+        codes = np.full(len(kept), -1)
+        classes, codes[~blank[kept]] = find_classes(labels[~blank[kept]], least)
         return cls(table, codes, weights, classes, kept, name_of(y), declared_order(y))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        count = self.weights[self.y < 0].sum()
+        return (f"The fit also used {count:,.0f} rows that have no label.",) if count else ()
 
     def attributes(self) -> dict[str, Any]:
         return {"classes_": self.classes, **column_attributes(self.table)}
 
     def seen(self, names: Collection[str], factors: Collection[str]) -> Seen:
-        totals = np.bincount(self.y, self.weights, len(self.classes))
+        totals = np.bincount(self.y + 1, self.weights, len(self.classes) + 1)[1:]
         return Seen(self.name, totals, totals, Ranges.of(self.table, names, factors))
 
 
@@ -99,7 +118,13 @@ class Classifier(ClassifierMixin, Answers):
         return pd.Index(self.classes_, name="class") if len(self.classes_) > 2 else None
 
     def _observations(self) -> tuple[Matrix, Array, Array] | None:
-        return super()._observations() if self._prevalence is None else None
+        rows = super()._observations() if self._prevalence is None else None
+        if rows is None or (known := rows[1] >= 0).all():
+            return rows
+        return rows[0][known], rows[1][known], rows[2][known]
+
+    def _with_prior(self) -> Training | None:
+        return super()._with_prior() if self._prevalence is None else None
 
     def _coords(self) -> dict[str, Any]:
         return super()._coords() | {"class": self.classes_.tolist()}

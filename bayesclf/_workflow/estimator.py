@@ -180,6 +180,10 @@ class Estimator(Fitted):
         kept = self._training
         return None if kept is None else (kept.X, kept.y, kept.weights)
 
+    def _with_prior(self) -> Training | None:
+        """The fit, where it is kept and its prior is that of the predictor's parameters."""
+        return self._training if self._training and self._training.engine._uses_prior else None
+
     def summary(
         self, prob: float = 0.95, exponentiate: bool = False, reference: Label | None = None
     ) -> pd.DataFrame:
@@ -234,7 +238,8 @@ class Estimator(Fitted):
         """The fit in the installed ArviZ's own type.
 
         It holds the posterior, any sampler statistics and, if the training rows were kept, the log
-        likelihood, posterior predictive and observed data of ``y``, as indices into ``classes_``.
+        prior, and the log likelihood, posterior predictive and observed data of ``y``, as indices into
+        ``classes_``. The log likelihood is that of ``y`` given ``X``, also for a generative model.
         A row of whole weight k appears k times. The group "constant_data" holds the encoded ``X``,
         and each factor's level by row. A formula's coefficients are a variable per term.
 
@@ -247,10 +252,8 @@ class Estimator(Fitted):
         predictor = self._fitted()
         rows = self._observations() if log_likelihood else None
         labels = ([], {}) if rows is None else self._row_labels(rows[0])
-        data, terms = (
-            export(predictor, self._coords(), rows, labels, draws),
-            self._term_levels(by_column),
-        )
+        data = export(predictor, self._coords(), rows, labels, draws, self._with_prior())
+        terms = self._term_levels(by_column)
         return data if terms is None else by_term(data, "posterior", terms)
 
     @absent_if("_no_likelihood")
@@ -267,9 +270,9 @@ class Estimator(Fitted):
     def _log_evidence(self, training: Training) -> Evidence:
         return evidence.log_evidence(training)
 
-    def _same_rows(self, mine: Training, theirs: Training) -> bool:
-        """Whether the columns agree, for a model whose evidence is of them too."""
-        return True
+    def _checksums(self, training: Training) -> Array:
+        """Of the columns, for a model whose evidence is of them too."""
+        return np.empty(0)
 
     @shows_progress
     def check(self) -> Check:

@@ -33,7 +33,9 @@ def bayes_factor(a: Estimator, b: Estimator) -> BayesFactor:
             "flat intercept an "
             "intercept_prior; or compare the predictions with LOO."
         )
-    if not (_same_labels(a, b) and _same_masks(a, b) and a._same_rows(first, second)):
+    sums = a._checksums(first), b._checksums(second)
+    same_rows = sums[0].shape == sums[1].shape and np.allclose(*sums, rtol=1e-9, atol=0)
+    if not (_same_labels(a, b) and _same_masks(a, b) and same_rows):
         raise UnsupportedError(
             "The two models were fitted to different data. A Bayes factor needs the same labels "
             "and weights, class weights and masks included, in the same order."

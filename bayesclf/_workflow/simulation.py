@@ -8,10 +8,10 @@ import numpy as np
 from bayesclf._base import Array, Sites
 from bayesclf._core.predictor import draw_labels
 from bayesclf._core.program import TRACING
-from bayesclf._core.sites import class_count, improper_sites, unwrapped
+from bayesclf._core.sites import class_count, require_proper_sites, unwrapped
 from bayesclf._tables.blocks import check_size
 from bayesclf._workflow.arviz import build
-from bayesclf.errors import UnsupportedError, _listing
+from bayesclf.errors import UnsupportedError
 
 
 def simulate_prior(
@@ -42,10 +42,7 @@ def simulate_prior(
             substitute_fn=lambda s: None if s["name"] == "y" else at_origin(s),
         )
         trace = handlers.trace(placed).get_trace()
-        if improper := improper_sites(trace):
-            raise UnsupportedError(
-                f"Nothing can be drawn from the improper prior on {_listing(improper)}."
-            )
+        require_proper_sites(trace)
         if "y" not in trace:
             raise UnsupportedError("The model has no distribution at the site 'y' to draw from.")
         check_size(4 * draws * np.size(trace["y"]["value"]), f"{draws:,} draws", "Ask for fewer.")
@@ -60,11 +57,17 @@ def prior_groups(
     rng: np.random.Generator,
     dims: dict[str, tuple[str, ...]],
     coords: dict[str, Any],
+    outcomes: Sites | None = None,
 ) -> Any:
-    """The same, from draws of the parameters and of the probabilities (draws, rows, classes)."""
+    """The same, from draws of the parameters and of the probabilities (draws, rows, classes).
+
+    ``outcomes`` are any that were drawn with the parameters, each (draws, rows, ...).
+    """
     binary = proba.shape[-1] == 2
     predictive = {"y": draw_labels(proba, rng), "probability": proba[..., 1] if binary else proba}
-    groups = {"prior": sites, "prior_predictive": predictive}
+    groups = {"prior": sites, "prior_predictive": predictive | (outcomes or {})}
     dims = {name: axes for name, axes in dims.items() if name in sites}
+    for name, values in (outcomes or {}).items():
+        dims[name] = ("row", *(f"{name}_dim_{k}" for k in range(1, values.ndim - 1)))
     dims |= {"y": ("row",), "probability": ("row",) if binary else ("row", "class")}
     return build({g: {k: v[None] for k, v in vs.items()} for g, vs in groups.items()}, dims, coords)

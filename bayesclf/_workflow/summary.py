@@ -51,7 +51,7 @@ class Layout:
         names = [
             name
             for site in sites
-            for name in _names(site, np.shape(estimate[site]), predictor.dims.get(site), coords)
+            for name in row_names(site, np.shape(estimate[site]), predictor.dims.get(site), coords)
         ]
         return cls(sites, names)
 
@@ -105,7 +105,7 @@ def data_line(seen: Seen | None, classes: Sequence[object], against: int = 0) ->
     return f"{outcome}. {seen.counts.sum():,.0f} rows{by_class}."
 
 
-def _names(
+def row_names(
     site: str, shape: tuple[int, ...], dims: tuple[str, ...] | None, coords: Coords
 ) -> list[str]:
     axes = [range(n) for n in shape] if dims is None else [coords[dim] for dim in dims]

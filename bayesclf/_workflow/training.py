@@ -1,12 +1,14 @@
 """One fit: model, engine and data in; a predictor, and what is needed to question it, out."""
 
+import hashlib
 import zlib
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 import numpy as np
 
-from bayesclf._base import Array, Matrix
+from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.posterior import Posterior
 from bayesclf._core.predictor import Predictor
 from bayesclf._core.problem import Problem
@@ -31,6 +33,15 @@ class Model(Protocol):
     def bind(self, X: Matrix, y: Array, weights: Array) -> Problem: ...
 
     def predictor(self, posterior: Posterior) -> Predictor: ...
+
+    def log_prior(self, predictor: Predictor, draws: int, X: Matrix, weights: Array) -> Sites:
+        """The prior's log density at each of the predictor's draws, in named parts."""
+
+
+def joint_scope(measures: Collection[tuple[str, str]]) -> str:
+    """The scope of a generative model's evidence, from its columns' names and measures."""
+    digest = hashlib.sha256(repr(sorted(measures)).encode()).hexdigest()[:6]
+    return f"the labels jointly with {len(measures):,} columns (set {digest})"
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,15 @@ class Training:
             return self
         posterior = self.engine._run(self.problem(), self.posterior.rng(4))
         return replace(self, posterior=posterior, is_stale=False)
+
+    def log_prior(self, predictor: Predictor, draws: int) -> Sites:
+        """A calibrated predictor's is its inner one's, and a reduction's the sum of its parts'."""
+        predictor = getattr(predictor, "inner", predictor)
+        if not self.parts:
+            return self.model.log_prior(predictor, draws, self.X, self.weights)
+        pairs = zip(self.parts, vars(predictor)["parts"], strict=True)
+        found = [part.log_prior(own, draws) for part, own in pairs]
+        return {name: np.sum([own[name] for own in found], axis=0) for name in found[0]}
 
     def problem(self) -> Problem:
         return self.model.bind(self.X, self.y, self.weights)

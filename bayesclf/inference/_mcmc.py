@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from bayesclf._base import check_number, check_option
+from bayesclf._base import Array, check_number, check_option
 from bayesclf._core.density import ChainSampler, Density
 from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import Draws, Posterior
@@ -16,10 +16,12 @@ from bayesclf._numerics.hmc import Chains
 from bayesclf._numerics.mixing import r_hat_and_ess
 from bayesclf._progress import progress_bar
 from bayesclf._tables.blocks import check_size
-from bayesclf.errors import InferenceWarning
+from bayesclf.errors import InferenceWarning, _listing
 from bayesclf.inference._engine import Backend, Engine, Notes, require_proper, warn_if_slow
 
 MOST_R_HAT, LEAST_ESS = 1.01, 400  # Vehtari et al. 2021
+_MIXED, _APART = 1.1, 1.2  # R-hat within each chain, and between chains that are in different modes
+_LEAST_GAP = 0.01  # between chains' probabilities, that matters
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,29 @@ class _Run:
             f"there were {self.divergences} divergences": self.divergences == 0,
         }
         return "; ".join(text for text, passed in tests.items() if not passed)
+
+
+def _modes(problem: Problem, density: Density, positions: Array) -> str | None:
+    """What to say where each chain mixes well, but in a place of its own."""
+    apart = r_hat_and_ess(positions)[0] > _APART
+    within = (
+        [r_hat_and_ess(chain[None][..., apart])[0] for chain in positions] if apart.any() else []
+    )
+    if not within or not np.median(within, axis=1).max() <= _MIXED:
+        return None
+    names = _listing(density.describe(apart)) or "the parameters"
+    said = f"The chains sit in different modes of {names}, so a mean over all chains means little."
+    if problem.predictions is None:
+        return said
+    proba = problem.predictions(density.sites(positions.reshape(-1, density.size)))
+    proba = proba.reshape(*positions.shape[:2], -1)
+    gaps = np.ptp(proba.mean(axis=1), axis=0)
+    figure = f"the chains' probabilities differ by up to {gaps.max():.3f} on the training rows"
+    if np.all((gaps <= _LEAST_GAP) | (r_hat_and_ess(proba)[0] <= 1.05)):
+        return (
+            f"{said} Their predictions agree all the same, as when components swap names: {figure}."
+        )
+    return f"{said} Their predictions disagree too: {figure}. Rule modes out by a tighter prior."
 
 
 class MCMC(Engine):
@@ -117,9 +142,11 @@ class MCMC(Engine):
             warn_if_slow(problem, density.size, "NUTS", MOST_DENSE)
             run = self._sample("nuts", partial(nuts, compiled()), 1000, accept, rng)
         if run.faults:
+            advice = _modes(problem, density, run.chains.positions) or (
+                "Take more draws, raise target_accept, or use a tighter prior."
+            )
             notes.warn(
-                f"These draws may not represent the posterior: {run.faults}. Take more draws, "
-                "raise target_accept, or use a tighter prior.",
+                f"These draws may not represent the posterior: {run.faults}. {advice}",
                 InferenceWarning,
             )
         return self._posterior(density, run, notes)

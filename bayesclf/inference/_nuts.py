@@ -96,6 +96,8 @@ def nuts(
 
 
 def _dispersed(density: Compiled, rng: np.random.Generator) -> Array:
+    if density.program.first:
+        return density.start(rng)
     x = rng.uniform(-1, 1, density.size)
     value, gradient = density.energy(x)
     return x if abs(value) < 1e9 and np.isfinite(gradient).all() else density.start(rng)

@@ -177,8 +177,8 @@ def test_to_event_on_the_labels_counts_them_once():
 
 
 def test_evidence_refuses_a_masked_prior_and_other_observations():
-    def fit(function, **weights):
-        return bc.NumPyroClassifier(function, inference="laplace").fit(*TAB, **weights)
+    def fit(function):
+        return bc.NumPyroClassifier(function, inference="laplace").fit(*TAB)
 
     def with_more_data(X, y=None):
         numpyro.sample("x", dist.Normal(0, 1), obs=X[:, 0])
@@ -186,10 +186,8 @@ def test_evidence_refuses_a_masked_prior_and_other_observations():
 
     with pytest.raises(UnsupportedError, match="'w' is improper"):
         fit(program(prior=dist.Normal(0, 1).mask(False))).log_evidence()
-    with pytest.raises(UnsupportedError, match="jointly with 'x'"):
+    with pytest.raises(UnsupportedError, match="jointly with 1 columns"):
         bc.bayes_factor(fit(program()), fit(with_more_data))
-    with pytest.raises(UnsupportedError, match="Repeat the rows"):
-        fit(with_more_data, sample_weight=2)
 
 
 def test_ml_reports_separation_without_a_hessian():

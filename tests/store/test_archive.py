@@ -75,7 +75,16 @@ def test_the_users_code_is_asked_for(tmp_path):
     with pytest.raises(ValueError, match=r"load\(path, program\)"):
         bc.load(path)
     assert bc.load(path, model=program).model is program
-    with pytest.warns(DataWarning, match="'program', not 'letters'"):
+    with pytest.warns(DataWarning, match="'program', not '<lambda>'"):
+        bc.load(path, lambda X, y=None: program(X, y))
+
+
+@pytest.mark.filterwarnings("ignore:The model was fitted with")
+def test_an_edited_function_is_refused(tmp_path):
+    bc.save(fitted("program"), path := tmp_path / "m")
+    with pytest.raises(ValueError, match="no longer gives the saved answers"):
+        bc.load(path, lambda X, y=None: program(X[:, ::-1], y))
+    with pytest.raises(ValueError, match="another function: this one fails with TypeError"):
         bc.load(path, letters)
 
 

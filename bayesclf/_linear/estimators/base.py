@@ -20,6 +20,7 @@ from bayesclf._linear.predictors.effects import group_effects
 from bayesclf._linear.predictors.parameters import SLOPE_AXIS, site_axes
 from bayesclf._linear.predictors.shares import term_shares
 from bayesclf._linear.scales.evidence import over_scales
+from bayesclf._linear.terms.base import Slots
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.encoding import Encoder, imputation_remarks
 from bayesclf._tables.formula.arithmetic import label
@@ -31,6 +32,7 @@ from bayesclf._tables.table import Table
 from bayesclf._types import ArvizData, TableLike, Target, Weights
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.arviz import by_term
+from bayesclf._workflow.built_in import BuiltIn
 from bayesclf._workflow.classifier import Classifier
 from bayesclf._workflow.estimator import aligned_table
 from bayesclf._workflow.shares import Shares
@@ -131,25 +133,25 @@ class LinearEstimator(Fitting):
 
         Its sites are those of ``to_arviz``, except that a formula's coefficients stay in one site,
         "coef". ``X`` is a table like the training one. A classifier's ``y`` holds indices into
-        ``classes_``.
+        ``classes_``. ``NumPyroClassifier`` can fit it as it is.
 
         Parameters
         ----------
         learn_scales : give the whole model of ``prior="auto"``, in which the scales are sites too.
         """
         self._fitted()
-        fitted, encoder = self._model, self._encoder
-        by_column = fitted.kernel is None and isinstance(encoder, Encoder)
+        light, encoder = self._light(), self._encoder
+        columns = encoder.columns_read()[0] if isinstance(encoder, Encoder | FormulaEncoder) else ()
+        is_numeric = not (isinstance(encoder, FormulaEncoder) or getattr(encoder, "factors", None))
+        run = partial(_run, self._model, learn_scales=learn_scales)
+        return BuiltIn(light._program_rows, run, columns, is_numeric)
+
+    def _program_rows(self, X: TableLike) -> "ProgramRows":
+        encoder = self._encoder
+        by_column = self._model.kernel is None and isinstance(encoder, Encoder)
         plain = by_column and not encoder.factors and encoder.medians is None
-
-        def model(X: Any, y: Any = None) -> None:
-            y = y if y is None or is_instance(y, "jax", "Array") else np.asarray(y)
-            if is_instance(X, "jax", "Array") and plain:  # its values may not be known yet
-                _run(fitted, X, y, learn_scales)
-            else:
-                _run(fitted, self._averaged(X), y, learn_scales)
-
-        return model
+        is_traced = plain and is_instance(X, "jax", "Array")  # its values may not be known yet
+        return _program_rows(self._model, X if is_traced else self._averaged(X))
 
     def group_effects(self, prob: float = 0.95) -> pd.DataFrame:
         """A frame by group, level and term: ``estimate``, ``sd``, ``lower`` and ``upper``.
@@ -245,16 +247,17 @@ class LinearClassifier(LinearEstimator, Classifier):
             )
         dims, coords = site_axes(model.likelihood, model.terms)
         coords["feature"] = list(model.terms.names(model.encoded))
-        data = simulate_prior(partial(_run, model, matrix, None, True), draws, rng, dims, coords)
+        program = partial(_run, model, _program_rows(model, matrix), None, True)
+        data = simulate_prior(program, draws, rng, dims, coords)
         if isinstance(encoder, FormulaEncoder) and self.kernel is None:
             return by_term(data, "prior", encoder.shown_terms())
         return data
 
 
-def _run(model: Model, X: Matrix, y: Array | None, learn_scales: bool) -> None:
-    """The model's program at encoded rows. ``learn_scales`` draws those of ``prior="auto"`` too."""
-    from bayesclf._linear.scales.program import with_drawn_scales
+ProgramRows = tuple[Array, Array | None, tuple[Slots, ...]]  # features, offsets and slots
 
+
+def _program_rows(model: Model, X: Matrix) -> ProgramRows:
     terms, slots = model.terms, model.terms.slots(X)
     for spread, (codes, _) in zip(terms.spreads, slots, strict=True):
         if codes is not None and (codes < 0).any():
@@ -262,5 +265,12 @@ def _run(model: Model, X: Matrix, y: Array | None, learn_scales: bool) -> None:
                 f"Row {np.argmax(codes < 0)} has a new or missing level of {spread.name!r}, for "
                 "which the program has no site. The predict methods integrate over it."
             )
+    return as_dense(terms.features(X)), terms.offsets(X), slots
+
+
+def _run(model: Model, rows: ProgramRows, y: Array | None, learn_scales: bool) -> None:
+    """The model's program. ``learn_scales`` draws those of ``prior="auto"`` too."""
+    from bayesclf._linear.scales.program import with_drawn_scales
+
     program = (with_drawn_scales(model) if learn_scales else model).generative()
-    program(as_dense(terms.features(X)), y, offset=terms.offsets(X), slots=slots)
+    program(rows[0], y, offset=rows[1], slots=rows[2])

@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayesclf._base import Array, Matrix
+from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.posterior import Draws, Posterior
+from bayesclf._core.predictor import Predictor
 from bayesclf._core.problem import Problem, Traits
 from bayesclf._linear.basis import Basis
 from bayesclf._linear.densities.linear.density import LinearDensity
@@ -17,6 +18,7 @@ from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.normal import Continuous
 from bayesclf._linear.models.binding import Binding
 from bayesclf._linear.models.coordinates import row_space, suits_row_space, well_scaled
+from bayesclf._linear.models.log_prior import log_prior
 from bayesclf._linear.models.traits import traits_of
 from bayesclf._linear.predictors.classes import Classes
 from bayesclf._linear.predictors.numbers import Numbers, from_closed_form
@@ -374,6 +376,10 @@ class Model:
             posterior, scaling = over_scale(posterior, self.working, self.scales.spread)
         by_moments = is_approximate and isinstance(posterior, Draws)
         return Classes(posterior, *parts, by_moments=by_moments, scaling=scaling)
+
+    def log_prior(self, predictor: Predictor, draws: int, X: Matrix, weights: Array) -> Sites:
+        assert isinstance(predictor, Classes | Numbers)
+        return log_prior(self, predictor, draws, X, weights)
 
     def generative(self) -> Callable[..., None]:
         """The program ``(features, y=None, weights=1, offset=None, slots=())``, in the user's units

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesclf._base import Array, Matrix
+from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.posterior import Point, Posterior
-from bayesclf._core.predictor import ClassPredictor, Sampler
+from bayesclf._core.predictor import ClassPredictor, Predictor, Sampler
 from bayesclf._core.problem import Problem, Traits
 from bayesclf._core.program import Program
 from bayesclf._linear.densities.hinge.dual import gram_mode
@@ -62,6 +62,10 @@ class SupportModel:
         linear = self.features and self.features.as_gaussian(self.features.rows(X, y, weights))
         traits = Traits(likelihood=False, smooth=False)
         return Problem(traits, program, kinked_mode=partial(gram_mode, gram, linear or None))
+
+    def log_prior(self, predictor: Predictor, draws: int, X: Matrix, weights: Array) -> Sites:
+        """A fit in the dual has no weights whose density it would be."""
+        return {}
 
     def predictor(self, posterior: Posterior) -> "SupportPredictor":
         assert isinstance(posterior, Point)
