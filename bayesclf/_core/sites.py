@@ -54,7 +54,7 @@ def class_count(law: Any, site: str = "y") -> int:
     if isinstance(law, dist.BernoulliLogits | dist.BernoulliProbs):
         return 2
     if isinstance(law, dist.CategoricalLogits | dist.CategoricalProbs):
-        return law.probs.shape[-1]
+        return (law.logits if isinstance(law, dist.CategoricalLogits) else law.probs).shape[-1]
     raise ValueError(
         f"The site {site!r} must be Bernoulli or Categorical, not {type(law).__name__}."
     )

@@ -41,16 +41,18 @@ def unchecked(program: UserProgram, sites: Sites, data: dict[str, object]) -> tu
         except (AttributeError, KeyError, TypeError, ValueError):  # it cannot run without labels
             run, data = traced(partial(log_joint, program), data, sites=first)
 
-        def all_draws(sites: Sites, first: Sites, data: Sites) -> tuple[checkify.Error, jax.Array]:
+        def all_draws(sites: Sites, first: Sites, data: Sites) -> tuple[list[jax.Array], jax.Array]:
             def one(sites: Sites) -> jax.Array:
                 return run(sites=sites, **data).T
 
             error = checkify.checkify(one, checkify.index_checks)(first)[0]
-            return error, jax.lax.map(one, sites, batch_size=batch)
+            # Only its flags: its codes differ on every trace, and so would the compiled code.
+            flags = [leaf for leaf in jax.tree.leaves(error) if jax.typeof(leaf).dtype == bool]
+            return flags, jax.lax.map(one, sites, batch_size=batch)
 
         compiler = Compiler(all_draws, *(args := (sites, first, data)))
-    error, logs = compiler.call("predict", all_draws, *args)
-    return logs, error.get() is not None
+    flags, logs = compiler.call("predict", all_draws, *args)
+    return logs, any(map(np.any, flags))
 
 
 def _may_fill(program: UserProgram, X: object) -> bool:

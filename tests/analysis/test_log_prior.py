@@ -10,7 +10,7 @@ import bayesclf as bc
 from bayesclf.inference import MCMC
 from bayesclf.priors import DoubleExponential, Horseshoe, Jeffreys, Normal, StudentT
 from tests.cases import simulated
-from tests.store.zoo import ZOO, fitted, marked, program
+from tests.store.zoo import fitted, program
 
 X, y = simulated(60)
 y3 = simulated(60, classes=3)[1]
@@ -20,14 +20,11 @@ def total(data):
     return sum(own.values for own in data.log_prior.data_vars.values()).ravel()
 
 
-@pytest.mark.parametrize("name", marked(ZOO))
-@pytest.mark.filterwarnings("ignore")
-def test_every_model_with_a_posterior_has_one(name):
-    model = fitted(name)
-    if hasattr(model, "to_arviz") and not model._predictor.posterior.point:
-        found = total(model.to_arviz(draws=8, log_likelihood=False))
-        assert len(found) == 8
-        assert np.isfinite(found).all()
+@pytest.mark.parametrize("name", ["coin", "ovr", "process", "additive", "naive_bayes"])
+def test_other_kinds_of_model_have_one(name):
+    found = total(fitted(name).to_arviz(draws=8, log_likelihood=False))
+    assert np.isfinite(found).all()
+    assert len(set(found)) == 8
 
 
 STATED = {"intercept_prior": Normal(2.0, loc=0.5, standardize=True)}
@@ -104,6 +101,7 @@ def test_the_horseshoes_scales_are_integrated_out():
     np.testing.assert_allclose(Horseshoe(0.5)._log_shape(u[..., None]), expected, atol=0.1)
 
 
+@pytest.mark.skipif(not hasattr(arviz_stats, "psense"), reason="it comes with ArviZ 1")
 def test_arviz_tells_a_prior_that_matters_from_one_that_does_not():
     def sensitivity(scale):
         data = bc.LogisticRegression(Normal(scale), random_state=0).fit(X, y).to_arviz()

@@ -101,7 +101,7 @@ def test_the_defaults_intervals_cover_and_its_fits_share_compiled_code(caplog, t
     assert np.mean(covered) > 0.95 - 3 * np.sqrt(
         0.95 * 0.05 / 60
     )  # a class's two means go together
-    assert "Compiling" not in caplog.text
+    assert "XLA compilation" not in caplog.text
     np.testing.assert_allclose(model.explain(X).sum(axis=1), model.decision_function(X), atol=1e-9)
     bc.save(model, tmp_path / "m", keep_data=True)
     loaded = bc.load(tmp_path / "m")

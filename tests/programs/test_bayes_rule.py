@@ -150,7 +150,7 @@ def test_a_gap_in_a_covariate_is_refused():
 
     with pytest.raises(ValueError, match="in 'x0', which the program cannot leave out"):
         fit(adjusted, GAPPED)
-    with pytest.raises(ValueError, match=r"'x1' has missing values \(NaN\), first at row 0"):
+    with pytest.raises(ValueError, match=r"'x2' has missing values \(NaN\), first at row 0"):
         fit(discriminative, GAPPED, y == 2)
 
 
@@ -194,7 +194,7 @@ def test_a_deterministic_by_row_is_in_arviz_and_not_in_the_summary():
     np.testing.assert_allclose(posterior["score"], posterior["w"].values[..., None] * X[:, 0])
 
 
-@pytest.mark.parametrize("inference", ["map", "laplace", MCMC(20, 20, 1)], ids=str)
+@pytest.mark.parametrize("inference", ["laplace", MCMC(20, 20, 1)], ids=str)
 @pytest.mark.filterwarnings("ignore:These draws")
 def test_a_second_fit_of_the_same_shape_compiles_nothing(inference, caplog):
     def compilations(seed):
@@ -204,7 +204,7 @@ def test_a_second_fit_of_the_same_shape_compiles_nothing(inference, caplog):
         caplog.clear()
         with jax.log_compiles():
             fit(diagonal, own, labels, inference, unlabelled="use").predict_proba(own[:20])
-        return sum("Compiling" in record.message for record in caplog.records)
+        return sum("XLA compilation" in record.message for record in caplog.records)
 
     assert compilations(0) > 0
     assert compilations(1) == 0

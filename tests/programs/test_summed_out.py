@@ -95,7 +95,7 @@ def test_chains_in_swapped_modes_still_agree_on_predictions():
     centres, labels = np.array([[-3, 1], [-1, 3]]), np.arange(200) % 2
     x = np.random.default_rng(0).normal(centres[labels, np.arange(200) // 2 % 2], 0.5)
     with pytest.warns(InferenceWarning, match="different modes of 'centres'.*agree all the same"):
-        model = fit(mixture, x[:, None], labels, MCMC(300, 200))
+        model = fit(mixture, x[:, None], labels, MCMC(200, 150, 8))
     assert "different modes" in model.check().message
     drawn = model.to_arviz().posterior["centres"].values.reshape(-1, 2, 2)
     density = stats.norm.pdf(x[:9, None, None, None], drawn, 0.5).mean(axis=(1, 3))
