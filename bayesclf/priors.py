@@ -143,6 +143,8 @@ class TermScales(Normal):
     directions : by name, multipliers for the sd of one more effect, along that column as the other
         columns predict it. It is shared out among their coefficients. A name that it lacks has 0.
     spread : the sd of the log of ``scale``. A classifier's posterior is averaged over it.
+    classes : for a joint model of three or more, the covariance of each coefficient across the classes,
+        up to a factor. By default they are alike. It applies to all of the model's coefficients.
     """
 
     standardize = True
@@ -153,11 +155,13 @@ class TermScales(Normal):
         multipliers: pd.Series | None = None,
         directions: pd.Series | None = None,
         spread: float = 0.0,
+        classes: Array | None = None,
     ) -> None:
         self.scale = scale
         self.multipliers = multipliers
         self.directions = directions
         self.spread = spread
+        self.classes = classes
 
     def _multipliers_of(self, names: list[str]) -> Array:
         return _by_name(self.multipliers, names, 1.0)

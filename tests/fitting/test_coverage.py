@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, special, stats
 
 import bayesclf as bc
+from bayesclf.inference import MAP
+from bayesclf.priors import TermScales
 
 DESIGNS = runpy.run_path(str(Path(__file__).parents[2] / "examples/benchmarks/designs.py"))
 
@@ -16,9 +18,7 @@ DESIGNS = runpy.run_path(str(Path(__file__).parents[2] / "examples/benchmarks/de
 def cases():
     for name in DESIGNS["KNOWN"]:
         yield name, 2, 20
-        yield pytest.param(
-            name, 3, 20, marks=pytest.mark.slow if "formula" in name else pytest.mark.medium
-        )
+        yield pytest.param(name, 3, 20, marks=pytest.mark.medium)
 
 
 @pytest.mark.filterwarnings("ignore::bayesclf.errors.DataWarning")
@@ -88,3 +88,52 @@ def test_the_guard_against_confounding_outlasts_a_new_level():
     whole = bc.LogisticRegression().fit(X, y).summary().loc["t"]
     model = bc.LogisticRegression().fit(X[:990], y[:990]).partial_fit(X[990:], y[990:])
     assert model.summary().estimate["t"] == pytest.approx(whole.estimate, abs=0.5 * whole.sd)
+
+
+@pytest.fixture(scope="module")
+def along_a_line():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 12))
+    y = np.argmax(np.outer(X.sum(axis=1) / 2, [0, 1, -1]) + rng.gumbel(size=(300, 3)), axis=1)
+    return X, y, bc.LogisticRegression().fit(X, y)
+
+
+def test_the_prior_learns_that_classes_lie_along_a_line(along_a_line, tmp_path):
+    X, y, model = along_a_line
+    values, axes = np.linalg.eigh(model.prior_.classes)
+    assert values[2] > 5 * values[1]
+    assert abs(axes[:, 2] @ [0, 1, -1]) > 0.98 * np.sqrt(2)
+    np.testing.assert_allclose(model.coef_.sum(axis=0), 0, atol=1e-12)
+    again = bc.LogisticRegression(model.prior_).fit(X, y)
+    np.testing.assert_allclose(again.summary(), model.summary(), atol=0.01)
+    bc.save(model, tmp_path / "model")
+    assert bc.load(tmp_path / "model").summary().equals(model.summary())
+    renamed = bc.LogisticRegression().fit(X, (y + 1) % 3).predict_proba(X)
+    np.testing.assert_allclose(renamed[:, [1, 2, 0]], model.predict_proba(X), atol=2e-3)
+
+
+def test_a_stated_covariance_across_classes_is_the_prior(along_a_line):
+    """The mode by a general optimiser, in the classes' own coefficients."""
+    X, y, model = along_a_line
+    covariance, Z = model.prior_.classes, (X - X.mean(axis=0)) / X.std(axis=0)
+
+    def energy(flat):
+        coef = flat.reshape(13, 3)
+        logs = special.log_softmax(Z @ coef[1:] + coef[0], axis=1)[np.arange(300), y]
+        return np.sum(coef[1:] @ np.linalg.pinv(covariance) * coef[1:]) / (2 * 0.2**2) - logs.sum()
+
+    known = optimize.minimize(energy, np.zeros(39)).x.reshape(13, 3)[1:]
+    found = bc.LogisticRegression(TermScales(0.2, classes=7 * covariance), inference="map").fit(
+        Z, y
+    )
+    np.testing.assert_allclose(found.coef_.T, known - known.mean(axis=1, keepdims=True), atol=1e-3)
+
+
+@pytest.mark.medium
+def test_the_program_has_the_same_covariance_across_classes(along_a_line):
+    X, y, model = along_a_line
+    fast, compiled = (
+        bc.LogisticRegression(model.prior_, inference=MAP(backend=own)).fit(X, y).summary()
+        for own in ("auto", "numpyro")
+    )
+    np.testing.assert_allclose(compiled, fast, atol=1e-4)

@@ -26,6 +26,7 @@ from bayesclf._linear.rows.effects import Columns as Effects
 from bayesclf._linear.rows.rows import Rows
 from bayesclf._linear.scales.directions import with_directions
 from bayesclf._linear.scales.path import ScalePath
+from bayesclf._linear.scales.shape import with_shape
 from bayesclf._linear.terms.base import Terms
 from bayesclf._numerics.minimize import Minimum
 from bayesclf._workflow.training import Training, fit, with_notes
@@ -128,6 +129,7 @@ class Fitter:
         """
         if not (model := self.guarded(model, data, rows)).learns_scale:
             return model, None
+        model = with_shape(model, rows)
         likelihood, is_regression = model.likelihood, isinstance(model.likelihood, Continuous)
         if not model.terms.varying and (is_regression or likelihood.site is None):
             return ScalePath(model, rows).best()

@@ -33,8 +33,9 @@ from bayesclf._workflow.training import SANDWICH, with_notes
 S = TypeVar("S", bound=Scores)
 Weighted = InMemory | InPartitions
 
-# A posterior's s sᵀ is a mean over draws. Near separation, the slopes at its mean would all be zero.
-_PAIRS = 16
+# Few heavy rows pull a fit towards themselves, and so seem to have small slopes. So a posterior's
+# s sᵀ is a mean over draws of each row's scores, moved by some steps to where they would be without it.
+_PAIRS, _LEAVINGS = 16, 2
 _STEP = 1e-4  # of differences, in sds
 
 
@@ -86,17 +87,20 @@ def _of_gaussian(predictor: Scores, model: Model, data: Weighted, gaussian: Gaus
     nodes = np.zeros((1, m)) if is_point else normal_nodes(2 * _PAIRS, m)
 
     def meat(part: InMemory) -> Array:
-        linear = model.as_gaussian(replace(part.rows(model), weights=part.squared_weights))
-
-        def of(rows: Rows) -> Array:
-            scores = linear.scores(gaussian.mean[None], rows)
+        rows, factors = part.rows(model), part.squared_weights / part.weights
+        linear, total = model.as_gaussian(rows), np.zeros((size, size))
+        for at in row_blocks(len(factors), (len(nodes) + m) * m):
+            scores, own = linear.scores(gaussian.mean[None], block := rows[at]), factors[at]
+            slopes = linear.likelihood.slope(block.y, scores).T
             if not is_point:
-                roots = score_roots(covariance.of_scores(rows.design), scores[0])
-                scores = scores + (roots @ nodes.T).T
-            slopes = linear.likelihood.slope(rows.y, scores).T / noise
-            return linear.gram(slopes @ slopes.swapaxes(1, 2) / len(nodes), rows)
-
-        return linear.rows.total(of, (len(nodes) + m) * m)
+                spread = covariance.of_scores(block.design)
+                scores = scores + (score_roots(spread, scores[0]) @ nodes.T).T
+                for _ in range(_LEAVINGS):
+                    move = spread @ slopes.mean(axis=2, keepdims=True) / noise**2
+                    slopes = linear.likelihood.slope(block.y, scores + own * move.T).T
+            products = slopes @ slopes.swapaxes(1, 2) / (len(nodes) * noise**2)
+            total += linear.gram(own[:, None, None] * products, block)
+        return total
 
     whole = data.total(meat) + model.prior_hessian()
     scales = np.sqrt(np.maximum(whole.diagonal(), 1e-300))

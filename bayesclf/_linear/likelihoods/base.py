@@ -36,6 +36,7 @@ class Likelihood(ABC):
     center: float = 0.0
     unit: float = 1.0
     typical_sd: float = 1.0
+    shape: Array | None = None  # of several scores, which are then no orthonormal contrasts
 
     integrable: ClassVar[bool] = True  # whether it has ``expected`` and ``tilted``
     has_margins: ClassVar[bool] = False  # whether it has ``margins`` and the methods beside it
@@ -45,6 +46,11 @@ class Likelihood(ABC):
     def basis(self) -> Array:
         """(scores, outputs): maps the fitted scores to the ones that users see."""
         return np.ones((1, 1))
+
+    @property
+    def dual(self) -> Array:
+        """(scores, outputs): maps the scores that users see back to the fitted ones."""
+        return self.basis
 
     def targets(self, y: Array) -> Array:
         """As the fit sees them."""

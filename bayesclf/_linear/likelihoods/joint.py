@@ -1,9 +1,9 @@
 """Responses with a score for each class: the softmax, and the joint hinge."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -22,19 +22,40 @@ NARROW = 0.02  # a row's total variance of the scores, up to which two moments a
 class Joint(Likelihood):
     """One score per class, defined up to a shared constant.
 
-    With ``n_scores = n_classes - 1`` the scores are orthonormal contrasts, which sum to zero.
+    With ``n_scores = n_classes - 1`` the scores are orthonormal contrasts, which sum to zero. A symmetric
+    ``shape`` of determinant 1 stretches them, so that alike priors on the scores favour some contrasts.
     """
 
     loss: Loss
     n_classes: int
     n_scores: int
+    shape: Array | None = None
 
     has_margins = True
 
     @cached_property
     def basis(self) -> Array:
         k = self.n_classes
+        if self.shape is not None:
+            return self.shape @ contrasts(k)
         return np.eye(k) if self.n_scores == k else contrasts(k)
+
+    @cached_property
+    def dual(self) -> Array:
+        return self.basis if self.shape is None else np.linalg.pinv(self.basis).T
+
+    def shaped(self, covariance: Array) -> Self:
+        """For weights that have this covariance across the classes, up to a factor."""
+        k = self.n_classes
+        if np.shape(covariance) != (k, k) or self.n_scores == k:
+            raise ValueError(
+                f"TermScales' classes must be a {k} by {k} matrix, beside Normal priors only."
+            )
+        values, axes = np.linalg.eigh(contrasts(k) @ covariance @ contrasts(k).T)
+        if not values[0] > 0:
+            raise ValueError("TermScales' classes must give every contrast a variance above 0.")
+        sds = np.sqrt(values / np.exp(np.log(values).mean()))
+        return replace(self, shape=axes * sds @ axes.T)
 
     def margin_maps(self, y: Array) -> Array:
         return self.basis.T[y][:, None] - self.basis.T[self._rivals(y).T]
@@ -71,7 +92,7 @@ class Softmax(Joint):
         return losses[0] @ weights, self._slope(y, p), curvature
 
     def as_scores(self, shift: Array) -> Array:
-        return self.basis @ (shift - shift.mean())
+        return self.dual @ (shift - shift.mean())
 
     def multipliers(self, y: Array, scores: Array) -> Array:
         return np.exp(self.log_proba(scores))[self._rivals(y), np.arange(len(y))]

@@ -58,9 +58,8 @@ class Binding:
         if not self._is_gaussian:
             is_plain = self.intercept_prior is None or self.intercept_prior._gaussian
             density = HorseshoeDensity.of(linear, self.prior, self.log_peak) if is_plain else None
-        return Problem(
-            self.traits, self._program, density, None, self.log_peak, self._kinked_mode()
-        )
+        parts = self.traits, self._program, density, None, self.log_peak, self._kinked_mode()
+        return Problem(*parts, shares_coordinates=likelihood.shape is None)
 
     @property
     def _is_gaussian(self) -> bool:

@@ -15,6 +15,7 @@ from bayesclf._linear.basis import Basis
 from bayesclf._linear.densities.linear.density import LinearDensity
 from bayesclf._linear.hyperprior import OF_TABLES, WIDE, Hyperprior
 from bayesclf._linear.likelihoods.base import Likelihood
+from bayesclf._linear.likelihoods.joint import Joint
 from bayesclf._linear.likelihoods.normal import Continuous
 from bayesclf._linear.models.binding import Binding
 from bayesclf._linear.models.coordinates import row_space, suits_row_space, well_scaled
@@ -127,6 +128,13 @@ class Model:
             names = np.array(terms.weight_names(encoded), dtype=object)[family_of == 0]
             width[family_of == 0] *= spec.default._multipliers_of(names.tolist())
             scales = replace(scales, spread=spec.default.spread)
+            if spec.default.classes is not None:
+                if not isinstance(likelihood, Joint) or terms.varying:
+                    raise ValueError(
+                        "TermScales' classes needs one joint model of three or more, with no "
+                        "groups or smooths."
+                    )
+                likelihood = likelihood.shaped(spec.default.classes)
         unit = np.where(standardized, spread, 1.0)
         if shared_unit and standardized.any():
             warn_if_unlike(share, terms.weight_names(encoded))
@@ -246,7 +254,13 @@ class Model:
         shared = (
             None if scales.guarded is None else pd.Series(scales.directions, names[scales.guarded])
         )
-        return TermScales(common, own, shared, scales.spread)
+        basis, is_shaped = (
+            self.likelihood.basis,
+            self.likelihood.shape is not None,
+        )
+        return TermScales(
+            common, own, shared, scales.spread, basis.T @ basis if is_shaped else None
+        )
 
     @property
     def has_flat_intercept(self) -> bool:

@@ -177,20 +177,23 @@ def _law(
     if likelihood.n_scores == 1:
         if len(prior.used) == 1 and not blocks:
             return prior.used[0]._distribution(loc, unit * prior.scale).to_event()
-        return Coefficients(prior, prior.family, loc, unit * prior.scale, False, blocks)
+        return Coefficients(prior, prior.family, loc, unit * prior.scale, None, blocks)
     family_of, scale = prior.family[..., None], jnp.asarray(unit * prior.scale)[..., None]
     loc = jnp.asarray(loc)[..., None] if prior.family.ndim else loc
-    zero_sum = likelihood.n_scores < likelihood.n_classes or not prior.proper.all()
+    has_contrasts = likelihood.n_scores < likelihood.n_classes
+    zero_sum = has_contrasts or not prior.proper.all()
     loc = jnp.broadcast_to(loc, (*prior.family.shape, likelihood.n_classes))
-    return Coefficients(prior, family_of, loc, scale, zero_sum, blocks)
+    basis = likelihood.basis if has_contrasts else contrasts(likelihood.n_classes)
+    return Coefficients(prior, family_of, loc, scale, basis if zero_sum else None, blocks)
 
 
 class Coefficients(dist.Distribution):
-    """Each of its own family, or in a block with a joint law. They may sum to zero over classes."""
+    """Each of its own family, or in a block with a joint law. Given a ``basis``, those laws are of its
+    contrasts, and the coefficients sum to zero over the classes."""
 
     arg_constraints: dict[str, Any] = {}  # noqa: RUF012  (NumPyro's own declaration)
-    pytree_data_fields = ("loc", "scale", "laws")
-    pytree_aux_fields = ("prior", "family", "zero_sum", "places")
+    pytree_data_fields = ("loc", "scale", "laws", "basis")
+    pytree_aux_fields = ("prior", "family", "places")
 
     def __init__(
         self,
@@ -198,11 +201,11 @@ class Coefficients(dist.Distribution):
         family_of: ArrayLike,
         loc: ArrayLike,
         scale: ArrayLike,
-        zero_sum: bool,
+        basis: ArrayLike | None,
         blocks: Blocks,
     ):
         self.places, self.laws = [at for at, _ in blocks], [law for _, law in blocks]
-        self.prior, self.family, self.zero_sum = prior, np.array(family_of), zero_sum
+        self.prior, self.family, self.basis = prior, np.array(family_of), basis
         for at in self.places:
             self.family[at] = -1
         self.loc, self.scale = loc, scale
@@ -210,11 +213,11 @@ class Coefficients(dist.Distribution):
 
     @property
     def support(self) -> Any:
-        base = dist.constraints.zero_sum(1) if self.zero_sum else dist.constraints.real_vector
+        base = dist.constraints.real_vector if self.basis is None else dist.constraints.zero_sum(1)
         return dist.constraints.independent(base, len(self.event_shape) - 1)
 
     def _free(self, value: Any) -> Any:
-        return value @ contrasts(self.event_shape[-1]).T if self.zero_sum else value
+        return value if self.basis is None else value @ jnp.linalg.pinv(self.basis)
 
     def _parts(self) -> list[tuple[Any, Any]]:
         loc = self._free(self.loc)
@@ -243,4 +246,4 @@ class Coefficients(dist.Distribution):
             else:
                 drawn = law.sample(next(keys), (*sample_shape, free.shape[-1]))
                 free = free.at[..., at, :].set(drawn.swapaxes(-1, -2))
-        return free @ contrasts(self.event_shape[-1]) if self.zero_sum else free
+        return free if self.basis is None else free @ self.basis

@@ -35,7 +35,8 @@ def kept(posterior: Posterior, terms: Terms, likelihood: Likelihood) -> Posterio
     gaussian = posterior.gaussian
     if gaussian is not None and not isinstance(posterior, GaussianPosterior):
         has_more = terms.varying or len(gaussian.mean) > estimate[THETA].size
-        gaussian = None if has_more else _aligned(gaussian, estimate[THETA])
+        is_other = has_more or likelihood.shape is not None
+        gaussian = None if is_other else _aligned(gaussian, estimate[THETA])
     if isinstance(posterior, GaussianPosterior):
         return replace(posterior, estimate=estimate)
     if isinstance(posterior, Point):
@@ -55,7 +56,7 @@ def _theta(sites: Sites, likelihood: Likelihood) -> Array:
         intercept = None if intercept is None else np.expand_dims(intercept, -1)
     if intercept is not None and not likelihood.absorbs_intercept:
         coef = np.concatenate([coef, intercept[..., None, :]], axis=-2)
-    return coef @ likelihood.basis.T
+    return coef @ likelihood.dual.T
 
 
 def _aligned(gaussian: Gaussian, theta: Array) -> Gaussian:

@@ -228,7 +228,7 @@ class Linear:
             )
             logs = np.log(totals + 0.5)
             theta[-1] = (
-                logs[1] - logs[0] if len(logs) == 2 else likelihood.basis @ (logs - logs.mean())
+                logs[1] - logs[0] if len(logs) == 2 else likelihood.dual @ (logs - logs.mean())
             )
         if self.has_intercept and self.is_local and self.rows.offset is not None:
             theta[-1] -= self.rows.offset @ self.rows.weights / self.rows.total_weight

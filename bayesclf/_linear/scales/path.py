@@ -17,7 +17,7 @@ from bayesclf._numerics.minimize import Minimum
 from bayesclf._numerics.peak import find_bulk, find_peak
 
 SEPARATING = 10.0  # a score sd that little but separated classes ask for
-_START, _STEP = 1.5, 0.6
+START, _STEP = 1.5, 0.6
 _MOST_RESOLVED = 1e3  # the score sd beyond which rounding error clouds a cavity
 _MOST_MOVE = 0.05
 _MOST_FACTORS = 3  # to keep, each of up to 72 MB
@@ -52,9 +52,9 @@ class ScalePath:
         """
         model, spread = self.model, 0.0
         if model.scales.multipliers is None or model.likelihood.n_classes == 1:
-            center = find_peak(self._height, np.log(_START), _STEP)
+            center = find_peak(self._height, np.log(START), _STEP)
         else:
-            center, spread = find_bulk(self._evidence, self._prior, np.log(_START), _STEP)
+            center, spread = find_bulk(self._evidence, self._prior, np.log(START), _STEP)
         if model.scales.multipliers is None:
             return self._at(center), self._guess(center)
         solved = self.solve(min(center, np.log(_MOST_RESOLVED)), sweeps=1)

@@ -38,11 +38,15 @@ class _Pass:
     value: float
     gradient: Array
     hessian: Array | None  # only where the factor is dense
-    count: float  # of the parameters that the rows determine
+    counts: Array  # (scores, scores), whose trace counts the parameters that the rows determine
     response: float
     residual: float
     step: float
     stretch: float = 1.0  # that the standings have yet to take
+
+    @property
+    def count(self) -> float:
+        return max(float(self.counts.trace()), 1.0)
 
     def stretched(self, by: float) -> "_Pass":
         hessian = None if self.hessian is None else self.hessian / by**2
@@ -106,7 +110,7 @@ def _swept(plan: Plan, x: Array, factor: Factor, last: _Pass | None, is_first: b
     """The first proposal needs no mixing, which saves a pass over the rows."""
     count_step()
     linear, size, is_dense = plan.linear, plan.linear.size, plan.structured is None
-    stretch = 1.0 if last is None else last.stretch
+    stretch, m = 1.0 if last is None else last.stretch, linear.shape[1]
 
     def proposed(rows: Rows, own: Standing | None) -> tuple[Standing, Array]:
         own = own or Standing.at(linear, x, rows)
@@ -127,10 +131,10 @@ def _swept(plan: Plan, x: Array, factor: Factor, last: _Pass | None, is_first: b
     if is_first or last is None:
         mixing = Mixing(np.ones(1))
         standings, sums = linear.rows.carried(mixed(mixing), standings, is_dense)
-        found, sums = np.split(sums, [3])
+        found, sums = np.split(sums, [m * m + 2])
     else:
         standings, found = linear.rows.carried(proposed, standings, is_dense)
-        mixing = _mixing(found[2:], last.step)
+        mixing = _mixing(found[m * m + 1 :], last.step)
         standings, sums = linear.rows.carried(mixed(mixing), standings, is_dense)
     (value,), gradient, hessian = np.split(sums, [1, 1 + size])
     return _Pass(
@@ -139,8 +143,8 @@ def _swept(plan: Plan, x: Array, factor: Factor, last: _Pass | None, is_first: b
         value,
         gradient,
         hessian.reshape(size, size) if is_dense else None,
-        count=max(found[0], 1.0),
-        response=min(found[1] / max(found[0], 1e-300), 1.0),
+        counts=(counts := found[: m * m].reshape(m, m)),
+        response=min(found[m * m] / max(counts.trace(), 1e-300), 1.0),
         residual=float(np.sqrt(found[-1])),
         step=mixing.step,
     )

@@ -85,8 +85,8 @@ class Standing:
     def proposed(self, linear: Linear, x: Array, factor: Factor, rows: Rows) -> tuple[Self, Array]:
         """With quadratics that match each row's tilted moments, under this mean and factor.
 
-        The sums are the rows' leverages, those times their cavities' sds (which saturate at 1), and
-        the residuals' Gram matrix.
+        The sums are the rows' leverages, their traces times their cavities' sds (which saturate at
+        1), and the residuals' Gram matrix.
         """
         scores, covariance = linear.scores(x, rows), factor.row_covariance(rows.design)
         old, power, m = self.current, np.minimum(rows.weights, 1.0), len(scores)
@@ -107,7 +107,8 @@ class Standing:
         proposals = (*self.proposals[1 - _DEPTH :], Proposal(old, new, residual))
         products = [[one.residual @ other.residual for one in proposals] for other in proposals]
         shares, width = np.einsum("naa->n", leverage) * rows.weights, np.einsum("naa->n", wide)
-        sums = np.append([shares.sum(), shares @ np.sqrt(width / (1 + width))], products)
+        counts, response = np.tensordot(rows.weights, leverage, 1), np.sqrt(width / (1 + width))
+        sums = np.concatenate([counts.ravel(), [shares @ response], np.ravel(products)])
         return replace(self, proposals=proposals, cavities=cavities, log_mass=tilted.log_mass), sums
 
     def mixed(self, mixing: Mixing) -> Self:
