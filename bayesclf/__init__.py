@@ -9,6 +9,7 @@ from bayesclf._additive.estimator import AdditiveClassifier
 from bayesclf._coin.estimator import BetaBinomial
 from bayesclf._linear.estimators.classifier import LossClassifier
 from bayesclf._linear.estimators.ordinal import OrdinalRegression
+from bayesclf._linear.estimators.pooling import pool
 from bayesclf._linear.estimators.presets import SVM, LogisticRegression
 from bayesclf._linear.estimators.regression import LinearRegression
 from bayesclf._naive_bayes.estimator import NaiveBayes
@@ -50,6 +51,7 @@ __all__ = [
     "load",
     "losses",
     "plots",
+    "pool",
     "prior_predictive",
     "priors",
     "save",

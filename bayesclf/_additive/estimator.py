@@ -12,6 +12,7 @@ from bayesclf._additive.predictor import AdditivePredictor, Contrasts
 from bayesclf._additive.scales import Stage
 from bayesclf._additive.search import Pairs, Search
 from bayesclf._base import Array, Matrix, check_option, generator
+from bayesclf._core.predictor import ClassPredictor, RowPredictor
 from bayesclf._core.problem import Traits
 from bayesclf._core.results import Evidence
 from bayesclf._linear.fitting.fit import Columns, Fitter
@@ -43,6 +44,8 @@ from bayesclf._types import (
 )
 from bayesclf._workflow.classifier import Classifier
 from bayesclf._workflow.estimator import column_attributes
+from bayesclf._workflow.imputation.fitting import Incomplete
+from bayesclf._workflow.imputation.gaps import Gaps
 from bayesclf._workflow.shares import Shares
 from bayesclf._workflow.training import Training, with_notes
 from bayesclf.errors import InferenceWarning, _warn
@@ -72,8 +75,8 @@ class AdditiveClassifier(Classifier):
     ----------
     interactions : "auto", None for a score that is a sum over single columns, or a list of the
         pairs of columns that interact, by name or position.
-    missing : "impute" for the median and an indicator, "drop" to leave incomplete rows out of the
-        fit, or "error".
+    missing : as for ``LossClassifier``. Under "impute", the terms are chosen once, before the
+        imputations.
     inference : "auto", "map", "laplace", "ep", "vi", "mcmc", or an object of ``bayesclf.inference``.
         The engine runs once the terms and their scales are chosen.
     class_weight : None, "balanced", or a dict by label. It moves only the intercept.
@@ -100,7 +103,7 @@ class AdditiveClassifier(Classifier):
         self,
         *,
         interactions: Literal["auto"] | Sequence[Sequence[Column]] | None = "auto",
-        missing: Missing = "impute",
+        missing: Missing = "indicate",
         inference: InferenceArgument = "auto",
         class_weight: ClassWeight = None,
         categorical: Categorical = None,
@@ -131,8 +134,12 @@ class AdditiveClassifier(Classifier):
         )
         (classes, codes), weights = find_classes(rows.y), rows.counts
         warn_if_redeclared(y, classes)
-        encoder, plain = table_terms(rows.plain_encoder(self.categorical), _SPEC, False)
-        matrix, columns = encoder.transform(rows.table), Columns(_SPEC, plain, encoder.names)
+        filled = rows.roughly_filled()
+        encoder, plain = table_terms(filled.plain_encoder(self.categorical), _SPEC, False)
+        matrix, columns = encoder.transform(filled.table), Columns(_SPEC, plain, encoder.names)
+        incomplete = Incomplete.of(replace(rows, weights=weights), codes, encoder, matrix)
+        if incomplete and incomplete.shares:
+            matrix = incomplete.at_means(rng)[0]
         likelihood = class_likelihood(Logistic(), len(classes), _SPEC)
         fitter = _Fitter(likelihood, columns, engine, self.inference == "auto", rng)
 
@@ -149,12 +156,23 @@ class AdditiveClassifier(Classifier):
             stage = search.run(plain, matrix, codes, weights)
             report("fitting all rows")
             terms = stage.model.terms
-            data = _data(terms, matrix, codes, weights)
-            fitted, training = replace(fitter, searched=stage).finish(model_of(terms, data), data)
-        predictor = AdditivePredictor(
-            **{own.name: getattr(fitted, own.name) for own in fields(fitted)},
-            shown=Contrasts.of(terms, encoder, matrix, weights),
-        )
+            shown = Contrasts.of(terms, encoder, matrix, weights)
+
+            def fit(
+                X: Matrix, y: Array, rows: TrainingRows, settled: Training | None = None
+            ) -> tuple[RowPredictor, Training]:
+                data = _data(terms, X, y, rows.counts)
+                fitted, own = replace(fitter, searched=stage).finish(model_of(terms, data), data)
+                parts = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
+                return AdditivePredictor(**parts, shown=shown), own
+
+            gaps: Gaps | None
+            if incomplete and incomplete.shares:
+                predictor, training, gaps = incomplete.imputed(fit, rng)
+            else:
+                predictor, training = fit(matrix, codes, rows)
+                gaps = incomplete and incomplete.without_gaps(self.keep_data)
+        assert isinstance(predictor, ClassPredictor)
         seen = rows.seen(codes, encoder)
         # As repeats of rare rows, class weights would pass for evidence of curves and rules.
         predictor = predictor.shifted(np.log(seen.fitted / seen.counts)) or predictor
@@ -167,6 +185,7 @@ class AdditiveClassifier(Classifier):
             terms_=_term_names(terms, encoder),
             _encoder=encoder,
             _seen=seen,
+            _gaps=gaps,
         )
 
     def _dropped(self, X: TableLike) -> dict[str, Array]:
@@ -214,7 +233,7 @@ class AdditiveClassifier(Classifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing == "impute"
+        tags.input_tags.allow_nan = self.missing in ("impute", "indicate")
         return tags
 
 

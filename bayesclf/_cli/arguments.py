@@ -144,6 +144,7 @@ def _training(command: ArgumentParser) -> None:
     add("--formula", help="the target and the terms, such as 'ill ~ s(age) + dose + (1 | ward)'")
     add("--prior", choices=models.PRIORS, default="auto", help="of logistic and ordinal regression")
     add("--order", nargs="+", metavar="LABEL", help="the classes of an ordinal model, lowest first")
+    add("--missing", choices=("impute", "indicate", "drop"), help="what to do about gaps")
     add = command.add_mutually_exclusive_group().add_argument
     add("--weight", metavar="COLUMN", help=_WEIGHT)
     add(

@@ -71,6 +71,8 @@ def fitted_one(args: Namespace, data: Dataset) -> BaseEstimator:
 
 def _model(name: str, args: Namespace, data: Dataset) -> BaseEstimator:
     model = {**MODELS, **BASELINES}[name]()
+    if args.missing and hasattr(model, "missing"):
+        model.set_params(missing=args.missing)
     if args.sampling_weight and hasattr(model, "weighting"):
         model.set_params(weighting="sampling")
     if name in _STATED:

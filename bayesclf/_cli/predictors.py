@@ -154,7 +154,6 @@ def imputation_notes(X: pd.DataFrame) -> list[str]:
     if not gaps:
         return []
     return [
-        f"{sum(gaps.values()):,} cell(s) are missing, in {_listing(gaps, 20)}. A number is imputed "
-        "with the training median, and a missing category is a level of its own; naive Bayes skips "
-        "both."
+        f"{sum(gaps.values()):,} cell(s) are missing, in {_listing(gaps, 20)}. By default they are "
+        "imputed from the other columns; the additive model indicates them, and naive Bayes skips them."
     ]

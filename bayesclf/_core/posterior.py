@@ -57,6 +57,10 @@ class Posterior:
         """With other draws."""
         return replace(self, seed=int(self.rng(int(rng.integers(2**62))).integers(2**62)))
 
+    def thinned(self, start: int, step: int) -> Self:
+        """One of ``step`` posteriors with different draws, which together hold no more than this."""
+        return replace(self, seed=self.seed + 1000 * start)
+
     def with_sites(self, change: Callable[[Sites], Sites]) -> Self:
         """With ``change`` applied to the estimate and to any draws that it holds."""
         return replace(self, estimate=change(self.estimate))
@@ -143,6 +147,11 @@ class Draws(Posterior):
         shuffled = {k: v[order].reshape(self.draws[k].shape) for k, v in self.sample().items()}
         return replace(fresh, draws=shuffled)
 
+    def thinned(self, start: int, step: int) -> Self:
+        at = slice(start % self.shape[1], None, step)
+        draws = {name: own[:, at].copy() for name, own in self.draws.items()}
+        return replace(super().thinned(start, step), draws=draws, sample_stats={}, positions=None)
+
     def with_sites(self, change: Callable[[Sites], Sites]) -> Self:
         return replace(super().with_sites(change), draws=change(self.draws))
 
@@ -169,6 +178,20 @@ class ClosedForm(Posterior):
             for tail in _tails(prob)
         )
         return {k: v for law in self.laws for k, v in law.sd().items()}, lower, upper
+
+
+@dataclass(frozen=True)
+class Mixed(Posterior):
+    """Stands for a mixture of posteriors, whose predictors hold the draws."""
+
+    layout: tuple[int, int]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.layout
+
+
+Change = Callable[[Posterior], Posterior]
 
 
 def normal_marginals(mean: Sites, sd: Sites, prob: float) -> Marginals:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesclf._base import Array, Matrix, Sites
-from bayesclf._core.posterior import Marginals, Point, Posterior
+from bayesclf._core.posterior import Change, Marginals, Point, Posterior
 from bayesclf._core.wald import DeltaMethod, nearby
 from bayesclf._tables.blocks import check_size, map_rows
 from bayesclf.errors import UnsupportedError
@@ -62,7 +62,11 @@ class Predictor:
 
     def reseeded(self, rng: np.random.Generator) -> Self:
         """With other draws."""
-        return replace(self, posterior=self.posterior.reseeded(rng))
+        return self.changed(lambda posterior: posterior.reseeded(rng))
+
+    def changed(self, change: Change) -> Self:
+        """With that done to its posterior, and to those of any predictors that it is made of."""
+        return replace(self, posterior=change(self.posterior))
 
     def around(self, step: float) -> Self | None:
         """Of a point estimate: with draws whose covariance is Wald's times ``step``², if it has one."""

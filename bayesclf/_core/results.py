@@ -1,10 +1,14 @@
 """The small records that users read."""
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import TypeVar
 
 import numpy as np
 
 from bayesclf._base import Array
+
+_N = TypeVar("_N", int, float)
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +42,29 @@ class Diagnostics:
     ess: float | None = None
     divergences: int | None = None
     notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def _worst(parts: Sequence["Diagnostics"]) -> "Diagnostics":
+        """Of several fits: the sum of the objectives, and the worst of everything else."""
+
+        def of(name: str, choose: Callable[[list[_N]], _N]) -> _N | None:
+            values = [getattr(part, name) for part in parts]
+            return None if None in values else choose(values)
+
+        length = max(len(part.history) for part in parts)
+        histories = [np.pad(own.history, (0, length - len(own.history)), "edge") for own in parts]
+        return replace(
+            parts[0],
+            converged=all(part.converged for part in parts),
+            n_iter=max(part.n_iter for part in parts),
+            objective=sum(part.objective for part in parts),
+            history=np.sum(histories, axis=0),
+            duality_gap=of("duality_gap", max),
+            r_hat=of("r_hat", max),
+            ess=of("ess", min),
+            divergences=of("divergences", sum),
+            notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        )
 
     def __repr__(self) -> str:
         values = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "history"}

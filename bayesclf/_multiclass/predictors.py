@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesclf._base import Array, Matrix, Sites
+from bayesclf._core.posterior import Change
 from bayesclf._core.predictor import ClassPredictor, Predictor, Sampler
 from bayesclf._tables.blocks import map_rows
 
@@ -52,8 +53,10 @@ class Reduction(ClassPredictor):
         )
         return sd, lower, upper
 
-    def reseeded(self, rng: np.random.Generator) -> Self:
-        return replace(self, parts=tuple(part.reseeded(rng) for part in self.parts))
+    def changed(self, change: Change) -> Self:
+        parts = tuple(part.changed(change) for part in self.parts)
+        shared = replace(parts[0].posterior, diagnostics=self.posterior.diagnostics)
+        return replace(self, posterior=shared, parts=parts)
 
     def around(self, step: float) -> Self | None:
         """As if the parts were independent."""
@@ -193,8 +196,8 @@ class Calibrated(ClassPredictor):
     def against(self, reference: int) -> Predictor:
         return self.inner.against(reference)
 
-    def reseeded(self, rng: np.random.Generator) -> Self:
-        return replace(self, inner=self.inner.reseeded(rng))
+    def changed(self, change: Change) -> Self:
+        return replace(self, inner=self.inner.changed(change))
 
     def around(self, step: float) -> Self | None:
         inner = self.inner.around(step)

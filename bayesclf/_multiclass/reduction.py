@@ -1,6 +1,6 @@
 """Many classes from several binary fits."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -50,31 +50,9 @@ def fit_reduction(
         own = X if len(rows) == len(y) else X[rows], 1 * (y[rows] == task[1]), weights[rows]
         fits.append(fit_binary(*own, None if counts is None else counts[rows]))
     predictors, trainings = zip(*fits, strict=True)
-    diagnostics = _together([predictor.posterior.diagnostics for predictor in predictors])
+    diagnostics = Diagnostics._worst([predictor.posterior.diagnostics for predictor in predictors])
     shared = replace(predictors[0].posterior, diagnostics=diagnostics)
     if isinstance(shared, Draws):  # one part's statistics would not describe the others
         shared = replace(shared, sample_stats={})
     whole = replace(trainings[0], X=X, y=y, weights=weights, parts=trainings)
     return kind(shared, predictors, n_classes), whole
-
-
-def _together(parts: list[Diagnostics]) -> Diagnostics:
-    """The sum of the objectives, and the worst of everything else."""
-
-    def worst(name: str, choose: Callable[..., Any]) -> Any:
-        values = [getattr(part, name) for part in parts]
-        return None if None in values else choose(values)
-
-    length = max(len(part.history) for part in parts)
-    return replace(
-        parts[0],
-        converged=worst("converged", all),
-        n_iter=worst("n_iter", max),
-        objective=worst("objective", sum),
-        history=np.sum([np.pad(p.history, (0, length - len(p.history)), "edge") for p in parts], 0),
-        duality_gap=worst("duality_gap", max),
-        r_hat=worst("r_hat", max),
-        ess=worst("ess", min),
-        divergences=worst("divergences", sum),
-        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
-    )

@@ -108,6 +108,8 @@ def load(path: str | os.PathLike[str], *user_code: object, **by_argument: object
         settings = SETTINGS if manifest["version"] == FORMAT else format2.SETTINGS
         reader = Reader(settings, records, cache(partial(_array, archive)), code)
         model = ESTIMATORS[manifest["estimator"]](**reader.fields(manifest["parameters"]))
+        if manifest["version"] < 3 and getattr(model, "missing", None) == "impute":
+            model.set_params(missing="indicate")  # which is what it then meant
         attributes = {
             k: v for k, v in reader.fields(manifest["attributes"]).items() if is_fitted_name(k)
         }

@@ -120,9 +120,8 @@ def _training(model: object, engine: Engine, posterior: Posterior, **fields: obj
     is_stale = isinstance(model, Model) and (
         _was_mixed(model) or (is_drawn and isinstance(model.likelihood, Continuous))
     )
-    return _new(
-        "training", model=model, engine=engine, posterior=posterior, is_stale=is_stale, **fields
-    )
+    fields |= {"is_stale": is_stale, "completions": None}
+    return _new("training", model=model, engine=engine, posterior=posterior, **fields)
 
 
 # Programs, whose only site of the rows was "y"

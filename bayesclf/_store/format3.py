@@ -9,6 +9,9 @@ from bayesclf._additive.predictor import AdditivePredictor, Contrasts
 from bayesclf._coin import model as coin
 from bayesclf._coin.estimator import BetaBinomial
 from bayesclf._core import gaussian, laws, posterior, results
+from bayesclf._gaps import coding
+from bayesclf._gaps.law import Law
+from bayesclf._gaps.margin import Margin
 from bayesclf._linear import basis, prior
 from bayesclf._linear.densities.conjugate import RegressionLaw
 from bayesclf._linear.estimators.classifier import LossClassifier
@@ -56,6 +59,8 @@ from bayesclf._tables.formula.encoder import FormulaEncoder, GroupColumns, Smoot
 from bayesclf._tables.formula.orthogonal import Recoding
 from bayesclf._tables.formula.syntax import Node
 from bayesclf._tables.formula.variables import Variables
+from bayesclf._workflow.imputation import mixture
+from bayesclf._workflow.imputation.gaps import Gaps
 from bayesclf._workflow.prevalence import Reweighted
 from bayesclf._workflow.training import Training
 from bayesclf.kernels._features import KernelFeatures
@@ -148,6 +153,7 @@ RECORDS = {
     "posterior.gaussian": Kind(posterior.GaussianPosterior, f"{_POSTERIOR} gaussian tempered"),
     "posterior.draws": Kind(posterior.Draws, f"{_POSTERIOR} draws positions sample_stats gaussian"),
     "posterior.closed form": Kind(posterior.ClosedForm, f"{_POSTERIOR} laws"),
+    "posterior.mixed": Kind(posterior.Mixed, f"{_POSTERIOR} layout"),
     "diagnostics": Kind(
         results.Diagnostics,
         "engine solver converged n_iter objective history duality_gap r_hat ess divergences notes",
@@ -185,6 +191,8 @@ RECORDS = {
     "predictor.dag": Kind(combined.DecisionDag, "posterior parts class_count"),
     "predictor.calibrated": Kind(combined.Calibrated, "posterior inner temperature"),
     "predictor.reweighted": Kind(Reweighted, "posterior inner shift"),
+    "predictor.class mixture": Kind(mixture.ClassMixture, "posterior parts"),
+    "predictor.number mixture": Kind(mixture.NumberMixture, "posterior parts"),
     "model.coin": Kind(coin.CoinModel, "a b"),
     "model.linear": Kind(Model, f"{_MODEL} uses_prior"),
     "model.naive bayes": Kind(NaiveBayesModel, _NAIVE_BAYES),
@@ -195,7 +203,12 @@ RECORDS = {
     ),
     "priors": Kind(prior.PriorSpec, "named default intercept is_mapping"),
     "priors.by column": Kind(prior.ColumnPriors, "families family loc scale shared"),
-    "training": Kind(Training, "X y weights model engine posterior parts is_stale"),
+    "training": Kind(Training, "X y weights model engine posterior parts is_stale completions"),
+    "gaps": Kind(Gaps, "cells law shares count"),
+    "gaps.cells": Kind(coding.Cells, "names levels groups"),
+    "gaps.coding": Kind(coding.Coding, "cells margins means"),
+    "gaps.margin": Kind(Margin, "values shares is_number"),
+    "gaps.law": Kind(Law, "coding mean precision links"),
     "belief": Kind(Belief, "precision pull constant"),
     "forecast": Kind(Forecast, "directions mean sd"),
 } | {
@@ -220,6 +233,7 @@ PARTS = {
     "belief": "_belief",
     "forecast": "_forecast",
     "seen": "_seen",
+    "gaps": "_gaps",
     "prevalence": "_prevalence",
     "importances": "_importances",
     "file conventions": "_conventions",

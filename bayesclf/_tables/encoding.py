@@ -1,4 +1,4 @@
-"""A table as a numeric matrix: indicators for categories, and imputation for gaps."""
+"""A table as a numeric matrix: indicators for categories and for gaps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesclf._base import Array, Matrix, check_option
+from bayesclf._base import Array, Matrix
 from bayesclf._tables.blocks import all_finite, check_size
 from bayesclf._tables.levels import (
     codes_of,
@@ -120,11 +120,10 @@ class Encoder:
 
     @classmethod
     def learn(
-        cls, table: Table, weights: Array, categorical: Any, missing: Any, partial: bool = False
+        cls, table: Table, weights: Array, categorical: Any, missing: str, partial: bool = False
     ) -> "Encoder":
         """``partial`` where these are only some of the rows."""
-        check_option("missing", missing, ("error", "impute"))
-        names = table.names
+        names, indicates = table.names, missing == "indicate"
         discrete = table.positions(categorical, "categorical")
         if table.is_frame:
             for j, dtype in enumerate(table.values.dtypes):
@@ -135,7 +134,7 @@ class Encoder:
                 warn_if_numbers(table.column(j), names[j])
                 discrete.add(j)
         # A Boolean with gaps has three levels, as it would if it were text.
-        gapped = [] if missing == "error" or not table.is_frame else table.gaps()
+        gapped = table.gaps() if indicates and table.is_frame else {}
         flags = {j for j in map(names.index, gapped) if is_boolean(table.column(j))} - discrete
         factors = {
             j: replace(_learn_factor(table.column(j), weights), is_flag=j in flags)
@@ -145,7 +144,7 @@ class Encoder:
             for j, factor in factors.items():
                 warn_if_rounded(factor.levels, names[j])
                 _warn_if_identifier(names[j], len(factor.levels), max(len(weights), weights.sum()))
-        if missing == "error":
+        if not indicates:
             return cls(names, factors, None, ())
         numeric = [j for j in range(len(names)) if j not in factors]
         medians = np.zeros(len(names))
@@ -277,8 +276,8 @@ class Encoder:
 
 def imputation_remarks(names: list[str]) -> list[str]:
     return [
-        f"Gaps in {_listing(names)} were imputed. If such a column is a confounder, imputation can "
-        "bias the other columns' effects: compare with missing='drop'."
+        f"Gaps in {_listing(names)} have an indicator or a level of their own. If such a column is a "
+        "confounder, that biases the other columns' effects: use missing='impute'."
     ] * bool(names)
 
 
@@ -346,7 +345,7 @@ def reject_infinity(values: Matrix, names: Sequence[str], rows: Array | None = N
 def gap_error(name: str, row: int) -> ValueError:
     return ValueError(
         f"Column {name!r} has missing values (NaN), first at row {row}. Fill or drop them, or "
-        "pass missing='impute' where the estimator has that option."
+        "pass missing='impute' or 'indicate' where the estimator has that option."
     )
 
 

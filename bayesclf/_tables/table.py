@@ -9,6 +9,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -73,13 +74,27 @@ class Table:
             frame.isetitem(j, pd.Series([value]).repeat(n).array)
         return replace(self, values=frame)
 
+    def with_columns(self, columns: Mapping[str, Array | ExtensionArray]) -> "Table":
+        """With those columns replaced."""
+        values = self.values.copy(deep=False) if self.is_frame else self.values.copy()
+        for name, cells in columns.items():
+            if self.is_frame:
+                values.isetitem(self.names.index(name), cells)
+            else:
+                values[:, self.names.index(name)] = cells
+        return replace(self, values=values)
+
     def gaps(self) -> dict[str, Array]:
         """For each column that has gaps, the rows where they are."""
         if sparse.issparse(self.values):
             cells = self.values.tocoo()
             rows, columns = (index[np.isnan(cells.data)] for index in cells.coords)
         else:
-            rows, columns = np.nonzero(np.asarray(pd.isna(self.values)))
+            blank = np.asarray(pd.isna(self.values))
+            return {
+                self.names[j]: np.flatnonzero(blank[:, j])
+                for j in np.flatnonzero(blank.any(axis=0))
+            }
         return {self.names[j]: rows[columns == j] for j in np.unique(columns)}
 
     def column(self, index: int) -> pd.Series:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from bayesclf._base import Array, Matrix, check_option
 from bayesclf._tables.encoding import Encoder
@@ -24,10 +26,11 @@ from bayesclf._tables.labels import (
     with_stand_ins,
 )
 from bayesclf._tables.seen import Ranges, Seen
-from bayesclf._tables.table import Table
+from bayesclf._tables.table import Table, is_numeric
 from bayesclf.errors import DataWarning, _listing, _warn
 
-MISSING = ("error", "impute", "drop")
+MISSING = ("error", "impute", "indicate", "drop")
+_MOST_COPIES = 200_000
 WEIGHTINGS = ("counts", "sampling")
 
 
@@ -42,7 +45,7 @@ class TrainingRows:
     outcome: object  # y or the left side's column, as it came and whole; None for an expression
     structure: Structure | None
     constants: dict[str, tuple[float, float]]  # of center() and scale() on the left side
-    imputes: bool
+    missing: str  # what is to be done about any gaps that are left
     notes: tuple[str, ...]
     counts: Array  # the weights without any class or sampling weights
     name: str | None  # of the outcome
@@ -100,9 +103,9 @@ class TrainingRows:
             rows, values, weights, counts = rows[kept], values[kept], weights[kept], counts[kept]
         is_first = np.diff(rows, prepend=-1) > 0
         table = table if is_first.sum() == n_rows else table.take(rows[is_first])
-        place, imputes = np.cumsum(is_first) - 1, missing == "impute"
+        place, missing = np.cumsum(is_first) - 1, "error" if missing == "drop" else missing
         name = name_of(outcome) if left is None else label(left.left)
-        read = table, place, values, weights, outcome, structure, constants, imputes, notes
+        read = table, place, values, weights, outcome, structure, constants, missing, notes
         return cls(*read, counts, name, repeats[rows[is_first]], is_sampled)
 
     @property
@@ -128,10 +131,43 @@ class TrainingRows:
         """Each observation's position in the user's data."""
         return self.table.rows[self.place]
 
-    @property
-    def missing(self) -> str:
-        """What an encoder is to do about a gap."""
-        return "impute" if self.imputes else "error"
+    def roughly_filled(self) -> "TrainingRows":
+        """Under "impute", with a column's other cells in its gaps, so that an encoder can be learned."""
+        table, columns = self.table, {}
+        if self.missing != "impute" or sparse.issparse(table.values):
+            return self
+        gaps = used_gaps(table, self.structure)
+        for name in gaps if self.structure is None else gaps.keys() & self.structure.filled_names():
+            column, at = table.column(table.names.index(name)), np.arange(table.shape[0])
+            if len(known := np.delete(at, gaps[name])):
+                at[gaps[name]] = known[np.linspace(0, len(known) - 1, len(gaps[name])).astype(int)]
+            elif is_numeric(column, name):
+                _warn(f"Column {name!r} has no values, so it is taken to be constant.", DataWarning)
+                column = pd.Series(np.zeros(len(at)))
+            else:
+                raise ValueError(
+                    f"Column {name!r} has no values, and so nothing to impute. Drop it."
+                )
+            columns[name] = column.array[at]
+        return replace(self, table=table.with_columns(columns)) if columns else self
+
+    def one_by_one(self, is_split: Array) -> tuple["TrainingRows", Array]:
+        """With a row for each observation, and each one's source among these. In the rows that are
+        split, so is a count of several, since their gaps need not be alike."""
+        copies = np.where(is_split[self.place], np.ceil(self.counts - 1e-9), 1)
+        copies = np.ceil(copies * min(1, (len(copies) + _MOST_COPIES) / copies.sum())).astype(int)
+        at = np.arange(len(copies)).repeat(copies)
+        place, share = self.place[at], 1 / copies[at]
+        rows = replace(
+            self,
+            table=self.table.take(place),
+            place=np.arange(len(at)),
+            y=self.y[at],
+            weights=self.weights[at] * share,
+            counts=self.counts[at] * share,
+            repeats=(self.repeats / np.bincount(place))[place],
+        )
+        return rows, at
 
     def plain_encoder(self, categorical: object) -> Encoder:
         return Encoder.learn(self.table, self.weights, categorical, self.missing)

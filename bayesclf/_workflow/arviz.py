@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesclf._base import Array, Matrix, Sites, T
 from bayesclf._core.posterior import Draws
-from bayesclf._core.predictor import Predictor
+from bayesclf._core.predictor import Predictor, log_mean_exp
 from bayesclf._tables.blocks import as_dense, check_size, row_blocks
 from bayesclf._types import ArvizData
 from bayesclf._workflow.training import Training
@@ -78,6 +78,7 @@ def export(
 ) -> Any:
     """The posterior, and with training ``rows`` (X, y, weights) the groups that concern them.
 
+    X may hold several completions of each row in turn, over which its likelihood is then averaged.
     ``labels`` name the first columns of X, and give its factors' levels by row. The
     ``training`` gives the log prior.
     """
@@ -99,6 +100,7 @@ def export(
     of_rows: dict[str, tuple[str, ...]] = {}
     if rows is not None:
         X, y, weights = rows
+        step = X.shape[0] // len(y)
         repeats = np.round(weights).astype(int)
         if np.allclose(repeats, weights, rtol=1e-9, atol=0):
             weights = np.ones(len(y))
@@ -118,9 +120,9 @@ def export(
         groups["posterior_predictive"] = by_chain({"y": simulated})
         groups["observed_data"] = {"y": y[source]}
         names, factors = labels
-        given = {name: own[source] for name, own in factors.items() if name not in _TAKEN}
+        given = {name: own[step * source] for name, own in factors.items() if name not in _TAKEN}
         if 0 < len(names) * len(source) <= _MOST_CONSTANT:
-            given["X"] = as_dense(X[source][:, : len(names)])
+            given["X"] = as_dense(X[step * source][:, : len(names)])
         groups["constant_data"], coords = given, coords | {"X_column": names}
         of_rows = dict.fromkeys(given, ("row",)) | {"X": ("row", "X_column")}
     dims = {site: axes for site, axes in predictor.dims.items() if site in groups["posterior"]}
@@ -158,6 +160,8 @@ def _observations(
     observe, rng = predictor.observer(count), predictor.posterior.rng(2)
     pointwise, simulated = np.empty((count, len(source))), np.empty((count, len(source)), y.dtype)
     for block in row_blocks(len(source), 8 * count):
-        rows = source[block]
-        pointwise[:, block], simulated[:, block] = observe(X[rows], y[rows], rng)
+        rows, step = source[block], X.shape[0] // len(y)
+        found = [observe(X[step * rows + k], y[rows], rng) for k in range(step)]
+        pointwise[:, block] = log_mean_exp(np.array([logs for logs, _ in found]))
+        simulated[:, block] = np.choose(np.arange(count)[:, None] % step, [own for _, own in found])
     return pointwise, simulated

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from bayesclf._base import Array, Matrix, check_option
+from bayesclf._gaps.law import Noise
 from bayesclf._tables.blocks import check_classes
 from bayesclf._tables.labels import (
     class_weights,
@@ -31,6 +33,8 @@ from bayesclf._workflow import decisions, uncertainty
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.effects import Response, described_classes
 from bayesclf._workflow.estimator import column_attributes
+from bayesclf._workflow.imputation.gaps import resampled
+from bayesclf._workflow.imputation.mixture import parts_of
 from bayesclf._workflow.prevalence import Reweighted, read_shares
 from bayesclf._workflow.questions import NO_SUMMARY, Answers
 from bayesclf._workflow.training import SANDWICH, Training
@@ -163,14 +167,14 @@ class Classifier(ClassifierMixin, Answers):
         """
         if is_dask(X):
             return self._lazily("decision_function", X)
-        return self._answer(self._fitted().decision, X)
+        return self._number_by_row(lambda predictor, rows: predictor.decision(rows), X)
 
     @absent_if("_no_probabilities")
     def predict_log_proba(self, X: TableLike) -> Array:
         """The log of ``predict_proba``, computed without underflow."""
         if is_dask(X):
             return self._lazily("predict_log_proba", X)
-        return self._answer(self._fitted().log_proba, X)
+        return self._number_by_row(lambda predictor, rows: predictor.log_proba(rows), X)
 
     @absent_if("_no_probabilities")
     def predict_proba(self, X: TableLike) -> Array:
@@ -186,7 +190,8 @@ class Classifier(ClassifierMixin, Answers):
         The draws are fixed at ``fit``, unless a ``random_state`` asks for fresh ones. The default
         is all of MCMC's, or else 4,000; ML and MAP give one.
         """
-        return self._drawn(random_state).proba_draws(self._matrix(X), draws)
+        predictor, rows = self._jointly(self._drawn(random_state), X)
+        return predictor.proba_draws(rows, draws)
 
     @absent_if("_no_probabilities")
     def predict_proba_interval(self, X: TableLike, prob: float = 0.95) -> tuple[Array, Array]:
@@ -194,14 +199,14 @@ class Classifier(ClassifierMixin, Answers):
 
         NaN under ML and MAP.
         """
-        return uncertainty.interval(self._fitted(), self._matrix(X), prob)
+        return self._pair_by_row(partial(uncertainty.interval, prob=prob), X)
 
     def predict_latent(self, X: TableLike) -> tuple[Array, Array]:
         """The ``(mean, sd)`` of the score: (rows,), or (rows, classes) for more than two classes.
 
         The sd is NaN under ML and MAP. A model with no score of its own gives its log odds.
         """
-        return uncertainty.latent(self._fitted(), self._matrix(X))
+        return self._pair_by_row(uncertainty.latent, X)
 
     @absent_if("_no_probabilities")
     def uncertainty(self, X: TableLike) -> pd.DataFrame:
@@ -210,7 +215,8 @@ class Classifier(ClassifierMixin, Answers):
         The first would remain if the parameters were known. The second is what more data could
         remove, and is NaN under ML and MAP.
         """
-        return like_rows(uncertainty.entropies(self._fitted(), self._matrix(X)), X)
+        found = self._by_row(uncertainty.entropies, X)
+        return like_rows(pd.DataFrame(found, columns=["total", "aleatoric", "epistemic"]), X)
 
     @absent_if("_no_probabilities")
     def decide(
@@ -288,8 +294,19 @@ class Classifier(ClassifierMixin, Answers):
 
     def _class_shares(self) -> Array:
         """Those that the probabilities assume."""
-        if self._prevalence is not None:
-            return self._prevalence
+        return self._fitted_shares() if self._prevalence is None else self._prevalence
+
+    def _completions(self, table: Table, noise: Noise) -> Table:
+        """Other class shares mean another law of the gaps too."""
+        completed = super()._completions(table, noise)
+        if self._prevalence is None:
+            return completed
+        used = completed.select(self._encoder.columns_read()[0])
+        logs = self._predictor.log_proba(self._encoder.transform(used))
+        shift = np.log(self._prevalence / self._fitted_shares())
+        return completed.take(resampled(logs, shift, noise.count))
+
+    def _fitted_shares(self) -> Array:
         if self._seen is not None:
             totals = self._seen.fitted
         elif self._training is not None:
@@ -317,7 +334,7 @@ class Classifier(ClassifierMixin, Answers):
         shares = zip(self._prevalence, self.classes_.tolist(), strict=True)
         listed = ", ".join(f"{100 * share:.3g}% {label!r}" for share, label in shares)
         remark = f"Adjusted to a population of {listed}."
-        if isinstance(self._predictor, Reweighted):
+        if isinstance(parts_of(self._predictor)[0], Reweighted):
             remark += " The parameters are those of the training rows."
         return [*super()._remarks(), remark]
 

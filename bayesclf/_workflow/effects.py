@@ -201,7 +201,10 @@ class Question:
     def _frame(self, found: Array, values: list[object], title: str, notes: list[str]) -> Summary:
         index = self._index(values)
         kind = interval_name(self.predictor.posterior.point, self.prob)
-        lines = [f"{title}.", f"Averaged over {rows_text(self.groups.weights)}. {kind}."]
+        lines = [
+            f"{title}.",
+            f"Averaged over {rows_text(self.groups.weights, self.inputs.table.rows)}. {kind}.",
+        ]
         return Summary(self.response.shown(found), index, COLUMNS).noted(lines, notes + self.notes)
 
 

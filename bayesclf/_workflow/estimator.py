@@ -31,7 +31,7 @@ from bayesclf._workflow.training import Training
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference._engine import Engine
 
-_OF_ONE_FIT = "_seen", "_prevalence", "_importances", "_forecast", "_belief"
+_OF_ONE_FIT = "_seen", "_prevalence", "_importances", "_forecast", "_belief", "_gaps"
 
 
 class Fitted(BaseEstimator):
@@ -70,16 +70,18 @@ class Fitted(BaseEstimator):
         return replace(aligned_table(self, X), given_names=self._encoder.columns_read()[0])
 
     def _answer(self, function: Callable[[Matrix], Array], X: Any) -> Array:
-        """``function`` of new rows, which must give each a number: NaN would pick the first class."""
-        matrix = self._matrix(X)
         with np.errstate(over="ignore", invalid="ignore"):
-            values = function(matrix)
-        if np.isnan(values).any():
-            raise ValueError(
-                f"Row {np.argwhere(np.isnan(values))[0, 0]} is so far from the training rows that "
-                "its score overflows. Check its values and their units."
-            )
-        return values
+            return require_numbers(function(self._matrix(X)))
+
+
+def require_numbers(values: Array) -> Array:
+    """An answer for each new row, none of which may be NaN: that would pick the first class."""
+    if np.isnan(values).any():
+        raise ValueError(
+            f"Row {np.argwhere(np.isnan(values))[0, 0]} is so far from the training rows that "
+            "its score overflows. Check its values and their units."
+        )
+    return values
 
 
 class Estimator(Fitted):
@@ -178,7 +180,9 @@ class Estimator(Fitted):
 
     def _observations(self) -> tuple[Matrix, Array, Array] | None:
         kept = self._training
-        return None if kept is None else (kept.X, kept.y, kept.weights)
+        if kept is None:
+            return None
+        return kept.X if kept.completions is None else kept.completions, kept.y, kept.weights
 
     def _with_prior(self) -> Training | None:
         """The fit, where it is kept and its prior is that of the predictor's parameters."""
@@ -265,7 +269,12 @@ class Estimator(Fitted):
         sampling". A learned scale is integrated over, which takes five more fits. A flat
         intercept counts as density 1.
         """
-        return self._log_evidence(self._kept("log_evidence").current())
+        if (training := self._kept("log_evidence")).completions is not None:
+            raise UnsupportedError(
+                "Imputed tables are drawn with the outcome's help, so their fits give no evidence. "
+                "Compare the models with compare or LOO."
+            )
+        return self._log_evidence(training.current())
 
     def _log_evidence(self, training: Training) -> Evidence:
         return evidence.log_evidence(training)

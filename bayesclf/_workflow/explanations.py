@@ -14,15 +14,16 @@ from bayesclf.errors import InferenceWarning, _listing, _warn
 BASELINE = "(baseline)"
 
 
-def explain(shares: Shares, scores: Array, rows: pd.Index, labels: pd.Index | None) -> Summary:
+def explain(
+    parts: Array, keys: list[Key], scores: Array, rows: pd.Index, labels: pd.Index | None
+) -> Summary:
     """``labels`` name the scores, where there are several."""
-    parts = shares.at_mean()
     rest = scores.reshape(len(scores), 1, -1) - parts.sum(axis=1, keepdims=True)
-    cells = np.concatenate([parts, rest], axis=1).swapaxes(1, 2).reshape(-1, len(shares.keys) + 1)
+    cells = np.concatenate([parts, rest], axis=1).swapaxes(1, 2).reshape(-1, len(keys) + 1)
     if labels is not None:
         flat = rows.to_flat_index().rename(rows.name or "row")
         rows = pd.MultiIndex.from_product([flat, labels])
-    return Summary(cells, rows, [*_names(shares.keys), BASELINE])
+    return Summary(cells, rows, [*_names(keys), BASELINE])
 
 
 def importance(
@@ -55,7 +56,7 @@ def importance(
         for own, row in joint
     ]
     title = (
-        f"The sd of each share of the {score_name}, over {rows_text(weights)}. "
+        f"The sd of each share of the {score_name}, over {rows_text(weights, inputs.table.rows)}. "
         f"{interval_name(is_point, prob)}, from {len(spread.of_draws):,} draws."
     )
     frame = Summary(found[:count], pd.Index(_names(shares.keys), name="column"), COLUMNS)

@@ -64,6 +64,8 @@ def interval_name(is_point: bool, prob: float) -> str:
     return f"{100 * prob:g}% {'Wald' if is_point else 'credible'} intervals"
 
 
-def rows_text(weights: Array) -> str:
+def rows_text(weights: Array, source: Array) -> str:
+    """The completions of one row share their ``source``."""
+    weights = np.bincount(np.unique(source, return_inverse=True)[1], weights)
     rows = f"{len(weights):,} rows"
-    return rows if np.all(weights == 1) else f"{rows} of total weight {weights.sum():,.10g}"
+    return rows if np.allclose(weights, 1) else f"{rows} of total weight {weights.sum():,.10g}"

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesclf._base import Array, Matrix, Sites, check_number
-from bayesclf._core.posterior import Marginals
+from bayesclf._core.posterior import Change, Marginals
 from bayesclf._core.predictor import ClassPredictor, Sampler
 from bayesclf._tables.levels import by_level
 from bayesclf.errors import _listing
@@ -88,8 +88,8 @@ class Reweighted(ClassPredictor):
     def _holding(self, inner: ClassPredictor) -> Self:
         return replace(self, posterior=inner.posterior, inner=inner)
 
-    def reseeded(self, rng: np.random.Generator) -> Self:
-        return self._holding(self.inner.reseeded(rng))
+    def changed(self, change: Change) -> Self:
+        return self._holding(self.inner.changed(change))
 
     def around(self, step: float) -> Self | None:
         inner = self.inner.around(step)

@@ -14,8 +14,9 @@ from bayesclf._types import Column, TableLike, Weights
 from bayesclf._workflow import effects, explanations
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.averages import Groups
-from bayesclf._workflow.estimator import Estimator
 from bayesclf._workflow.frames import Summary
+from bayesclf._workflow.imputation.gaps import mean_rows
+from bayesclf._workflow.imputation.new_rows import OverGaps
 from bayesclf._workflow.inputs import UserColumns
 from bayesclf._workflow.shares import Shapley, Shares
 from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
@@ -23,7 +24,7 @@ from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
 NO_SUMMARY = "which a model file of format 1 does not hold. Fit the model again."
 
 
-class Answers(Estimator):
+class Answers(OverGaps):
     n_features_in_: int
 
     _score_name = "score"
@@ -69,6 +70,7 @@ class Answers(Estimator):
         """The rows to average over, and their weights.
 
         It leaves out those of no weight, and those that a fit under ``missing="drop"`` would.
+        Gaps are filled before any column is set, since the values that a row had speak of them.
         """
         self._fitted()
         table = read_table(X)
@@ -82,7 +84,8 @@ class Answers(Estimator):
             message = f"Left out {len(blank):,} rows, for missing values in {_listing(gaps)}."
             _warn(message, DataWarning)
         kept = np.flatnonzero(weights)
-        return table if len(kept) == len(weights) else table.take(kept), weights[kept]
+        table, source = self._filled(table if len(kept) == len(weights) else table.take(kept), True)
+        return table, (weights[kept] / np.bincount(source))[source]
 
     def _question(
         self,
@@ -187,14 +190,17 @@ class Answers(Estimator):
     def _explained(self, X: TableLike, labels: pd.Index | None) -> Summary:
         """``labels`` name the scores, where there are several."""
         self._require_columns()
-        inputs = self._inputs(read_table(X))
-        scores = self._answer(self._predictor.score, inputs.table)
+        scores = self._number_by_row(lambda predictor, rows: predictor.score(rows), X)
+        table, source = self._filled(read_table(X), False)
+        shares = self._score_shares(inputs := self._inputs(table))
+        parts = shares.at_mean()
+        parts = mean_rows(parts.reshape(len(parts), -1), source).reshape(-1, *parts.shape[1:])
         rows = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(scores))
         notes = [
             f"{_listing(own, 20)} are near-duplicates, so only the sum of their shares is reliable."
             for own in inputs.twins
         ]
-        frame = explanations.explain(self._score_shares(inputs), scores, rows, labels)
+        frame = explanations.explain(parts, shares.keys, scores, rows, labels)
         return frame.noted([], notes)
 
     def explain(self, X: TableLike) -> pd.DataFrame:

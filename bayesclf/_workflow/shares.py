@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -58,6 +59,24 @@ class Shares(ABC):
             [[np.vecdot(d, mean), np.vecdot(d, d)] for d in draws], (-1, 2, len(sets))
         )
         return Variances(np.vecdot(mean, mean), pairs[:, 0], pairs[:, 1])
+
+
+class MixedShares(Shares):
+    """Of a mixture of fits, from each one's."""
+
+    def __init__(self, parts: Sequence[Shares]) -> None:
+        self.keys, self._parts = parts[0].keys, parts
+
+    def at_mean(self) -> Array:
+        return reduce(np.add, (part.at_mean() for part in self._parts)) / len(self._parts)
+
+    def spread(self, sets: Sets, weights: Array, with_draws: bool) -> Variances:
+        """Each draw is measured along its own fit's mean share."""
+        found = [part.spread(sets, weights, with_draws) for part in self._parts]
+        sizes = np.sqrt(np.maximum([own.of_mean for own in found], 1e-300))
+        along = [own.with_mean / size for own, size in zip(found, sizes, strict=True)]
+        size = sizes.mean(axis=0)
+        return Variances(size**2, size * np.vstack(along), np.vstack([v.of_draws for v in found]))
 
 
 class Shapley(Shares):

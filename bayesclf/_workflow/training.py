@@ -56,6 +56,7 @@ class Training:
     posterior: Posterior
     parts: tuple["Training", ...] = ()  # of a multiclass reduction, whose first is the above
     is_stale: bool = False  # an old file's posterior, in coordinates that the model no longer has
+    completions: Matrix | None = None  # a few of each row in turn, where X is one imputation
 
     def detached(self) -> "Training":
         """With rows of its own, which later changes to the user's array cannot reach."""

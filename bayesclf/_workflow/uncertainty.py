@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesclf._base import Array, Matrix, check_number
 from bayesclf._core.predictor import ClassPredictor, Predictor, entropy
@@ -35,12 +34,12 @@ def latent(predictor: Any, X: Matrix) -> tuple[Array, Array]:
     return mean, np.full_like(sd, np.nan) if lacks_spread(predictor, "the score's sd") else sd
 
 
-def entropies(predictor: ClassPredictor, X: Matrix) -> pd.DataFrame:
-    """The prediction's entropy, of which the draws' mutual information with the label is epistemic."""
+def entropies(predictor: ClassPredictor, X: Matrix) -> Array:
+    """Total, aleatoric and epistemic. The last is the draws' mutual information with the label."""
     aleatoric = total = entropy(predictor.log_proba(X))
     if lacks_spread(predictor, "the epistemic uncertainty"):
         epistemic = np.full(len(total), np.nan)
     else:
         epistemic = np.clip(predictor.information(X), 0, total)
         aleatoric = total - epistemic
-    return pd.DataFrame({"total": total, "aleatoric": aleatoric, "epistemic": epistemic})
+    return np.column_stack([total, aleatoric, epistemic])

@@ -72,8 +72,8 @@ def test_counts_beside_class_weights_are_repeats(rows):
     np.testing.assert_allclose(short, long, atol=1e-6)
 
 
-# A posterior's residuals vary, which adds a few times 4 / 1,500, for its parameters over its rows.
-@pytest.mark.parametrize(("inference", "tolerance"), [("ml", 1e-3), ("auto", 5e-3), ("mcmc", 0.1)])
+# A posterior leaves each row out, which adds about the weighted mean leverage: here near 1%.
+@pytest.mark.parametrize(("inference", "tolerance"), [("ml", 1e-3), ("auto", 0.02), ("mcmc", 0.1)])
 def test_linear_regression(rows, inference, tolerance):
     X, _, weights = rows
     y = 40 * (X[:, 0] + np.random.default_rng(1).normal(size=len(X)) * np.exp(X[:, 1] / 2))

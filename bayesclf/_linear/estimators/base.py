@@ -89,9 +89,10 @@ class LinearEstimator(Fitting):
 
     def _remarks(self) -> list[str]:
         has_columns = isinstance(self._encoder, Encoder | FormulaEncoder)
-        return super()._remarks() + imputation_remarks(
-            self._encoder.imputed() if has_columns else []
-        )
+        remarks = imputation_remarks(self._encoder.imputed() if has_columns else [])
+        if isinstance(self._encoder, FormulaEncoder):
+            remarks += self._encoder.group_remarks()
+        return super()._remarks() + remarks
 
     def _log_evidence(self, training: Training) -> Evidence:
         model = training.model
@@ -184,7 +185,7 @@ class LinearEstimator(Fitting):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = isinstance(self.kernel, Precomputed)
-        tags.input_tags.allow_nan = self.missing == "impute"
+        tags.input_tags.allow_nan = self.missing in ("impute", "indicate")
         return tags
 
 

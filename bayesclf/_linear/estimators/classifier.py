@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesclf import losses
-from bayesclf._base import Array, Matrix, check_option
+from bayesclf._base import Array, Matrix, Sites, check_option
 from bayesclf._core.predictor import Predictor
 from bayesclf._core.problem import Traits
 from bayesclf._linear.estimators.base import LinearClassifier
@@ -83,8 +83,9 @@ class LossClassifier(LinearClassifier):
     weighting : "counts" reads a ``sample_weight`` of k as k repeats of its row. "sampling" reads it
         as a survey's: its scale does not matter, and the covariance is the sandwich.
     categorical : names or positions of numeric columns to treat as categories.
-    missing : "error", "impute" for the median and an indicator, or "drop" to leave incomplete rows
-        out of the fit.
+    missing : "error"; "impute" for multiple imputation, after which a gap in a new row is
+        integrated over; "indicate" for the median and an indicator, or a level, where a gap is itself
+        news; or "drop" to leave incomplete rows out of the fit.
     random_state : fixes every draw.
     keep_data : keep the training rows, for ``to_arviz``, ``log_evidence`` and ``check``.
     formula : the outcome and the terms in R's notation, such as ``"low ~ smoke * ui + C(race)"``.
@@ -285,18 +286,13 @@ class LossClassifier(LinearClassifier):
         self, predictor: Predictor, training: Training, known: Attributes
     ) -> Attributes:
         models: list[Any] = [part.model for part in training.parts or (training,)]
-        tasks, likelihood, estimate = (
-            known.get("_tasks", []),
-            models[0].likelihood,
-            predictor.estimate(),
-        )
-        outputs, found = len(tasks) or likelihood.basis.shape[1], predictor.posterior.diagnostics
+        tasks, likelihood = known.get("_tasks", []), models[0].likelihood
+        found = predictor.posterior.diagnostics
         unit = self._objective_unit() if training.engine._is_point else 1
-        fitted = {
-            "coef_": None
-            if self.kernel is not None
-            else np.ascontiguousarray(estimate["coef"].T).reshape(outputs, -1),
-            "intercept_": np.reshape(estimate.get("intercept", np.zeros(outputs)), outputs),
+        sites = {
+            "intercept": np.zeros(len(tasks) or likelihood.basis.shape[1])
+        } | predictor.estimate()
+        fitted = self._estimates(sites) | {
             "diagnostics_": replace(
                 found, objective=unit * found.objective, history=unit * found.history
             ),
@@ -307,6 +303,13 @@ class LossClassifier(LinearClassifier):
         if tasks and (models[0].learns_scale or isinstance(self._prior(), list)):
             fitted["prior_"] = [model.reported_prior for model in models]
         return fitted
+
+    def _estimates(self, sites: Sites) -> Attributes:
+        intercept = np.ravel(sites["intercept"])
+        coef = (
+            None if self.kernel is not None else sites["coef"].T.reshape(len(intercept), -1).copy()
+        )
+        return {"coef_": coef, "intercept_": intercept}
 
     # The fitted model
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.random import Generator
 from sklearn.base import is_classifier
 
-from bayesclf._base import Array, Matrix, check_option, generator
-from bayesclf._core.predictor import Predictor
+from bayesclf._base import Array, Matrix, Sites, check_option, generator
+from bayesclf._core.predictor import Predictor, RowPredictor
 from bayesclf._core.problem import Traits
 from bayesclf._linear.estimators.partitioned import require_sums
 from bayesclf._linear.estimators.reading import Reading
@@ -30,6 +30,7 @@ from bayesclf._tables.partitions import is_dask, refuse
 from bayesclf._tables.training_rows import MISSING, WEIGHTINGS, TrainingRows
 from bayesclf._types import Label, TableLike, Target, Weights
 from bayesclf._workflow.estimator import column_attributes
+from bayesclf._workflow.imputation.fitting import Incomplete
 from bayesclf._workflow.partitioned_encoders import learn_encoder, read_partitions, stand_in
 from bayesclf._workflow.training import Training, with_notes
 from bayesclf.errors import UnsupportedError, _listing
@@ -52,7 +53,7 @@ class Outcomes:
 
 
 class Fitting(Reading):
-    """A subclass gives ``_loss``, ``_likelihood`` and ``_attributes``."""
+    """A subclass gives ``_loss``, ``_likelihood`` and ``_estimates``."""
 
     def _loss(self) -> Loss | None:
         """None for a regression."""
@@ -66,6 +67,10 @@ class Fitting(Reading):
         self, predictor: Predictor, training: Training, known: Attributes
     ) -> Attributes:
         """The subclass's own fitted ones, given those that are ``known``."""
+        return self._estimates(predictor.estimate())
+
+    def _estimates(self, sites: Sites) -> Attributes:
+        """Those that hold the parameters' estimates. A kernel's "coef" may be lacking."""
         raise NotImplementedError
 
     def _traits(self) -> Traits:
@@ -105,7 +110,7 @@ class Fitting(Reading):
         fitter = self._fitter(likelihood, columns, engine, rng).learned(
             matrix, targets, rows.weights
         )
-        predictor, training, known = self._fit_encoded(
+        predictor, training, known = self._fit_over_gaps(
             fitter, outcomes, encoder, matrix, targets, rows
         )
         known |= input_attributes(rows, encoder) | (
@@ -126,6 +131,37 @@ class Fitting(Reading):
             return Fitter(*common, keeps_rows=self.keep_data)
         kernel = as_kernel(self.kernel)._copy()
         return KernelFitter(*common, kernel, self.rank, keeps_rows=self.keep_data)
+
+    def _fit_over_gaps(
+        self,
+        fitter: Fitter,
+        outcomes: Outcomes,
+        encoder: object,
+        X: Matrix,
+        y: Array,
+        rows: TrainingRows,
+    ) -> tuple[Predictor, Training, Attributes]:
+        """``_fit_encoded``, and under missing="impute" of as many tables as that takes."""
+        known: Attributes = {}
+
+        def fit(
+            X: Matrix, y: Array, rows: TrainingRows, settled: Training | None = None
+        ) -> tuple[RowPredictor, Training]:
+            *fitted, found = self._fit_encoded(
+                fitter.holding(settled), outcomes, encoder, X, y, rows
+            )
+            known.update(found)
+            return cast(tuple[RowPredictor, Training], tuple(fitted))
+
+        if (incomplete := Incomplete.of(rows, y, encoder, X)) is None:
+            return *fit(X, y, rows), known
+        if not incomplete.shares:
+            return *fit(X, y, rows), known | {"_gaps": incomplete.without_gaps(self.keep_data)}
+        if self._no_likelihood():
+            X, gaps = incomplete.at_means(fitter.rng)
+            return *fit(X, y, rows), known | {"_gaps": gaps}
+        predictor, training, gaps = incomplete.imputed(fit, fitter.rng, self.kernel is None)
+        return predictor, training, {"_gaps": gaps, "_tasks": known.get("_tasks", [])}
 
     def _fit_encoded(
         self,

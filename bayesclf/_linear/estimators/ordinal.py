@@ -12,15 +12,15 @@ from numpy.random import Generator
 from sklearn.base import clone
 from sklearn.utils import Tags
 
-from bayesclf._base import Array, check_option
+from bayesclf._base import Array, Sites, check_option
 from bayesclf._core.predictor import Predictor
 from bayesclf._core.problem import Traits
 from bayesclf._linear.estimators.fitting import Attributes, Outcomes
 from bayesclf._linear.estimators.presets import LINKS
 from bayesclf._linear.estimators.updating import UpdatingClassifier
 from bayesclf._linear.likelihoods.ordinal import CUTPOINTS, Ordinal
+from bayesclf._linear.models.model import Model
 from bayesclf._linear.models.traits import more_than_scores
-from bayesclf._linear.predictors.classes import Classes
 from bayesclf._linear.prior import PriorArgument, PriorSpec, ScalePriorArgument
 from bayesclf._tables.labels import class_ranks
 from bayesclf._tables.recoding import original_labels
@@ -35,6 +35,7 @@ from bayesclf._types import (
     TableLike,
     Weighting,
 )
+from bayesclf._workflow.imputation.mixture import parts_of
 from bayesclf._workflow.prevalence import Reweighted
 from bayesclf._workflow.training import Training
 from bayesclf.errors import UnsupportedError
@@ -142,14 +143,13 @@ class OrdinalRegression(UpdatingClassifier):
     def _attributes(
         self, predictor: Predictor, training: Training, known: Attributes
     ) -> Attributes:
-        assert isinstance(predictor, Classes)
-        assert isinstance(predictor.likelihood, Ordinal)
-        estimate, order = predictor.estimate(), np.argsort(predictor.likelihood.ranks)
-        return {
-            "coef_": estimate["coef"][None],
-            "cutpoints_": estimate[CUTPOINTS],
-            "order_": known["classes_"][order],
-        }
+        assert isinstance(training.model, Model)
+        assert isinstance(training.model.likelihood, Ordinal)
+        order = known["classes_"][np.argsort(training.model.likelihood.ranks)]
+        return self._estimates(predictor.estimate()) | {"order_": order}
+
+    def _estimates(self, sites: Sites) -> Attributes:
+        return {"coef_": np.atleast_2d(sites.get("coef", ())), "cutpoints_": sites[CUTPOINTS]}
 
     def _prior_predictive(
         self, X: TableLike, n_classes: int, draws: int, rng: Generator
@@ -163,7 +163,8 @@ class OrdinalRegression(UpdatingClassifier):
         return super()._coords() | {"cutpoint": [*names]}
 
     def _score_labels(self) -> pd.Index | None:
-        return super()._score_labels() if isinstance(self._predictor, Reweighted) else None
+        is_reweighted = isinstance(parts_of(self._predictor)[0], Reweighted)
+        return super()._score_labels() if is_reweighted else None
 
     def _subject(self, reference: int | None) -> list[str]:
         order = " < ".join(map(_text, self.order_.tolist()))

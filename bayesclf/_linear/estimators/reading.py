@@ -32,7 +32,7 @@ from bayesclf._tables.items import GramRows, Items, holds_items, item_table, own
 from bayesclf._tables.table import Table, read_table
 from bayesclf._tables.training_rows import TrainingRows, used_gaps
 from bayesclf._types import Missing, TableLike, Weighting
-from bayesclf._workflow.estimator import Estimator
+from bayesclf._workflow.imputation.new_rows import OverGaps
 from bayesclf.errors import UnsupportedError
 from bayesclf.inference import Engine
 from bayesclf.kernels import Precomputed
@@ -43,7 +43,7 @@ AnyEncoder = Encoder | FormulaEncoder | GramRows | Items
 _parsed = lru_cache(maxsize=64)(Formula.read)
 
 
-class Reading(Estimator):
+class Reading(OverGaps):
     prior: Any
     kernel: Any
     rank: Any
@@ -121,8 +121,9 @@ class Reading(Estimator):
         return not (isinstance(self.kernel, Precomputed) or holds_items(table))
 
     def _dropped(self, X: TableLike) -> dict[str, Array]:
-        if self.missing != "drop":
-            return {}
+        return self._gaps_in(X) if self.missing == "drop" else {}
+
+    def _gaps_in(self, X: TableLike) -> dict[str, Array]:
         table, formula = self._table(X), self._formula()
         structure = None if formula is None else Structure.of(formula, table.names)
         return used_gaps(table, structure) if self._has_columns(table) else {}
@@ -131,14 +132,15 @@ class Reading(Estimator):
         """An encoder, and its matrix with a row for each observation."""
         table = rows.table
         if rows.structure is not None:
-            return rows.by_formula(self.categorical, self._has_intercept())
+            return rows.roughly_filled().by_formula(self.categorical, self._has_intercept())
         if isinstance(self.kernel, Precomputed):
             diagonal = self.kernel.get_params()["diagonal"]
             return GramRows.learn(table, rows.source, diagonal, not engine._is_point)
         if holds_items(table):
             return Items(), own_items(table.values[:, 0])
+        rows = rows.roughly_filled()
         encoder = self._marking(rows.plain_encoder(self.categorical), engine, self._spec())
-        return encoder, encoder.transform(table)
+        return encoder, encoder.transform(rows.table)
 
     def _marking(self, encoder: Encoder, engine: Engine, spec: PriorSpec) -> Encoder:
         """That also marks the unseen levels of the factors that model them."""

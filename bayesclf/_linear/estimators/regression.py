@@ -1,13 +1,13 @@
 """Linear regression."""
 
 import warnings
+from functools import partial
 from typing import Self
 
 import numpy as np
 from sklearn.base import RegressorMixin, clone
 
-from bayesclf._base import Array, check_number
-from bayesclf._core.predictor import Predictor
+from bayesclf._base import Array, Sites, check_number
 from bayesclf._core.problem import Traits
 from bayesclf._linear.estimators.fitting import Attributes, Outcomes
 from bayesclf._linear.estimators.updating import Updating
@@ -29,7 +29,6 @@ from bayesclf._workflow import uncertainty
 from bayesclf._workflow.absent import absent_if
 from bayesclf._workflow.effects import Response
 from bayesclf._workflow.questions import Answers
-from bayesclf._workflow.training import Training
 from bayesclf.errors import UnsupportedError
 from bayesclf.inference import ML, Engine, InferenceArgument
 from bayesclf.kernels._given import KernelArgument
@@ -128,6 +127,8 @@ class LinearRegression(RegressorMixin, Updating, Answers):
         Groups can make it far smaller, so with those it is that of maximum likelihood.
         """
         plain = clone(self).set_params(keep_data=False, inference=ML(tol=1e-2))
+        if self.missing == "impute":
+            plain.set_params(missing="indicate")
         if not self._has_effects():
             plain.set_params(prior=Orthogonal(1e4), intercept_prior=None, inference="map")
         with warnings.catch_warnings():  # the real fit gives the same ones
@@ -138,14 +139,11 @@ class LinearRegression(RegressorMixin, Updating, Answers):
         left = count - len(plain.coef_) - self._has_intercept()
         return noise * np.sqrt((count + len(plain.coef_) + 1) / left) if left > 0 else spread
 
-    def _attributes(
-        self, predictor: Predictor, training: Training, known: Attributes
-    ) -> Attributes:
-        estimate = predictor.estimate()
+    def _estimates(self, sites: Sites) -> Attributes:
         return {
-            "coef_": estimate["coef"],
-            "intercept_": float(estimate.get("intercept", 0.0)),
-            "noise_scale_": float(self.noise_scale or estimate[NOISE]),
+            "coef_": sites.get("coef"),
+            "intercept_": float(sites.get("intercept", 0.0)),
+            "noise_scale_": float(self.noise_scale or sites[NOISE]),
         }
 
     def _response(self) -> Response:
@@ -160,17 +158,17 @@ class LinearRegression(RegressorMixin, Updating, Answers):
         It continues from ``fit`` or a loaded file, takes new levels, and keeps no rows. The prior's
         scales and the columns' units stay as first learned.
         """
-        self._require_updatable()
+        self._require_updatable(X)
         if self.__sklearn_is_fitted__():
             return self._continue(X, y, sample_weight)
         return self._fit_first(X, y, sample_weight)
 
     def predict(self, X: TableLike) -> Array:
         """The predicted mean of y for each row."""
-        predictor = self._fitted()
+        self._fitted()
         if is_dask(X):
             return lazily(self._light().predict, X, (), float)
-        return self._answer(predictor.score, X)
+        return self._number_by_row(lambda predictor, rows: predictor.score(rows), X)
 
     def score(self, X: TableLike, y: Target | None = None, sample_weight: Weights = None) -> float:
         """The R² of ``predict``. ``y`` defaults to a formula's left side."""
@@ -179,8 +177,8 @@ class LinearRegression(RegressorMixin, Updating, Answers):
 
     def predict_latent(self, X: TableLike) -> tuple[Array, Array]:
         """The ``(mean, sd)`` of w·x + b, without the noise. The sd is NaN under ML and MAP."""
-        return uncertainty.latent(self._fitted(), self._matrix(X))
+        return self._pair_by_row(uncertainty.latent, X)
 
     def predict_interval(self, X: TableLike, prob: float = 0.95) -> tuple[Array, Array]:
         """The equal-tailed ``(lower, upper)`` for a new y, noise included. NaN under ML and MAP."""
-        return uncertainty.interval(self._fitted(), self._matrix(X), prob)
+        return self._pair_by_row(partial(uncertainty.interval, prob=prob), X)

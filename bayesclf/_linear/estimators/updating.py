@@ -30,6 +30,7 @@ from bayesclf._tables.levels import codes_of
 from bayesclf._tables.training_rows import TrainingRows
 from bayesclf._types import ClassWeight, Label, TableLike, Target, Weights
 from bayesclf._workflow.absent import absent_if
+from bayesclf._workflow.imputation.mixture import Mixture
 from bayesclf._workflow.training import SANDWICH, Training, with_notes
 from bayesclf.errors import UnsupportedError, _listing
 from bayesclf.inference import Engine
@@ -52,6 +53,8 @@ class Updating(LinearEstimator):
             return "a kernel model is made of its training rows."
         if not self.__sklearn_is_fitted__() or self._has_effects():
             return None
+        if isinstance(self._predictor, Mixture):
+            return "it is a mixture of fits to imputed tables. For batches, use missing='indicate'."
         if not isinstance(predictor := self._predictor, Scores):
             return _NOT_ONE_MODEL
         if not _shares_coordinates(predictor, self._model) or _lacks_cells(self._encoder):
@@ -63,11 +66,16 @@ class Updating(LinearEstimator):
         )
         return NO_COVARIANCE if is_bare else None
 
-    def _require_updatable(self) -> None:
+    def _require_updatable(self, X: TableLike) -> None:
         if self._has_effects():
             raise UnsupportedError(
                 "partial_fit takes no groups or smooths, since no Gaussian describes their effects "
                 "and sds together. Use fit."
+            )
+        if self.missing == "impute" and (gaps := self._gaps_in(X)):
+            raise UnsupportedError(
+                f"X has gaps in {_listing(gaps)}. Multiple imputation needs all the rows at once, so "
+                "use fit, or missing='indicate'."
             )
         if self.weighting != "counts":
             raise UnsupportedError(
@@ -130,7 +138,7 @@ class Updating(LinearEstimator):
         model, belief = growth(belief, matrix, targets, rows.weights)
         batch, rng = model.rows(matrix, targets, rows.weights), generator(self.random_state)
         predictor, training, left = updated(model, belief, engine, batch, rng, earlier)
-        kept = "classes_", "n_features_in_", "feature_names_in_", "_labels"
+        kept = "classes_", "n_features_in_", "feature_names_in_", "_labels", "_gaps"
         fitted = {name: value for name, value in vars(self).items() if name in kept}
         fitted |= self._checked(belief, batch, model is old, vectors(predictor)[0])
         if left is not None:
@@ -163,7 +171,7 @@ class UpdatingClassifier(Updating, LinearClassifier):
         rows lack any, and ordered ones must all be there. Rows must come in random order, and ones
         that plainly do not are refused.
         """
-        self._require_updatable()
+        self._require_updatable(X)
         if isinstance(self.class_weight, str):
             raise UnsupportedError(
                 "class_weight='balanced' would differ from batch to batch. Give it as a dict."

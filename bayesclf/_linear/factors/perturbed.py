@@ -29,7 +29,7 @@ def row_covariance(hessian: ByRow, solve: Callable[[Array, int], Array]) -> Arra
     count, (moved, left) = _ROW_DRAWS + _MORE_BY_SCORE * m, np.zeros((2, n, m, m))
     for at in row_blocks(count, max(n * m, linear.size), _CELLS):
         pushes, noise = _noise(hessian, at)
-        scores = linear.scores(solve(hessian.pushed(pushes) + prior_pull(linear, noise), at.start))
+        scores = linear.scores(solve(hessian.pushed(pushes) + _prior_pull(linear, noise), at.start))
         for total, own in ((moved, scores), (left, pushes - by_row(roots, scores))):
             total += np.einsum("san,sbn->nab", own, own) / count
     if m == 1:
@@ -52,11 +52,17 @@ def prior_left(hessian: Hessian, directions: Array, solve: Callable[[Array], Arr
     width = max(len(linear.rows.y) * m, linear.size)
     for at in row_blocks(max(_WEIGHT_DRAWS // m, _FEWEST), width, _CELLS):
         pushes, noise = _noise(hessian, at)
-        taken = prior.penalty(solve(hessian.pushed(pushes) + prior_pull(linear, noise)))[1]
-        for total, own in zip(sums, (taken, prior_pull(prior, noise) - taken), strict=True):
+        taken = prior.penalty(solve(hessian.pushed(pushes) + _prior_pull(linear, noise)))[1]
+        for total, own in zip(sums, (taken, _prior_pull(prior, noise) - taken), strict=True):
             by_column = own.T.reshape(len(directions), -1)
             total += np.sum(np.vstack([by_column, directions.T @ by_column]) ** 2, axis=1)
     return sums[0] / np.maximum(sums.sum(axis=0), 1e-300)
+
+
+def random_pulls(hessian: Hessian, draws: slice) -> Array:
+    """Rows whose covariance is the Hessian."""
+    pushes, noise = _noise(hessian, draws)
+    return hessian.pushed(pushes) + _prior_pull(hessian.centred, noise)
 
 
 def _noise(hessian: Hessian, draws: slice) -> tuple[Array, Array]:
@@ -67,7 +73,7 @@ def _noise(hessian: Hessian, draws: slice) -> tuple[Array, Array]:
     return pushes, noise[:, : linear.size].reshape(count, *linear.shape)
 
 
-def prior_pull(linear: Linear, noise: Array) -> Array:
+def _prior_pull(linear: Linear, noise: Array) -> Array:
     """Rows whose covariance is the prior's precision."""
     roots = np.sqrt(linear.precision)[:, None]
     if linear.ties is not None:

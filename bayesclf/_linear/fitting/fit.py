@@ -1,6 +1,7 @@
 """One fit of a linear model: learn any scales, choose coordinates, and run the engine."""
 
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -69,6 +70,14 @@ class Fitter:
     def learned(self, X: Matrix, y: Array, weights: Array) -> "Fitter":
         """With whatever is learned once for all the parts of a reduction."""
         return self
+
+    def holding(self, settled: Training | None) -> Self:
+        """With the prior that a fit to much the same rows learned."""
+        model = None if settled is None or settled.parts else settled.model
+        if not (isinstance(model, Model) and model.learns_scale):
+            return self
+        spec = replace(self.columns.spec, default=model.learned_prior(1.0))
+        return replace(self, columns=replace(self.columns, spec=spec))
 
     def bound(self, X: Matrix, y: Array, weights: Array) -> tuple[Model, InMemory]:
         return self.model(data := self.data(X, y, weights)), data

@@ -5,8 +5,9 @@ H. But it adds k c² s sᵀ to the variance J of the gradient, where s is its ow
 is then H⁻¹ J H⁻¹. The prior counts in J as it does in H, so what the rows leave open stays open.
 """
 
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import TypeVar
 
 import numpy as np
@@ -16,16 +17,17 @@ from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.gaussian import Drawn, Full, Gaussian, Sample, times
 from bayesclf._core.posterior import Draws, GaussianPosterior, Point
 from bayesclf._linear.factors.matrix_free import draw_count
-from bayesclf._linear.factors.perturbed import prior_pull
+from bayesclf._linear.factors.perturbed import random_pulls
+from bayesclf._linear.factors.products import ByRow
 from bayesclf._linear.likelihoods.base import score_roots
 from bayesclf._linear.likelihoods.ordinal import CUTPOINTS
 from bayesclf._linear.models.data import InMemory, InPartitions
 from bayesclf._linear.models.model import Model
 from bayesclf._linear.predictors.scaling import THETA
 from bayesclf._linear.predictors.scores import Scores
+from bayesclf._linear.rows.energy import Linear
 from bayesclf._linear.rows.rows import Rows
 from bayesclf._linear.terms.group import Group
-from bayesclf._numerics.krylov import signs
 from bayesclf._numerics.quadrature import normal_nodes
 from bayesclf._tables.blocks import row_blocks
 from bayesclf._workflow.training import SANDWICH, with_notes
@@ -76,52 +78,56 @@ def _of_gaussian(predictor: Scores, model: Model, data: Weighted, gaussian: Gaus
         moves = {THETA: axes.reshape(len(axes), *predictor.theta.shape)}
         change = _changes(predictor, model, data, moves)[THETA]
         return Gaussian(gaussian.mean, Full((axes + change.reshape(axes.shape)).T))
-    is_point, noise = predictor.posterior.point, predictor.noise
-    unit = noise * (predictor.scaling.growth if predictor.scaling else 1.0)  # its sds over H⁻¹'s
+    squares = _Squares(model, gaussian, predictor.posterior.point, predictor.noise)
+    unit = predictor.noise * (
+        predictor.scaling.growth if predictor.scaling else 1.0
+    )  # on H⁻¹'s sds
     if size > MOST_DENSE:
         assert isinstance(data, InMemory)
-        rows = model.rows(data.X.copy(), data.y.copy(), data.squared_weights)
-        draw = partial(_drawn, model, rows, gaussian, is_point, noise, unit)
+        own = InMemory.of(model.terms, data.X.copy(), data.y.copy(), data.weights.copy())
+        draw = partial(squares.drawn, replace(own, counts=data.counts), unit)
         return Gaussian(gaussian.mean, Drawn(draw))
-    m = model.likelihood.n_scores
-    nodes = np.zeros((1, m)) if is_point else normal_nodes(2 * _PAIRS, m)
-
-    def meat(part: InMemory) -> Array:
-        rows, factors = part.rows(model), part.squared_weights / part.weights
-        linear, total = model.as_gaussian(rows), np.zeros((size, size))
-        for at in row_blocks(len(factors), (len(nodes) + m) * m):
-            scores, own = linear.scores(gaussian.mean[None], block := rows[at]), factors[at]
-            slopes = linear.likelihood.slope(block.y, scores).T
-            if not is_point:
-                spread = covariance.of_scores(block.design)
-                scores = scores + (score_roots(spread, scores[0]) @ nodes.T).T
-                for _ in range(_LEAVINGS):
-                    move = spread @ slopes.mean(axis=2, keepdims=True) / noise**2
-                    slopes = linear.likelihood.slope(block.y, scores + own * move.T).T
-            products = slopes @ slopes.swapaxes(1, 2) / (len(nodes) * noise**2)
-            total += linear.gram(own[:, None, None] * products, block)
-        return total
-
-    whole = data.total(meat) + model.prior_hessian()
+    whole = data.total(squares.summed) + model.prior_hessian()
     scales = np.sqrt(np.maximum(whole.diagonal(), 1e-300))
     root = score_roots((whole / np.outer(scales, scales))[None])[0] * scales
     return Gaussian(gaussian.mean, Full(times(covariance, root).T / unit))
 
 
-def _drawn(
-    model: Model, rows: Rows, gaussian: Gaussian, is_point: bool, noise: float, unit: float
-) -> Sample:
-    """Random pulls whose covariance is J, each times H⁻¹."""
-    linear, rng = model.as_gaussian(rows), np.random.default_rng(0)
-    points = gaussian.mean[None] if is_point else gaussian.draws(rng, 2 * _PAIRS)
-    count, n = draw_count(linear.size), len(rows.y)
-    by_row = replace(rows, weights=np.sqrt(rows.weights))
-    pulls = prior_pull(linear, signs(count, linear.size, 0).reshape(count, *linear.shape))
-    for k, pull in enumerate(pulls):
-        slopes = linear.likelihood.slope(rows.y, linear.scores(points[k % len(points)]))
-        pull += linear.pull(slopes * signs(1, n, k + 1), by_row) / noise
-    root = times(gaussian.covariance, pulls).T / (unit * np.sqrt(count))
-    return Sample(Full(root), np.nan, np.nan)
+@dataclass(frozen=True)
+class _Squares:
+    """Each row's c s sᵀ, which J counts as H counts its curvature."""
+
+    model: Model
+    gaussian: Gaussian
+    is_point: bool
+    noise: float
+
+    def _blocks(self, linear: Linear, part: InMemory) -> Iterator[tuple[Rows, Array]]:
+        m, factors = linear.shape[1], part.squared_weights / part.weights
+        for at in row_blocks(len(factors), (2 * _PAIRS + m) * m):
+            rows, own = linear.rows[at], factors[at] / self.noise**2
+            scores = linear.scores(self.gaussian.mean[None], rows)
+            slopes = linear.likelihood.slope(rows.y, scores).T
+            if not self.is_point:
+                spread = self.gaussian.covariance.of_scores(rows.design)
+                scores = scores + (score_roots(spread, scores[0]) @ normal_nodes(2 * _PAIRS, m).T).T
+                for _ in range(_LEAVINGS):
+                    move = spread @ slopes.mean(axis=2, keepdims=True)
+                    slopes = linear.likelihood.slope(rows.y, scores + own * move.T).T
+            yield rows, own[:, None, None] * (slopes @ slopes.swapaxes(1, 2)) / slopes.shape[2]
+
+    def summed(self, part: InMemory) -> Array:
+        linear = self.model.as_gaussian(part.rows(self.model))
+        return reduce(np.add, (linear.gram(own, rows) for rows, own in self._blocks(linear, part)))
+
+    def drawn(self, data: InMemory, unit: float) -> Sample:
+        """Random pulls whose covariance is J, each times H⁻¹."""
+        linear = self.model.as_gaussian(data.rows(self.model))
+        meat = ByRow(linear, np.vstack([own for _, own in self._blocks(linear, data)]))
+        root = np.empty((linear.size, count := draw_count(linear.size)))
+        for at in row_blocks(count, max(len(data.y) * linear.shape[1], linear.size)):
+            root[:, at] = times(self.gaussian.covariance, random_pulls(meat, at)).T
+        return Sample(Full(root / (unit * np.sqrt(count))), np.nan, np.nan)
 
 
 # Any other covariance, by its root

@@ -22,8 +22,8 @@ NARROW = 0.02  # a row's total variance of the scores, up to which two moments a
 class Joint(Likelihood):
     """One score per class, defined up to a shared constant.
 
-    With ``n_scores = n_classes - 1`` the scores are orthonormal contrasts, which sum to zero. A symmetric
-    ``shape`` of determinant 1 stretches them, so that alike priors on the scores favour some contrasts.
+    With ``n_scores = n_classes - 1`` the scores are orthonormal contrasts, which sum to zero. A
+    symmetric ``shape`` of determinant 1 stretches them, so that the prior favours some contrasts.
     """
 
     loss: Loss

@@ -242,9 +242,9 @@ class Model:
     def reported_prior(self) -> Prior | dict[str, Prior]:
         stretch = self.likelihood.stretch
         spec = self.spec.transformed(self.likelihood.unit, stretch, 0.0)
-        return spec.reported(spec.default or self._learned_prior(stretch))
+        return spec.reported(spec.default or self.learned_prior(stretch))
 
-    def _learned_prior(self, stretch: float) -> Prior:
+    def learned_prior(self, stretch: float) -> Prior:
         common, multipliers = stretch * self.scales.common, self.scales.multipliers
         if multipliers is None:
             return Normal(common, standardize=self.kernel is None)

@@ -1,7 +1,7 @@
 """Which of a linear model's weights belong to which of the user's columns, and their shares."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,8 @@ from bayesclf._tables.blocks import as_dense, check_size, row_blocks
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.moments import Moments
-from bayesclf._workflow.shares import Key, Sets, Shares, Variances
+from bayesclf._workflow.imputation.mixture import parts_of
+from bayesclf._workflow.shares import Key, MixedShares, Sets, Shares, Variances
 
 _DRAWS = 1000
 _MOST_DRAWN = 50_000_000  # cells
@@ -55,6 +56,7 @@ class TermShares(Shares):
     columns: Matrix
     center: Array
     owners: list[int]
+    draws: int = _DRAWS
 
     def __post_init__(self) -> None:
         self.keys = list(self.places)
@@ -84,7 +86,7 @@ class TermShares(Shares):
     def _drawn_weights(self) -> Array:
         if (drawn := self.predictor.uncertain()) is None:
             return np.empty((0, *self._mean.shape))
-        count = int(np.clip(_MOST_DRAWN // self._mean.size, 100, _DRAWS))
+        count = int(min(max(_MOST_DRAWN // self._mean.size, 100), self.draws))
         return self.weights_of(drawn, min(count, drawn.posterior.count(None)))
 
     def spread(self, sets: Sets, weights: Array, with_draws: bool) -> Variances:
@@ -122,8 +124,25 @@ def _covariance_times(columns: Matrix, weights: Array, mean: Array, thetas: Arra
 
 def term_shares(
     predictor: Predictor, encoder: Encoder | FormulaEncoder, X: Matrix
-) -> TermShares | None:
+) -> Shares | None:
     """None unless the score is a sum of terms that say which columns they read."""
+    first, *others = parts_of(predictor)
+    if (found := _of_one_fit(first, encoder, X)) is None or not others:
+        return found
+    if all(_terms(own) == _terms(first) for own in others):  # then they can share their columns
+        parts = [replace(found, predictor=own) for own in others]
+    else:
+        parts = list(filter(None, (_of_one_fit(own, encoder, X) for own in others)))
+    return MixedShares([replace(own, draws=_DRAWS // len(parts)) for own in (found, *parts)])
+
+
+def _terms(predictor: Predictor) -> int:
+    return id(getattr(_parts(predictor)[0], "terms", None))
+
+
+def _of_one_fit(
+    predictor: Predictor, encoder: Encoder | FormulaEncoder, X: Matrix
+) -> TermShares | None:
     if not isinstance(first := _parts(predictor)[0], Scores):
         return None
     terms, varying = first.terms, [term for term, _ in first.terms.varying]

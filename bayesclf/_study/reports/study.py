@@ -132,7 +132,7 @@ def _treatment(inputs: Inputs) -> list[str]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the candidates' notes have them
             chosen = linear[0].categorical if linear else None
-            encoder = Encoder.learn(table, np.ones(table.shape[0]), chosen, "impute")
+            encoder = Encoder.learn(table, np.ones(table.shape[0]), chosen, "indicate")
     except (ValueError, TypeError):  # documents or graphs, which have no columns
         return notes
     gaps = [table.names[j] for j in encoder.flagged]
@@ -143,10 +143,15 @@ def _treatment(inputs: Inputs) -> list[str]:
             "for each category but the first, with which the others are compared: "
             f"{_listing([table.names[j] for j in encoder.factors], 20)}."
         )
-    if any(model.missing == "impute" for model in linear):
+    if (gaps or blanks) and any(model.missing == "impute" for model in linear):
+        notes.append(
+            f"Candidates set to impute draw the gaps in {_listing(gaps + blanks, 20)} many times from "
+            "the other columns, and average over the draws. A held-out row's outcome plays no part."
+        )
+    if any(model.missing == "indicate" for model in linear):
         if gaps:
             notes.append(
-                f"Candidates set to impute fill the gaps in {_listing(gaps, 20)} with the median "
+                f"Candidates set to indicate fill the gaps in {_listing(gaps, 20)} with the median "
                 "of their training rows, and add an indicator of the gap. The intervals ignore "
                 "the uncertainty of the filled values."
             )

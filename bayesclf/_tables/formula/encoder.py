@@ -166,6 +166,18 @@ class FormulaEncoder:
         require_columns(self.variables.formula, self.inputs, table.names)
         return self.matrix(self.variables.read(table), [g.codes(table) for g in self.groups])
 
+    def in_same_groups(self, table: Table, training: Matrix, rows: Array) -> Matrix:
+        """The same for a table that has the groups of these ``rows`` of the ``training`` matrix."""
+        codes = as_dense(training[:, [group.code for group in self.groups]])[rows]
+        return self.matrix(self.variables.read(table), list(codes.T))
+
+    def group_remarks(self) -> list[str]:
+        return [
+            f"{count:,} rows lack {group.name!r}, and each of them is taken for a group of its own."
+            for group in {own.name: own for own in self.groups}.values()
+            if (count := len(group.levels) - len(group.keys))
+        ]
+
     def matrix(self, values: Values, codes: Sequence[Array]) -> Matrix:
         n_rows = len(values.calculate.rows)
         parts = [np.empty((n_rows, 0)), *(b.columns(values) for b in self.terms + self.extras)]

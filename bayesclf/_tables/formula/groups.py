@@ -71,11 +71,11 @@ class GroupColumns:
 
 
 def learn_levels(
-    table: Table, columns: Sequence[str], imputes: bool
+    table: Table, columns: Sequence[str], takes_gaps: bool
 ) -> tuple[tuple[object, ...], tuple[tuple[object, ...], ...], Array]:
-    """The levels, their keys, and the rows' codes. An imputed gap is a level of its own."""
+    """The levels, their keys, and the rows' codes. Each gap is a level of its own."""
     for name in columns:
-        if not imputes and (blank := table.column(table.names.index(name)).isna()).any():
+        if not takes_gaps and (blank := table.column(table.names.index(name)).isna()).any():
             raise gap_error(name, table.rows[blank.argmax()])
     keys, codes = _combinations(table, columns)
     for k, name in enumerate(columns):

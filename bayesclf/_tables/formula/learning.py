@@ -52,7 +52,7 @@ def learn_formula(
     smooths = [
         replace(s, x=s.x + width, by=None if s.by is None else s.by + width) for s in smooths
     ]
-    groups, codes = _group_columns(structure, variables, table, extras, width)
+    groups, codes = _group_columns(structure, variables, table, extras, width, missing != "error")
     if len(structure.offsets) > 1:
         extras += map(_offset_block, structure.offsets)
     first_code = width + _width(extras) + bool(structure.offsets)
@@ -203,7 +203,12 @@ def _distinctly_named(blocks: list[Block]) -> list[Block]:
 
 
 def _group_columns(
-    structure: Structure, variables: Variables, table: Table, extras: list[Block], width: int
+    structure: Structure,
+    variables: Variables,
+    table: Table,
+    extras: list[Block],
+    width: int,
+    takes_gaps: bool,
 ) -> tuple[list[GroupColumns], list[Array]]:
     """And their rows' codes. The effects' values join ``extras``, which start at column ``width``."""
     groups, all_codes = list[GroupColumns](), []
@@ -223,7 +228,7 @@ def _group_columns(
                 f"The group {name!r} {fault}. (x | g) includes an intercept, and (0 + x | g) is the "
                 "slope alone.",
             )
-        levels, keys, codes = learn_levels(table, columns, variables.numbers.medians is not None)
+        levels, keys, codes = learn_levels(table, columns, takes_gaps)
         start = width + _width(extras)
         groups.append(GroupColumns(name, levels, 0, start, effects, term.correlated, columns, keys))
         all_codes.append(np.asarray(codes, dtype=float))

@@ -1,7 +1,7 @@
 """A formula's right side, given a table's column names: fixed terms, groups, smooths, offsets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bayesclf._tables.formula import arithmetic
 from bayesclf._tables.formula.algebra import BARS, Expansion, Term, Variable
@@ -87,6 +87,12 @@ class Structure:
             *(variable for term in terms for variable in term),
             *(v for smooth in self.smooths for v in (smooth.x, smooth.by) if v is not None),
         ]
+
+    def filled_names(self) -> set[str]:
+        """The columns in which a gap needs a value. In a group it is a new level."""
+        return {name.text for name in replace(self, groups=[]).names()} | {
+            name.text for variable in self.variables() for name in _names(variable)
+        }
 
     def names(self) -> list[Node]:
         """Each place where a column is used."""

@@ -1,0 +1,83 @@
+"""One column's own distribution, and its cells as points with a mean of 0 and a variance of 1."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import linalg, special, stats
+
+from bayesclf._base import Array
+
+_GRID = np.linspace(-3.5, 3.5, 129)  # Normal scores, at which a number's quantiles are kept
+_FEW_NUMBERS, _FEW_LEVELS = 10, 30
+
+
+@dataclass(frozen=True)
+class Margin:
+    """The ``values`` that a gap may take, with their ``shares``: numbers that occur, or level codes.
+
+    A cell is NaN at a gap, and -1 at a level that says nothing, such as a new one.
+    """
+
+    values: Array
+    shares: Array
+    is_number: bool
+
+    @classmethod
+    def of_numbers(cls, cells: Array, weights: Array) -> Self:
+        if not (known := ~np.isnan(cells)).any():
+            return cls(np.zeros(1), np.ones(1), True)
+        values, codes = np.unique(cells[known], return_inverse=True)
+        shares = np.bincount(codes, weights[known]) / weights[known].sum()
+        if len(values) <= len(_GRID):
+            return cls(values, shares, True)
+        places = np.searchsorted(np.cumsum(shares), special.ndtr(_GRID)).clip(max=len(values) - 1)
+        places, bins = np.unique(places, return_inverse=True)
+        edges = special.ndtr((_GRID[1:] + _GRID[:-1]) / 2)
+        return cls(values[places], np.bincount(bins, np.diff(edges, prepend=0, append=1)), True)
+
+    @classmethod
+    def of_levels(cls, cells: Array, weights: Array, count: int) -> Self:
+        known = cells >= 0
+        totals = np.bincount(cells[known].astype(int), weights[known], count)
+        totals = np.maximum(totals, weights.min() / 2)  # a sample of the rows may lack a level
+        return cls(np.arange(count, dtype=float), totals / totals.sum(), False)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether it has too many levels for a coordinate each."""
+        return not self.is_number and len(self.values) > _FEW_LEVELS
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.is_number and len(self.values) > _FEW_NUMBERS
+
+    @cached_property
+    def _edges(self) -> Array:
+        return special.ndtri(np.cumsum(self.shares)[:-1].clip(1e-15, 1 - 1e-15))
+
+    @cached_property
+    def points(self) -> Array:
+        """(values, coordinates): a number's Normal score, or contrasts in which no level is first."""
+        if len(self.values) < 2 or self.is_crowded:
+            return np.empty((len(self.values), 0))
+        if not self.is_number:
+            roots = np.sqrt(self.shares)
+            return linalg.null_space(roots[None]) / roots[:, None]
+        scores = -np.diff(stats.norm.pdf(self._edges), prepend=0, append=0) / self.shares
+        return (scores / np.sqrt(self.shares @ scores**2))[:, None]
+
+    def embedded(self, cells: Array) -> Array:
+        """(rows, coordinates), with NaN at the gaps."""
+        if self.is_number and self.points.size:
+            return np.interp(cells, self.values, self.points[:, 0])[:, None]
+        found = np.zeros((len(cells), self.points.shape[1]))
+        if found.size:
+            found[cells >= 0] = self.points[cells[cells >= 0].astype(int)]
+            found[np.isnan(cells)] = np.nan
+        return found
+
+    def at_scores(self, scores: Array) -> Array:
+        """The values whose quantiles these Normal scores are."""
+        return self.values[np.searchsorted(self._edges, scores)]

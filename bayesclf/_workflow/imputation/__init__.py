@@ -1,0 +1,1 @@
+"""Multiple imputation: the fits to completed tables, their mixture, and new rows with gaps."""
