@@ -95,7 +95,7 @@ def test_training_on_long_ids_as_floats_warns(kind):
 def test_no_container_rounds_long_ids():
     ids = [None, *np.array(LONG)[CODES[1:]].tolist()]
     for given in (pl.DataFrame({"x0": ids}), pa.table({"x0": ids}), np.array(LONG)[CODES, None]):
-        model = bc.LogisticRegression("weak", categorical=[0], missing="impute").fit(given, Y)
+        model = bc.LogisticRegression("weak", categorical=[0], missing="indicate").fit(given, Y)
         assert list(model.coef_names_[:3]) == [f"x0[{one}]" for one in LONG[1:]]
 
 

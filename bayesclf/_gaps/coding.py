@@ -15,6 +15,7 @@ from bayesclf._tables.encoding import Encoder, numbers_of, reject_infinity
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.levels import codes_of
 from bayesclf._tables.table import Table
+from bayesclf._tables.training_rows import require_dense
 from bayesclf.errors import UnsupportedError
 
 MOST_COORDINATES = 3000
@@ -46,11 +47,7 @@ class Cells:
 
     def of(self, table: Table) -> Array:
         """(rows, columns), as a ``Margin`` reads them."""
-        if sparse.issparse(table.values):
-            raise UnsupportedError(
-                "missing='impute' draws a gap from the other columns, and takes no sparse matrix "
-                "with gaps. Pass a dense one, or use missing='indicate'."
-            )
+        require_dense(table)
         table, cells = table.select(self.names), np.empty((table.shape[0], len(self.names)))
         numeric = [j for j, name in enumerate(self.names) if name not in self.levels]
         cells[:, numeric] = numbers = numbers_of(table, numeric, self.names)
@@ -88,7 +85,7 @@ class Coding:
 
     @classmethod
     def learn(cls, cells: Cells, values: Array, weights: Array) -> tuple[Self, Array]:
-        """And what their levels say of these rows, each of which is left out of its own level."""
+        """And these rows' points, in which each row is left out of its own levels' means."""
         margins = tuple(
             Margin.of_levels(column, weights, len(cells.levels[name]))
             if name in cells.levels
@@ -101,14 +98,14 @@ class Coding:
                 f"missing='impute' models up to {MOST_COORDINATES:,} columns and levels together, and "
                 f"this table has {width:,}. Use missing='indicate'."
             )
+        points = coding._embedded(values)
         if not (crowded := coding._crowded(values)):
-            return coding, np.empty((len(values), 0))
-        points = coding.embedded(values)
+            return coding, points
         means, others = zip(*(_level_means(points, *own) for own in crowded), strict=True)
         sd = np.std(context := np.sum(others, axis=0), axis=0)
         kept = sd > 1e-3
         means = tuple(own[:, kept] / sd[kept] for own in means)
-        return replace(coding, means=means), context[:, kept] / sd[kept]
+        return replace(coding, means=means), np.hstack([points, context[:, kept] / sd[kept]])
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -121,15 +118,23 @@ class Coding:
         """Each coordinate's column."""
         return np.repeat(np.arange(len(self.spans)), [at.stop - at.start for at in self.spans])
 
-    def embedded(self, values: Array) -> Array:
+    def _embedded(self, values: Array) -> Array:
         parts = [margin.embedded(own) for margin, own in zip(self.margins, values.T, strict=True)]
         return np.hstack([np.empty((len(values), 0)), *parts])
 
-    def context(self, values: Array) -> Array:
-        """What their levels say of new rows."""
+    def points(self, values: Array) -> Array:
+        """Of new rows, with NaN in the coordinates of their gaps."""
         pairs = zip(self.means, self._crowded(values), strict=True)
         parts = [means[codes] for means, (codes, _) in pairs]
-        return np.sum(parts, axis=0) if parts else np.empty((len(values), 0))
+        return np.hstack([self._embedded(values), *([np.sum(parts, axis=0)] if parts else [])])
+
+    def completed(self, points: Array, values: Array) -> Array:
+        """The ``points`` of rows with gaps, once those are filled with these ``values``."""
+        points = points.copy()
+        for j in np.unique(self.owners[np.isnan(points[:, : len(self.owners)]).any(axis=0)]):
+            rows = np.isnan(points[:, self.spans[j].start])
+            points[rows, self.spans[j]] = self.margins[j].embedded(values[rows, j])
+        return points
 
     def _crowded(self, values: Array) -> Sequence[tuple[Array, int]]:
         return [

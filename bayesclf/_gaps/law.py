@@ -48,15 +48,15 @@ class Law:
 
     @classmethod
     def fit(
-        cls, coding: Coding, values: Array, context: Array, weights: Array, columns: Iterable[int]
+        cls, coding: Coding, values: Array, points: Array, weights: Array, columns: Iterable[int]
     ) -> Self:
         """To complete rows whose ``weights`` count them, for drawing these ``columns``.
 
         The covariance is shrunk only as the coordinates near the rows in number, since shrinking a
         confounder's ties would move its effect onto other columns.
         """
-        points, total = np.hstack([coding.embedded(values), context]), weights.sum()
-        points -= (mean := weights @ points / total)
+        mean = weights @ points / (total := weights.sum())
+        points = points - mean
         ridge = 1 + len(mean) * min(1, 2 * len(mean) / total)
         scatter = points.T * weights @ points + ridge * np.eye(len(mean))
         law = cls(coding, mean, np.linalg.inv(scatter / (total + ridge)), {})
@@ -73,14 +73,13 @@ class Law:
                 links[j][:-1] -= links[j][-1] * sizes
         return replace(law, links=links)
 
-    def drawn(self, values: Array, context: Array, noise: Noise) -> Array:
+    def drawn(self, values: Array, points: Array, noise: Noise) -> Array:
         """(rows, draws, columns): the rows with their gaps filled."""
-        found = np.repeat(values[:, None], noise.count, axis=1)
-        points = np.hstack([self.coding.embedded(values), context]) - self.mean
+        found = values[:, None].repeat(noise.count, axis=1)
         unknown = np.isnan(points)
         width = unknown.any(axis=0).sum() * noise.count + unknown.sum(axis=1).max() ** 2
         for at in row_blocks(len(values), width):
-            self._fill(found[at], points[at], noise)
+            self._fill(found[at], points[at] - self.mean, noise)
         return found
 
     def _fill(self, found: Array, points: Array, noise: Noise) -> None:

@@ -27,7 +27,7 @@ from bayesclf._tables.labels import (
 )
 from bayesclf._tables.seen import Ranges, Seen
 from bayesclf._tables.table import Table, is_numeric
-from bayesclf.errors import DataWarning, _listing, _warn
+from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
 
 MISSING = ("error", "impute", "indicate", "drop")
 _MOST_COPIES = 200_000
@@ -134,9 +134,9 @@ class TrainingRows:
     def roughly_filled(self) -> "TrainingRows":
         """Under "impute", with a column's other cells in its gaps, so that an encoder can be learned."""
         table, columns = self.table, {}
-        if self.missing != "impute" or sparse.issparse(table.values):
+        if self.missing != "impute" or not (gaps := used_gaps(table, self.structure)):
             return self
-        gaps = used_gaps(table, self.structure)
+        require_dense(table)
         for name in gaps if self.structure is None else gaps.keys() & self.structure.filled_names():
             column, at = table.column(table.names.index(name)), np.arange(table.shape[0])
             if len(known := np.delete(at, gaps[name])):
@@ -183,6 +183,14 @@ class TrainingRows:
         variables = replace(variables, constants=variables.constants | self.constants)
         matrix = matrix if len(totals) == len(self.place) else matrix[self.place]
         return replace(encoder, variables=variables), matrix
+
+
+def require_dense(table: Table) -> None:
+    if sparse.issparse(table.values):
+        raise UnsupportedError(
+            "missing='impute' draws a gap from the other columns, and takes no sparse matrix with "
+            "gaps. Pass a dense one, or use missing='indicate'."
+        )
 
 
 def used_gaps(table: Table, structure: Structure | None) -> dict[str, Array]:

@@ -81,6 +81,8 @@ def intervals(name: str, seed: int, missing: str = "impute") -> pd.DataFrame:
     """The default's 95% intervals beside the truth. Groups take Laplace's method, for its speed."""
     frame, formula, truth = DESIGNS[name](np.random.default_rng(seed))
     model = bc.LogisticRegression(formula=formula, random_state=seed)
-    model.set_params(missing=missing, inference="laplace" if "g" in frame else "auto")
+    model.set_params(
+        missing=missing, inference=bc.inference.Laplace(nodes=1) if "g" in frame else "auto"
+    )
     model.fit(frame.drop(columns="y"), frame["y"])
     return model.summary().loc[list(truth)].assign(truth=list(truth.values()))

@@ -45,12 +45,12 @@ def test_a_raw_table_to_a_report(run, tmp_path):
 
 
 def test_fit_and_predict_equal_the_library(run):
-    status, out, _ = run("fit loans.csv --target Status --positive BAD --out m")
+    status, out, _ = run("fit loans.csv --target Status --positive BAD --missing indicate --out m")
     assert (status, "describe class 'bad'" in out) == (0, True)
     status, out, _ = run("predict m loans.csv --id customer --cost bad good 5 --abstain-cost 0.5")
     found, table = pd.read_csv(io.StringIO(out)), pd.read_csv("loans.csv")
     X = table.drop(columns=["Status", "customer"])
-    model = bc.LogisticRegression(missing="impute").fit(X, table.Status)
+    model = bc.LogisticRegression(missing="indicate").fit(X, table.Status)
     bad = model.predict_proba(X)[:, 0]
     np.testing.assert_allclose(found["p[bad]"], bad, atol=1e-6)
     np.testing.assert_allclose(

@@ -72,11 +72,9 @@ def test_class_weights_and_imputation_are_noted():
     table = bc.LogisticRegression(class_weight="balanced").fit(X, X.b > 130).summary()
     assert "sandwich covariance" in str(table)
     table = (
-        bc.LogisticRegression(missing="impute").fit(X.assign(b=X.b.mask(X.b > 120)), y).summary()
+        bc.LogisticRegression(missing="indicate").fit(X.assign(b=X.b.mask(X.b > 120)), y).summary()
     )
-    assert "imputation can bias the other columns' effects: compare with missing='drop'" in str(
-        table
-    )
+    assert "that biases the other columns' effects: use missing='impute'" in str(table)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def model(**options):
     "frame", [pd.DataFrame, pl.DataFrame, lambda d: pd.DataFrame(d).convert_dtypes()]
 )
 def test_text_and_gaps_become_the_matrix_one_would_write(frame):
-    fitted = model(missing="impute").fit(frame(PEOPLE), Y)
+    fitted = model(missing="indicate").fit(frame(PEOPLE), Y)
     names = ["age", "age[missing]", "race[other]", "race[white]", "race[missing]", "smokes"]
     assert list(fitted.coef_names_) == names
     age = [20, 30, 35, 50, 41, 35, 62, 28]

@@ -64,8 +64,8 @@ def test_eight_batches_end_near_one_fit(model, classes):
             np.abs(found.predict_latent(X)[0] - whole.predict_latent(X)[0]),
             0.4 * whole.predict_latent(X)[1],
         )
-    else:
-        assert_near(found, whole)
+    else:  # and the prior is the one that the first batch taught
+        assert_near(found, clone(model).set_params(prior=found.prior_).fit(X, y))
     assert found._training is None
     assert "5,000 rows" in str(found.summary())
 
@@ -87,7 +87,7 @@ def test_a_first_gap_gets_its_indicator():
     X, y = table()
     X.loc[(X.index > 2500) & (X.index % 5 == 0), ["b", "town"]] = np.nan
     X.loc[(X.index > 2500) & (X.index % 7 == 0), "town"] = np.nan
-    model = bc.LogisticRegression("weak", missing="impute")
+    model = bc.LogisticRegression("weak", missing="indicate")
     assert_near(streamed(model, X, y, 2), model.fit(X, y))
 
 

@@ -216,7 +216,7 @@ def test_an_unseen_level_is_the_average_one():
 
 def test_a_gap_is_filled_before_any_function_and_has_one_indicator():
     frame = FRAME.assign(age=FRAME.age.mask(FRAME.index == 3), b=FRAME.b.mask(FRAME.index == 4))
-    encoder, matrix = encode("age + log(age) + b", frame, missing="impute")
+    encoder, matrix = encode("age + log(age) + b", frame, missing="indicate")
     assert encoder.names == ("age", "age[missing]", "log(age)", "b[v]", "b[missing]")
     np.testing.assert_allclose(matrix[3, :3], [frame.age.median(), 1, np.log(frame.age.median())])
 
@@ -261,7 +261,7 @@ def test_any_column_is_a_group_and_gaps_follow_missing():
         encode("(1 | a)", frame, weights)
     with pytest.warns(DataWarning, match="Dropped 2 of 240"):
         assert len(encode("(1 | a)", frame, missing="drop")[1]) == N - 2
-    encoder, matrix = encode("(1 | a)", frame, weights, "impute")
+    encoder, matrix = encode("(1 | a)", frame, weights, "indicate")
     (group,) = encoder.groups
     assert group.levels[3:] == ("(missing, row 5)", "(missing, row 12)")
     assert matrix[[4, 11], group.code].tolist() == [3, 4]

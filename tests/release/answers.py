@@ -51,7 +51,7 @@ MODELS = {
     "logit": (Logistic(STANDARD), (TABLE, y2), f"{SMOOTH} diagonal numpyro-laplace"),
     "weighted": (Logistic(Normal(1.0), fit_intercept=False), (TABLE, y2, WEIGHTS), SMOOTH),
     "by name": (Logistic(BY_NAME, intercept_prior=STANDARD), (TABLE, y2), "map corrected vi"),
-    "imputed": (Logistic(STANDARD, missing="impute"), (GAPS, y2), "map corrected"),
+    "imputed": (Logistic(STANDARD, missing="indicate"), (GAPS, y2), "map corrected"),
     "sparse": (Logistic(STANDARD), (sparse.csr_array(X), y2), "map corrected"),
     "probit": (Logistic(STANDARD, link="probit"), (X, y2), SMOOTH),
     "cloglog": (Logistic(STANDARD, link="cloglog"), (X, y2), SMOOTH),

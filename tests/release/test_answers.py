@@ -48,6 +48,11 @@ def without_drawn(pair, found, recorded):
         errors["predict_proba_interval"] = 1.5 * unit * (upper - lower)
     if re.match(WERE_DRAWN, pair) and found["score sd"].all():
         errors = _of_mixed_draws(pair, found, unit)
+        if pair.startswith(
+            "groups crossed"
+        ):  # means of draws, whose axes differ between processors
+            means = {"estimate": "sd", "score": "score sd", "effect": "effect sd"}
+            errors |= {key: 1e-3 * found[sd] for key, sd in means.items()}
     errors = {key: error for key, error in errors.items() if np.isfinite(error).all()}
     for key, error in errors.items():
         assert np.all(np.abs(found[key] - recorded[key]) <= error + 1e-9), key

@@ -73,7 +73,7 @@ class Root(bc.losses.MarginLoss):
 ZOO = {
     "coin": (bc.BetaBinomial(2, 3), [1, 0, 1], None),
     "coin_mcmc": (bc.BetaBinomial(inference=SHORT), [1, 0, 1], None),
-    "logistic": (bc.LogisticRegression({"town": Normal(0.5)}, missing="impute"), TABLE, y2),
+    "logistic": (bc.LogisticRegression({"town": Normal(0.5)}, missing="indicate"), TABLE, y2),
     "logistic_ml": (bc.LogisticRegression(inference="ml", link="cloglog"), X, y2),
     "softmax_vi": (bc.LogisticRegression(inference=VI("diagonal")), X, y3),
     "softmax_mcmc": (bc.LogisticRegression(inference=SHORT, intercept_prior=Normal(2.0)), X, y3),
@@ -109,7 +109,9 @@ ZOO = {
     "kernel_svm": (bc.SVM(kernel=k.RBF()), X, y2),
     "joint_kernel_svm": (bc.SVM(kernel=k.RBF(1.0)), X, y3),
     "low_rank": (bc.LogisticRegression(Normal(2.0), kernel=k.RBF(1.0), rank=5), X, y3),
-    "factors": (bc.LogisticRegression(missing="impute"), TABLE, y3),
+    "factors": (bc.LogisticRegression(missing="indicate"), TABLE, y3),
+    "imputed": (bc.LogisticRegression(missing="impute", random_state=0), TABLE, y2),
+    "imputed_ml": (bc.LinearRegression(missing="impute", inference="ml"), TABLE, TARGET),
     "firth": (bc.LogisticRegression(Jeffreys(), inference="map"), X, y2),
     "horseshoe": (bc.LogisticRegression(Horseshoe(), inference=MCMC(8, 8, 2)), X, y2),
     "wide_mcmc": (bc.LogisticRegression(Normal(0.2), inference=SHORT), WIDE, y2),
@@ -130,7 +132,7 @@ ZOO = {
     "sharpened": (bc.LogisticRegression("weak", inference=Laplace(True)), X, y2),
     "formula": (
         bc.LogisticRegression(
-            missing="impute", formula="~ scale(age) + C(town, reference='b') * u + log1p(v)"
+            missing="indicate", formula="~ scale(age) + C(town, reference='b') * u + log1p(v)"
         ),
         TABLE,
         y2,
@@ -138,7 +140,7 @@ ZOO = {
     "groups": (
         bc.LogisticRegression(
             inference=SHORT,
-            missing="impute",
+            missing="indicate",
             formula="~ s(v, k=4) + offset(u) + (1 + u | town)",
             scale_prior={"town": HalfNormal(1.0)},
         ),

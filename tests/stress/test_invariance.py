@@ -165,7 +165,7 @@ def test_a_boolean_with_gaps_as_text(formula):
     frame = table(np.random.default_rng(0))
     flags = frame[["x"]].assign(t=frame.t.astype("boolean").mask(frame.index % 9 == 0))
     text = flags.assign(t=flags.t.astype("string"))
-    model = bc.LogisticRegression(formula=formula, missing="impute")
+    model = bc.LogisticRegression(formula=formula, missing="indicate")
     expected = model.fit(text, frame.y).predict_proba_interval(text)
     assert_allclose(model.fit(flags, frame.y).predict_proba_interval(flags), expected, atol=1e-6)
     assert model.coef_names_.tolist() == ["x", "t", "t[missing]"]

@@ -47,7 +47,7 @@ class Chain:
 
     def __post_init__(self) -> None:
         self.values = self.cells.of(self.rows.table)
-        self.coding, self.context = Coding.learn(self.cells, self.values, self.rows.weights)
+        self.coding, self.points = Coding.learn(self.cells, self.values, self.rows.weights)
         self.blank = np.isnan(self.values)
         self.open = np.flatnonzero(self.blank.any(axis=1))
         self.tries, self.history = _TRIES, list[Array]()
@@ -68,7 +68,7 @@ class Chain:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)
             return self._encoded(
-                at, law.drawn(self.values, self.context, noise).reshape(len(at), -1)
+                at, law.drawn(self.values, self.points, noise).reshape(len(at), -1)
             )
 
     def _encoded(self, at: Array, completed: Array) -> Matrix:
@@ -80,12 +80,13 @@ class Chain:
         rows, rng, columns = self.rows, self.rng, np.flatnonzero(self.blank.any(axis=0)).tolist()
         weights = rng.gamma(rows.counts) * rows.weights / rows.counts  # the Bayesian bootstrap
         weights *= rows.counts.sum() / weights.sum()
-        law = Law.fit(self.coding, self.current, self.context, weights, columns)
+        points = self.coding.completed(self.points, self.current)
+        law = Law.fit(self.coding, self.current, points, weights, columns)
         observe = predictor and (predictor.uncertain() or predictor).observer(1)
         count, moved = self.tries if observe else 1, 0
         for block in row_blocks(len(self.open), (count + 1) * self.values.shape[1]):
             at = self.open[block]
-            drawn = law.drawn(self.values[at], self.context[at], Noise(count, rng))
+            drawn = law.drawn(self.values[at], self.points[at], Noise(count, rng))
             if observe is None:
                 self.current[at] = drawn[:, 0]
                 continue
@@ -107,8 +108,11 @@ class Chain:
         tables = np.repeat(self.values[None], len(kept := self.history[::2]), axis=0)
         tables[:, self.blank] = kept
         weights = self.rows.weights * (self.rows.counts.sum() / self.rows.weights.sum() / len(kept))
-        stacked = np.vstack(list(tables)), np.tile(self.context, (len(kept), 1))
-        return Law.fit(self.coding, *stacked, np.tile(weights, len(kept)), range(tables.shape[2]))
+        values = np.vstack(list(tables))
+        points = self.coding.completed(np.tile(self.points, (len(kept), 1)), values)
+        return Law.fit(
+            self.coding, values, points, np.tile(weights, len(kept)), range(len(values.T))
+        )
 
 
 def _chosen(logs: Array, rng: np.random.Generator) -> Array:

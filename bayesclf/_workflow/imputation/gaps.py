@@ -65,7 +65,7 @@ class Gaps:
                 "sparse matrix or too many columns to draw them from the others. Fill them, or fit "
                 "with missing='indicate'."
             )
-        drawn = law.drawn(values, law.coding.context(values), noise)
+        drawn = law.drawn(values, law.coding.points(values), noise)
         at = np.arange(len(values)).repeat(noise.count)
         return self.cells.filled(table, at, drawn.reshape(len(at), -1), np.isnan(values)[at])
 
@@ -83,10 +83,10 @@ class Gaps:
 def _learned(cells: Cells, table: Table, weights: Array) -> Law | None:
     values = cells.of(table)
     try:
-        coding, context = Coding.learn(cells, values, weights)
+        coding, points = Coding.learn(cells, values, weights)
     except UnsupportedError:
         return None
-    return Law.fit(coding, values, context, weights, range(values.shape[1]))
+    return Law.fit(coding, values, points, weights, range(values.shape[1]))
 
 
 def side_by_side(matrix: Matrix, count: int) -> Matrix:
