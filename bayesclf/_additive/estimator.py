@@ -171,7 +171,7 @@ class AdditiveClassifier(Classifier):
                 predictor, training, gaps = incomplete.imputed(fit, rng)
             else:
                 predictor, training = fit(matrix, codes, rows)
-                gaps = incomplete and incomplete.without_gaps(self.keep_data)
+                gaps = incomplete.without_gaps(self.keep_data) if incomplete else None
         assert isinstance(predictor, ClassPredictor)
         seen = rows.seen(codes, encoder)
         # As repeats of rare rows, class weights would pass for evidence of curves and rules.

@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from bayesclf._base import Array, Matrix, check_option
+from bayesclf._core.predictor import ClassPredictor
 from bayesclf._gaps.law import Noise
 from bayesclf._tables.blocks import check_classes
 from bayesclf._tables.labels import (
@@ -167,14 +168,14 @@ class Classifier(ClassifierMixin, Answers):
         """
         if is_dask(X):
             return self._lazily("decision_function", X)
-        return self._number_by_row(lambda predictor, rows: predictor.decision(rows), X)
+        return self._number_by_row(_decision, X)
 
     @absent_if("_no_probabilities")
     def predict_log_proba(self, X: TableLike) -> Array:
         """The log of ``predict_proba``, computed without underflow."""
         if is_dask(X):
             return self._lazily("predict_log_proba", X)
-        return self._number_by_row(lambda predictor, rows: predictor.log_proba(rows), X)
+        return self._number_by_row(_log_proba, X)
 
     @absent_if("_no_probabilities")
     def predict_proba(self, X: TableLike) -> Array:
@@ -337,6 +338,14 @@ class Classifier(ClassifierMixin, Answers):
         if isinstance(parts_of(self._predictor)[0], Reweighted):
             remark += " The parameters are those of the training rows."
         return [*super()._remarks(), remark]
+
+
+def _decision(predictor: ClassPredictor, X: Matrix) -> Array:
+    return predictor.decision(X)
+
+
+def _log_proba(predictor: ClassPredictor, X: Matrix) -> Array:
+    return predictor.log_proba(X)
 
 
 def like_rows(frame: pd.DataFrame, X: Any) -> pd.DataFrame:

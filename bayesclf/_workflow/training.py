@@ -12,6 +12,7 @@ from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.posterior import Posterior
 from bayesclf._core.predictor import Predictor
 from bayesclf._core.problem import Problem
+from bayesclf._workflow.imputation.mixture import Mixture
 from bayesclf.inference._engine import Engine
 
 P = TypeVar("P", bound=Predictor)
@@ -73,6 +74,8 @@ class Training:
 
     def log_prior(self, predictor: Predictor, draws: int) -> Sites:
         """A calibrated predictor's is its inner one's, and a reduction's the sum of its parts'."""
+        if isinstance(predictor, Mixture):
+            return predictor.by_part(self.log_prior, draws)
         predictor = getattr(predictor, "inner", predictor)
         if not self.parts:
             return self.model.log_prior(predictor, draws, self.X, self.weights)

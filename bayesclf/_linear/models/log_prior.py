@@ -32,7 +32,9 @@ def log_prior(model: "Model", predictor: Scores, draws: int, X: Matrix, weights:
         peak = prior.log_peak - prior.proper.sum() * np.log(unit[:, 0, 0])
         return likelihood.n_scores * peak + prior.log_shape(changes)
 
-    found = {"coef": density(prior, fixed)}
+    found = {
+        "coef": density(prior, fixed if likelihood.shape is None else fixed @ likelihood.dual.T)
+    }
     if isinstance(prior.families[0], Jeffreys):
         found["coef"] = _jeffreys(model, predictor.drawn_scores(draws)(X), X, weights)
     if isinstance(likelihood, ordinal.Ordinal):

@@ -82,7 +82,7 @@ class Chain:
         weights *= rows.counts.sum() / weights.sum()
         points = self.coding.completed(self.points, self.current)
         law = Law.fit(self.coding, self.current, points, weights, columns)
-        observe = predictor and (predictor.uncertain() or predictor).observer(1)
+        observe = None if predictor is None else (predictor.uncertain() or predictor).observer(1)
         count, moved = self.tries if observe else 1, 0
         for block in row_blocks(len(self.open), (count + 1) * self.values.shape[1]):
             at = self.open[block]
@@ -93,10 +93,8 @@ class Chain:
             options, each = np.hstack([self.current[at, None], drawn]), at.repeat(count + 1)
             X = self._encoded(each, options.reshape(len(each), -1))
             chosen = _chosen(observe(X, self.targets[each], rng)[0].reshape(len(at), -1), rng)
-            self.current[at], moved = (
-                options[np.arange(len(at)), chosen],
-                moved + np.sum(chosen > 0),
-            )
+            self.current[at] = options[np.arange(len(at)), chosen]
+            moved += int(np.count_nonzero(chosen))
         if observe and moved < 0.7 * len(
             self.open
         ):  # the outcome says much, as a precise number does

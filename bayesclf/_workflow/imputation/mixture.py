@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -67,11 +67,14 @@ class Mixture(RowPredictor):
         count = self.posterior.count(draws)
         if self.posterior.point:
             return {name: value[None] for name, value in self.estimate().items()}
-        own = [part.sample(self._share(part, count)) for part in self.parts]
-        found = {}
+        return self.by_part(lambda part, share: part.sample(share), count)
+
+    def by_part(self, draw: Callable[[Predictor, int], Sites], count: int) -> Sites:
+        """So many draws in all, of whatever each part can ``draw``."""
+        own, found = [draw(part, self._share(part, count)) for part in self.parts], {}
         for name in alike([{k: v[0] for k, v in sites.items()} for sites in own]):
             centers = [sites[name] for sites in self._estimates if name in sites]
-            found[name] = self._in_turn([sites[name] for sites in own], count, lambda: centers)  # noqa: B023
+            found[name] = self._in_turn([sites[name] for sites in own], count, centers.copy)
         return found
 
     def _share(self, part: Predictor, count: int) -> int:
@@ -93,11 +96,12 @@ class Mixture(RowPredictor):
         return replace(self, posterior=change(self.posterior), parts=parts)
 
     def against(self, reference: int) -> Predictor:
-        return replace(self, parts=tuple(part.against(reference) for part in self.parts))
+        parts = (cast(RowPredictor, part.against(reference)) for part in self.parts)
+        return replace(self, parts=tuple(parts))
 
     def around(self, step: float) -> Self | None:
-        parts = tuple(part.around(step) for part in self.parts)
-        if not all(parts):
+        parts = tuple(filter(None, (part.around(step) for part in self.parts)))
+        if len(parts) < len(self.parts):
             return None
         count, own = len(parts), self.posterior
         posterior = Mixed({}, own.diagnostics, parts[0].posterior.shape, seed=own.seed)
@@ -217,18 +221,17 @@ def over_completions(predictor: RowPredictor, count: int) -> Mixture:
     fits = predictor.parts if isinstance(predictor, Mixture) else [predictor]
     turns = -(-count // len(fits))
     parts = [_thinned(fits[k % len(fits)], k // len(fits), turns) for k in range(count)]
-    return replace(_of(fits, parts, predictor.posterior), is_split=True)
+    return replace(_of(parts, predictor.posterior), is_split=True)
 
 
 def _thinned(predictor: RowPredictor, start: int, step: int) -> RowPredictor:
     return predictor.changed(lambda posterior: posterior.thinned(start, step))
 
 
-def _of(fits: Sequence[RowPredictor], parts: list[RowPredictor], like: Posterior) -> Mixture:
+def _of(parts: list[RowPredictor], like: Posterior) -> Mixture:
     found, seed = like.diagnostics, like.seed
     posterior = (
         Point({}, found, seed=seed) if like.point else Mixed({}, found, like.shape, seed=seed)
     )
-    return (ClassMixture if isinstance(fits[0], ClassPredictor) else NumberMixture)(
-        posterior, tuple(parts)
-    )
+    kind: type[Mixture] = ClassMixture if isinstance(parts[0], ClassPredictor) else NumberMixture
+    return kind(posterior, tuple(parts))

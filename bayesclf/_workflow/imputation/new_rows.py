@@ -43,7 +43,10 @@ class OverGaps(Estimator):
     def _pair_by_row(
         self, ask: Callable[[P, Matrix], tuple[Array, Array]], X: TableLike
     ) -> tuple[Array, Array]:
-        both = self._by_row(lambda predictor, rows: np.stack(ask(predictor, rows), axis=-1), X)
+        def stacked(predictor: P, rows: Matrix) -> Array:
+            return np.stack(ask(predictor, rows), axis=-1)
+
+        both = self._by_row(stacked, X)
         return both[..., 0], both[..., 1]
 
     def _jointly(self, predictor: P, X: TableLike) -> tuple[P, Matrix]:
