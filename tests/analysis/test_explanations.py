@@ -84,7 +84,7 @@ def test_scikit_learn_selects_by_input_column(tmp_path):
     rows = np.column_stack([rng.integers(6, size=500), rng.normal(size=(500, 3))])
     labels = rng.logistic(size=500) < 2 * rows[:, 3] + 3 * (rows[:, 0] == 2)
     rows[::9, 1], getter = np.nan, {"importance_getter": "feature_importances_"}
-    model = bc.LogisticRegression(categorical=0, missing="impute")
+    model = bc.LogisticRegression(categorical=0, missing="indicate")
     for selector in (
         SelectFromModel(model, **getter),
         RFE(model, n_features_to_select=2, **getter),

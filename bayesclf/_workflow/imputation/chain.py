@@ -95,9 +95,7 @@ class Chain:
             chosen = _chosen(observe(X, self.targets[each], rng)[0].reshape(len(at), -1), rng)
             self.current[at] = options[np.arange(len(at)), chosen]
             moved += int(np.count_nonzero(chosen))
-        if observe and moved < 0.7 * len(
-            self.open
-        ):  # the outcome says much, as a precise number does
+        if observe and moved < 0.7 * len(self.open):  # as when y is a precise number
             self.tries = min(2 * self.tries, _MOST_TRIES)
         self.history = [self.current[self.blank], *self.history[: 2 * _KEPT_TABLES - 1]]
 

@@ -26,15 +26,15 @@ from bayesclf._workflow.prevalence import Reweighted
 
 @dataclass(frozen=True)
 class Mixture(RowPredictor):
-    """The parts take turns at the draws. If it ``is_split``, a row holds a completion for each part,
-    side by side.
+    """The parts take turns at the draws. If they are pieces of one ``whole``, a row holds a
+    completion for each part, side by side.
 
     Around point estimates, the parts' estimates stand apart by their ``spread`` times as much as they
     do, which gives the draws the variance of Rubin's rules.
     """
 
     parts: tuple[RowPredictor, ...]
-    is_split: bool = field(default=False, kw_only=True)
+    whole: RowPredictor | None = field(default=None, kw_only=True)
     spread: float | None = field(default=None, kw_only=True)
     centers: tuple[RowPredictor, ...] = field(default=(), kw_only=True)
 
@@ -113,9 +113,9 @@ class Mixture(RowPredictor):
     def _rows(self, X: Matrix) -> Iterator[Matrix]:
         """Each part's."""
         width = X.shape[1] // len(self.parts)
-        X = X.tocsc() if self.is_split and sparse.issparse(X) else X
+        X = X.tocsc() if self.whole and sparse.issparse(X) else X
         for k in range(len(self.parts)):
-            own = X[:, k * width : (k + 1) * width] if self.is_split else X
+            own = X[:, k * width : (k + 1) * width] if self.whole else X
             yield own.tocsr() if sparse.issparse(own) else own
 
     def _each(self, method: str, X: Matrix, *arguments: float) -> Array:
@@ -135,11 +135,16 @@ class Mixture(RowPredictor):
         return sample
 
     def score(self, X: Matrix) -> Array:
-        return self._each("score", X).mean(axis=0)
+        if self.whole is None:
+            return self._each("score", X).mean(axis=0)
+        # Every completion meets every fit, so that the shares of explain add up to it.
+        completions = X.reshape(X.shape[0] * len(self.parts), -1)
+        scores = self.whole.score(completions.tocsr() if sparse.issparse(X) else completions)
+        return scores.reshape(X.shape[0], -1, *scores.shape[1:]).mean(axis=1)
 
     def latent(self, X: Matrix) -> tuple[Array, Array]:
         means, sds = self._each("latent", X).swapaxes(0, 1)
-        return means.mean(axis=0), np.sqrt(means.var(axis=0) + np.mean(sds**2, axis=0))
+        return self.score(X), np.sqrt(means.var(axis=0) + np.mean(sds**2, axis=0))
 
     def drawn_scores(self, draws: int | None) -> Sampler:
         return self._drawn("drawn_scores", "score", draws)
@@ -203,14 +208,12 @@ def mixture(predictors: Sequence[RowPredictor]) -> Mixture:
     """Of fits to imputed tables. Together they keep as many draws as one had."""
     count, first = len(predictors), predictors[0].posterior
     found = Diagnostics._worst([own.posterior.diagnostics for own in predictors])
-    notes = tuple(
-        {note[:40]: note for note in found.notes}.values()
-    )  # they differ in their figures
+    # Notes that start alike differ only in their figures.
+    notes = tuple({note[:40]: note for note in found.notes}.values())
     found = replace(
         found, objective=found.objective / count, history=found.history / count, notes=notes
     )
     return _of(
-        predictors,
         [_thinned(own, 0, count) for own in predictors],
         replace(first, diagnostics=found),
     )
@@ -221,7 +224,7 @@ def over_completions(predictor: RowPredictor, count: int) -> Mixture:
     fits = predictor.parts if isinstance(predictor, Mixture) else [predictor]
     turns = -(-count // len(fits))
     parts = [_thinned(fits[k % len(fits)], k // len(fits), turns) for k in range(count)]
-    return replace(_of(parts, predictor.posterior), is_split=True)
+    return replace(_of(parts, predictor.posterior), whole=predictor)
 
 
 def _thinned(predictor: RowPredictor, start: int, step: int) -> RowPredictor:
