@@ -15,7 +15,6 @@ from bayesclf._tables.encoding import Encoder, numbers_of, reject_infinity
 from bayesclf._tables.formula.encoder import FormulaEncoder
 from bayesclf._tables.levels import codes_of
 from bayesclf._tables.table import Table
-from bayesclf._tables.training_rows import require_dense
 from bayesclf.errors import UnsupportedError
 
 MOST_COORDINATES = 3000
@@ -47,7 +46,6 @@ class Cells:
 
     def of(self, table: Table) -> Array:
         """(rows, columns), as a ``Margin`` reads them."""
-        require_dense(table)
         table, cells = table.select(self.names), np.empty((table.shape[0], len(self.names)))
         numeric = [j for j, name in enumerate(self.names) if name not in self.levels]
         cells[:, numeric] = numbers = numbers_of(table, numeric, self.names)

@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from bayesclf._base import Array, is_instance
+from bayesclf._tables.blocks import check_size
 from bayesclf._tables.levels import EXACT_INTEGERS, as_flag
 from bayesclf._tables.partitions import is_dask, refuse
 from bayesclf.errors import _listing
@@ -73,6 +74,14 @@ class Table:
         for j, value in zip(places, cells.values(), strict=True):
             frame.isetitem(j, pd.Series([value]).repeat(n).array)
         return replace(self, values=frame)
+
+    def dense(self) -> "Table":
+        """For filling its gaps."""
+        if not sparse.issparse(self.values):
+            return self
+        what = "Imputing a sparse matrix, which makes it dense,"
+        check_size(self.shape[0] * self.shape[1], what, "Use missing='indicate'.", most=1e8)
+        return replace(self, values=self.values.toarray())
 
     def with_columns(self, columns: Mapping[str, Array | ExtensionArray]) -> "Table":
         """With those columns replaced."""

@@ -27,7 +27,7 @@ from bayesclf._tables.labels import (
 )
 from bayesclf._tables.seen import Ranges, Seen
 from bayesclf._tables.table import Table, is_numeric
-from bayesclf.errors import DataWarning, UnsupportedError, _listing, _warn
+from bayesclf.errors import DataWarning, _listing, _warn
 
 MISSING = ("error", "impute", "indicate", "drop")
 _MOST_COPIES = 200_000
@@ -67,6 +67,8 @@ class TrainingRows:
     ) -> "TrainingRows":
         """The outcome is class labels, unless ``numeric``. A Gram matrix or objects have no columns."""
         check_option("missing", missing, MISSING)
+        if missing == "impute" and sparse.issparse(table.values) and table.gaps():
+            table = table.dense()
         warn_if_reordered(table.values, y, "y")
         warn_if_reordered(table.values, sample_weight, "sample_weight")
         read_y = read_numbers if numeric else read_labels
@@ -136,7 +138,6 @@ class TrainingRows:
         table, columns = self.table, {}
         if self.missing != "impute" or not (gaps := used_gaps(table, self.structure)):
             return self
-        require_dense(table)
         for name in gaps if self.structure is None else gaps.keys() & self.structure.filled_names():
             column, at = table.column(table.names.index(name)), np.arange(table.shape[0])
             if len(known := np.delete(at, gaps[name])):
@@ -183,14 +184,6 @@ class TrainingRows:
         variables = replace(variables, constants=variables.constants | self.constants)
         matrix = matrix if len(totals) == len(self.place) else matrix[self.place]
         return replace(encoder, variables=variables), matrix
-
-
-def require_dense(table: Table) -> None:
-    if sparse.issparse(table.values):
-        raise UnsupportedError(
-            "missing='impute' draws a gap from the other columns, and takes no sparse matrix with "
-            "gaps. Pass a dense one, or use missing='indicate'."
-        )
 
 
 def used_gaps(table: Table, structure: Structure | None) -> dict[str, Array]:

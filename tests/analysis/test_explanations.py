@@ -30,6 +30,8 @@ def test_every_models_shares_sum_to_its_score(name):
     np.testing.assert_allclose(shares.sum(axis=1), scores.ravel(), atol=1e-9)
     by_row = shares.to_numpy().reshape(len(scores), -1, shares.shape[1])
     np.testing.assert_allclose(np.ptp(by_row[..., -1], axis=0), 0, atol=1e-7)  # one baseline
+    if name.startswith("imputed"):  # a gap's share is a mean, and its importance counts its spread
+        return
     sds = np.sqrt(by_row.var(axis=0).mean(axis=0))
     np.testing.assert_allclose(found.estimate[shares.columns[:-1]], sds[:-1], atol=1e-7)
 

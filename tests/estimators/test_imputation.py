@@ -242,8 +242,8 @@ def test_what_it_refuses(normal):
     X, y = normal[0][:100].mask(np.eye(100, 2) > 0), normal[1][:100]
     with pytest.raises(UnsupportedError, match="all the rows at once"):
         imputing().partial_fit(X, y)
-    with pytest.raises(UnsupportedError, match="no sparse matrix with gaps"):
-        imputing().fit(sparse.csr_array(X), y)
+    with pytest.raises(UnsupportedError, match="sparse matrix without gaps"):
+        imputing().fit(sparse.csr_array(X.fillna(0)), y).predict(sparse.csr_array(X))
 
 
 @pytest.fixture(scope="module")

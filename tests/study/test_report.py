@@ -74,7 +74,7 @@ def test_a_raw_table_with_markup_in_its_text(page):
     assert all(odd in text for text in drawn)
     headings = re.findall(r"<h2[^>]*>(\w+)", html)
     assert headings == ["What", "What", "How", "Coefficients", "Warnings", "What", "Reproducing"]
-    assert "fill the gaps in 'age' with the median" in unescape(html)
+    assert "draw the gaps in 'age'" in unescape(html)
     assert cells(html, "scores")["_" + odd][0] == f"{study.table.log_loss.iloc[0]:.4f}"
     told = page(study, notes=["Dropped <3 rows."])
     assert "Dropped &lt;3 rows." in told

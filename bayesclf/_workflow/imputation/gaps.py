@@ -58,13 +58,13 @@ class Gaps:
 
     def completed(self, table: Table, noise: Noise) -> Table:
         """Each row as many times as there are draws, with its gaps filled."""
-        values = self.cells.of(table)
         if (law := self.law) is None:
             raise UnsupportedError(
-                f"X has gaps in {_listing(self.cells.gaps(table))}, and this model was fitted to a "
-                "sparse matrix or too many columns to draw them from the others. Fill them, or fit "
+                f"X has gaps in {_listing(self.cells.gaps(table))}, and this model was fitted to too "
+                "many columns, or a sparse matrix without gaps, and cannot draw them. Fill them, or fit "
                 "with missing='indicate'."
             )
+        values = self.cells.of(table := table.dense())
         drawn = law.drawn(values, law.coding.points(values), noise)
         at = np.arange(len(values)).repeat(noise.count)
         return self.cells.filled(table, at, drawn.reshape(len(at), -1), np.isnan(values)[at])

@@ -85,7 +85,7 @@ class OverGaps(Estimator):
         noise = Noise(count, np.random.default_rng(0)) if is_averaged else Noise(COMPLETIONS)
         rows = source.repeat(np.where(has_gap, noise.count, 1))
         drawn = self._completions(named.take(np.flatnonzero(has_gap)), noise)
-        return _merged(named.take(rows), has_gap[rows], drawn, self._gaps), rows
+        return _merged(named.dense().take(rows), has_gap[rows], drawn, self._gaps), rows
 
     def _remarks(self) -> list[str]:
         return super()._remarks() + ([] if self._gaps is None else self._gaps.remarks())
