@@ -17,6 +17,7 @@ from bayesclf._programs.estimator import NumPyroClassifier
 from bayesclf._store.archive import load, save
 from bayesclf._structured.perceptron import Perceptron
 from bayesclf._structured.svm import StructuredSVM
+from bayesclf._study.across import Benchmark, compare_across
 from bayesclf._study.compare import compare
 from bayesclf._study.evaluation import Evaluation, evaluate
 from bayesclf._study.simulation import Simulation, simulate
@@ -29,6 +30,7 @@ __version__ = "0.2.0"
 __all__ = [
     "SVM",
     "AdditiveClassifier",
+    "Benchmark",
     "BetaBinomial",
     "Evaluation",
     "LinearRegression",
@@ -43,6 +45,7 @@ __all__ = [
     "Study",
     "bayes_factor",
     "compare",
+    "compare_across",
     "errors",
     "evaluate",
     "expand_counts",

@@ -189,7 +189,7 @@ def test_what_needs_all_rows_is_refused(model, client):
 def test_compare_on_joblibs_dask_backend(client):
     def scores():
         return bc.compare(
-            bc.LogisticRegression(), *simulated(), inference=["map", "auto"]
+            bc.LogisticRegression(), *simulated(), inference=["map", "auto"], repeats=1
         ).table.log_loss
 
     with joblib.parallel_config("dask"):

@@ -21,6 +21,7 @@ CLAIMS = {
     "growing_data": "by_size.ml[15] > 5 * by_size.auto[15] and np.ptp(by_size.iloc[-1]) < 0.01",
     "herds": "model.check().ok and pooled.std() < raw.std()",
     "kernel_width": "min(held_out, key=held_out.get) == 'learned'",
+    "many_tables": "found.best == 'auto' and found.table['ratio at 30 rows'].ml > 2 and not found.notes",
     "optimisers": "np.all(np.diff([fit.diagnostics_.n_iter for fit in fits.values()]) < 0)",
     "parquet_folder": "np.allclose(spread.coef_, whole.coef_, rtol=1e-7)",
     "penguins": "accuracy > 0.95 and reasons.idxmax() == 'bill_length_mm'",
@@ -29,7 +30,7 @@ CLAIMS = {
     "svm_or_logistic": "5 * len(models['hinge'].support_) < len(models['logistic'].support_) == 569",
     "word_counts": "study.best == 'exact posterior'",
 }
-TIERS = {"genes": pytest.mark.slow} | dict.fromkeys(
+TIERS = dict.fromkeys(["genes", "many_tables"], pytest.mark.slow) | dict.fromkeys(
     [
         "bandit",
         "bias",

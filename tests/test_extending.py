@@ -154,5 +154,5 @@ def test_an_engine(tmp_path):
     assert bc.BetaBinomial(2, 3, **options).fit(7, 10).p_ == pytest.approx(
         exact.mean(), abs=exact.std() * error
     )
-    study = bc.compare(model, *simulated(80, 1), inference=[OnAGrid(), "laplace"])
+    study = bc.compare(model, *simulated(80, 1), inference=[OnAGrid(), "laplace"], repeats=1)
     assert study.table.log_loss_diff.max() < 0.01

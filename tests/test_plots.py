@@ -31,7 +31,7 @@ def ax():
 @pytest.fixture(scope="module")
 def study():
     models = {"a": bc.LogisticRegression(Normal(2.0)), "no probabilities": SVC()}
-    return bc.compare(models, X, y, cv=3, train_sizes=[10, 20])
+    return bc.compare(models, X, y, cv=3, repeats=1, train_sizes=[10, 20])
 
 
 def outline(ax, gid):
@@ -202,7 +202,7 @@ def test_each_perceptron_step_is_its_own_line(ax):
     ("draw", "message"),
     [
         (lambda m, s: plots.decision_boundary(bc.SVM(), X, y), "not fitted"),
-        (lambda m, s: plots.decision_boundary(m, X[:, :1], y), "exactly two columns"),
+        (lambda m, s: plots.decision_boundary(m, np.c_[X, X], y), "1 or 2 column"),
         (lambda m, s: plots.decision_boundary(m, X, y + 1), "model's classes"),
         (lambda m, s: plots.perceptron_steps(m, X, y), "Perceptron"),
         (lambda m, s: plots.coin(m), "BetaBinomial"),
@@ -210,7 +210,7 @@ def test_each_perceptron_step_is_its_own_line(ax):
         (lambda m, s: plots.convergence({}), "empty"),
         (lambda m, s: plots.calibration(m), "bayesclf.compare"),
         (lambda m, s: plots.abstention(s, candidates="no probabilities"), "No candidate"),
-        (lambda m, s: plots.learning_curve(bc.compare(SVC(), X, y)), "train_sizes"),
+        (lambda m, s: plots.learning_curve(bc.compare(SVC(), X, y, cv=0.5)), "train_sizes"),
         (lambda m, s: plots.validation_curve(m, X, y, param_name="C", param_range=[1, 2]), "'C'"),
         (lambda m, s: plots.losses(ax=Figure()), "one Matplotlib Axes"),
     ],
@@ -236,3 +236,54 @@ def test_the_boundary_of_a_model_that_takes_no_negative_number(model, least, ax)
     drawn = pd.DataFrame(outline(ax, "boundary"), columns=["a", "b"])
     assert np.median(abs(model.decision_function(drawn))) < 0.01
     assert 0 <= ax.get_xlim()[0] <= least
+
+
+def edges(band):
+    """A shaded band's lower and upper ends, along x."""
+    x, heights = band.get_paths()[0].vertices.T
+    return pd.Series(heights).groupby(x).agg(["min", "max"])
+
+
+def test_one_column_gets_its_probability_curve(ax):
+    model = bc.LogisticRegression(Normal(2.0), inference="laplace").fit(X[:, :1], y)
+    plots.decision_boundary(model, X[:, :1], y, prob=0.8, ax=ax)
+    x, curve = ax.lines[0].get_data()
+    np.testing.assert_allclose(curve, model.predict_proba(x[:, None])[:, 1])
+    mean, sd = model.predict_latent(x[:, None])
+    ends = special.expit(stats.norm.interval(0.8, mean, sd))
+    np.testing.assert_allclose(edges(ax.collections[0]).T, ends, atol=1e-6)
+    [boundary] = [own.get_xdata()[0] for own in ax.lines if own.get_gid() == "boundary"]
+    assert boundary == pytest.approx(-model.intercept_[0] / model.coef_.item(), abs=x[1] - x[0])
+
+
+@pytest.mark.parametrize(
+    "model", [bc.SVM(), SVC(), make_pipeline(StandardScaler(), bc.NaiveBayes())]
+)
+def test_one_column_and_three_classes_have_two_boundaries(model, ax):
+    rows, classes = make_blobs(60, centers=[[0], [5], [10]], random_state=0)
+    plots.decision_boundary(model.fit(rows, classes), rows, classes, ax=ax)
+    found = [own.get_xdata()[0] for own in ax.lines if own.get_gid() == "boundary"]
+    assert found == pytest.approx([2.5, 7.5], abs=1)
+
+
+@pytest.mark.parametrize("inference", ["exact", "ml"])
+def test_a_regression_has_the_two_bands_of_statsmodels(inference, ax):
+    import statsmodels.api as sm
+
+    rows = np.linspace(0, 1, 400)[:, None]
+    values = 2 * rows[:, 0] + np.random.default_rng(0).normal(size=400)
+    model = bc.LinearRegression(Normal(1e3), inference=inference).fit(rows, values)
+    plots.decision_boundary(model, rows, values, resolution=9, ax=ax)
+    new, mean = map(edges, ax.collections)
+    peer = sm.OLS(values, sm.add_constant(rows)).fit().get_prediction(sm.add_constant(new.index))
+    np.testing.assert_allclose(mean, peer.conf_int(), atol=0.003)
+    np.testing.assert_allclose(new, peer.conf_int(obs=True), atol=0.02)  # ML's noise is smaller
+
+
+@pytest.mark.parametrize("heads", [1, 5, 9])
+def test_the_coins_legend_covers_no_curve(heads):
+    ax = plots.coin(bc.BetaBinomial(2, 2).fit(heads, trials=10))
+    ax.figure.draw_without_rendering()
+    box, page = ax.get_legend().get_window_extent(), ax.figure.bbox
+    pyplot.close(ax.figure)
+    assert ax.bbox.x1 < box.x0 < box.x1 <= page.x1

@@ -52,6 +52,7 @@ def parser() -> ArgumentParser:
         help=f"logistic regression's engines (default: all): {', '.join(_ENGINES[:-1])}",
     )
     add("--folds", type=int, default=5, metavar="N", help="cross-validation folds (default 5)")
+    add("--repeats", type=int, metavar="N", help="sets of folds (default: up to 10, for few rows)")
     add("--groups", metavar="COLUMN", help="keep rows with the same value in the same fold")
     add("--time", metavar="COLUMN", help="predict each period from the earlier rows alone")
     add(

@@ -38,6 +38,8 @@ def compare(args: Namespace) -> int:
     models.model_names(args)  # a wrong one is refused before the file is read
     if args.time and args.groups:
         raise ValueError("--time and --groups ask for different folds. Choose one.")
+    if args.time and args.repeats not in (None, 1):
+        raise ValueError("--time fixes the folds, so --repeats has nothing to draw afresh.")
     data = _dataset(args, args.groups, args.time)
     positive = _positive(args, data)
     if data.times is not None and data.y is None:
@@ -49,12 +51,14 @@ def compare(args: Namespace) -> int:
         data.X,
         data.y,
         cv=args.folds if data.times is None else forward_folds(data.times, args.folds),
+        repeats="auto" if args.repeats is None else args.repeats,
         groups=data.groups,
         train_sizes=args.train_sizes,
         n_jobs=args.jobs,
         random_state=args.seed,
         sample_weight=data.weights,
     )
+    study = replace(study, _curved="--models additive boosting")
     if args.json:
         about = {"verdict": study.verdict, "best": study.best, "recommended": study.recommended}
         write_json(

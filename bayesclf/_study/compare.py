@@ -3,10 +3,9 @@
 import copy
 import time
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,14 +14,15 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from bayesclf._base import Array, check_option, generator
 from bayesclf._linear.estimators.classifier import LossClassifier
-from bayesclf._study.candidates import candidates, fit_weighted, labels_for
+from bayesclf._study import results
+from bayesclf._study.candidates import candidates, final_step, fit_weighted, labels_for
 from bayesclf._study.gaps import without_gaps
 from bayesclf._study.inputs import Inputs
-from bayesclf._study.jobs import count_notes, run_all
+from bayesclf._study.jobs import run_all
 from bayesclf._study.outcome import from_formulas
-from bayesclf._study.scoring import measures, paired_se, row_losses
-from bayesclf._study.splits import Split, make_splits
-from bayesclf._study.study import COLUMNS, Study
+from bayesclf._study.results import Attempt
+from bayesclf._study.splits import Split, count_repeats, make_splits
+from bayesclf._study.study import Study
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.formula.groups import NEW_GROUPS
 from bayesclf._tables.labels import (
@@ -37,6 +37,7 @@ from bayesclf._tables.labels import (
 from bayesclf._tables.levels import codes_of
 from bayesclf._tables.partitions import is_dask, refuse
 from bayesclf._types import Auto, Folds, Keyed, RandomState, TableLike, Target, Weights
+from bayesclf._workflow.estimator import Estimator
 from bayesclf.inference import InferenceArgument
 
 
@@ -47,6 +48,7 @@ def compare(
     *,
     inference: InferenceArgument | Sequence[InferenceArgument] | None = None,
     cv: int | float | Folds = 5,
+    repeats: int | Auto = "auto",
     groups: Target | None = None,
     train_sizes: Iterable[float] | None = None,
     n_jobs: int | None = None,
@@ -57,7 +59,8 @@ def compare(
     """Score classifiers on the same held-out rows.
 
     Each candidate is fitted afresh on each training fold, so nothing is learned from a test fold.
-    One that fails or warns gets a note, and the study goes on.
+    One that fails or warns gets a note, and the study goes on. So does one of bayesclf's whose fit
+    to all rows fails its ``check()``.
 
     Parameters
     ----------
@@ -68,7 +71,9 @@ def compare(
     inference : the engines to run. The default for one estimator is all that it supports, and
         "auto" where that differs; a dict's estimators keep their own.
     cv : a number of stratified folds, a share of rows to hold out, or a scikit-learn splitter.
-    groups : a label per row. A group is never split, and counts once in the standard errors.
+    repeats : how often to draw the folds or the hold-out afresh. "auto" repeats a number of folds up
+        to 10 times, until 2,000 rows have been held out.
+    groups : a label per row. A group is never split.
     train_sizes : numbers or shares of training rows, for learning curves.
     n_jobs : parallel fits, as in joblib.
     random_state : fixes the folds, and seeds each estimator that has no seed of its own.
@@ -79,9 +84,10 @@ def compare(
     --------
     >>> import bayesclf as bc
     >>> from sklearn.datasets import load_wine
-    >>> study = compare(bc.LogisticRegression(), *load_wine(return_X_y=True), inference=["map", "auto"])
+    >>> X, y = load_wine(return_X_y=True)
+    >>> study = compare(bc.LogisticRegression(), X, y, inference=["map", "auto"], repeats=1)
     >>> study.table.shape
-    (2, 9)
+    (2, 10)
     """
     check_option("progress", progress, ("auto", True, False))
     if is_dask(X):
@@ -98,40 +104,36 @@ def compare(
     labels = read_labels(y, count_rows(X))
     (classes, codes), named = find_classes(labels), candidates(models, inference, seed)
     weights = np.ones(len(labels)) if given is None else given
-    splits = without_gaps(make_splits(cv, X, codes, groups, train_sizes, seed), named.values(), X)
+    repeats = count_repeats(repeats, cv, len(codes))
+    splits = make_splits(cv, X, codes, groups, train_sizes, seed, repeats)
+    splits = without_gaps(splits, named.values(), X)
     splits = [replace(split, test=split.test[weights[split.test] > 0]) for split in splits]
     # A copy, so that a later change to X cannot put other data in the report.
     inputs = Inputs(
         named, copy.deepcopy(X), labels.copy(), declared_order(y), given, groups is not None
     )
 
-    jobs = [(name, split) for name in named for split in splits]
-    results = run_all([partial(_attempt, inputs, classes, *job) for job in jobs], n_jobs, progress)
-    runs = [(*job, outcome) for job, outcome in zip(jobs, results, strict=True)]
+    jobs = [partial(_attempt, inputs, classes, name, split) for name in named for split in splits]
+    ours = [name for name, model in named.items() if isinstance(final_step(model), Estimator)]
+    checks = [partial(_failed_check, inputs, name) for name in ours]
+    tasks: list[Callable[[], Attempt | str]] = [*jobs, *checks]
+    done = run_all(tasks, n_jobs, progress)
+    attempts = [own for own in done if isinstance(own, Attempt)]
+    failures = dict(zip(ours, map(str, done[len(jobs) :]), strict=True))
     units = np.arange(len(codes)) if groups is None else pd.factorize(np.asarray(groups))[0]
-    full = [run for run in runs if run[1].size == splits[-1].size]
+    full = [own for own in attempts if own.split.size == splits[-1].size]
     return Study(
-        table=_table(full, codes, units, weights),
-        scores=_scores(runs, codes, weights),
-        predictions=_predictions(runs, labels, classes, given),
+        table=results.table(full, failures, codes, units, weights),
+        scores=results.scores(attempts, codes, weights),
+        predictions=results.predictions(attempts, labels, classes, given),
         classes=classes,
         random_state=seed,
+        repeats=repeats,
         _inputs=inputs,
     )
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    predicted: Array | None  # None where the fit or the prediction failed
-    proba: Array
-    seconds: float
-    notes: tuple[str, ...]
-
-
-_Runs = list[tuple[str, Split, _Outcome]]
-
-
-def _attempt(inputs: Inputs, classes: Array, name: str, split: Split) -> _Outcome:
+def _attempt(inputs: Inputs, classes: Array, name: str, split: Split) -> Attempt:
     model, X = inputs.models[name], inputs.X
     weights = None if inputs.weights is None else inputs.weights[split.train]
     proba, notes = np.full((len(split.test), len(classes)), np.nan), []
@@ -168,60 +170,18 @@ def _attempt(inputs: Inputs, classes: Array, name: str, split: Split) -> _Outcom
         for warning in caught
         if not issubclass(warning.category, DeprecationWarning | FutureWarning | ResourceWarning)
     ]
-    return _Outcome(predicted, proba, seconds, tuple(notes))
+    return Attempt(name, split, predicted, proba, seconds, tuple(notes))
 
 
-def _table(runs: _Runs, codes: Array, units: Array, weights: Array) -> pd.DataFrame:
-    rows: dict[str, dict[str, Any]] = {}
-    losses = {}
-    for name in dict.fromkeys(name for name, _, _ in runs):
-        tested = np.concatenate([split.test for other, split, _ in runs if other == name])
-        outcomes = [outcome for other, _, outcome in runs if other == name]
-        rows[name] = {"note": _note(outcomes)}
-        predicted = [o.predicted for o in outcomes if o.predicted is not None]
-        if len(predicted) == len(outcomes):
-            proba = np.vstack([o.proba for o in outcomes])
-            rows[name] |= measures(codes[tested], np.concatenate(predicted), proba, weights[tested])
-            rows[name]["fit_seconds"] = np.median([o.seconds for o in outcomes])
-            if not np.isnan(proba).any():
-                losses[name] = row_losses(codes[tested], proba)
-    best = min(losses.values(), key=lambda loss: loss @ weights[tested], default=0.0)
-    for name, loss in losses.items():
-        rows[name]["log_loss_diff"] = np.average(loss - best, weights=weights[tested])
-        rows[name]["diff_se"] = paired_se(loss - best, units[tested], weights[tested])
-    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="candidate"), COLUMNS)
-    return table.astype(dict.fromkeys(COLUMNS[:-1], float))
-
-
-def _note(outcomes: list[_Outcome]) -> str:
-    counts = count_notes(outcome.notes for outcome in outcomes)
-    return " ".join(f"{text} ({count} of {len(outcomes)} folds)" for text, count in counts.items())
-
-
-def _scores(runs: _Runs, codes: Array, weights: Array) -> pd.DataFrame:
-    rows = [
-        {"candidate": name, "size": split.size, "fold": split.fold}
-        | (
-            {}
-            if o.predicted is None
-            else measures(codes[split.test], o.predicted, o.proba, weights[split.test])
-        )
-        | {"fit_seconds": o.seconds, "note": " ".join(dict.fromkeys(o.notes))}
-        for name, split, o in runs
-    ]
-    return pd.DataFrame(rows, columns=["candidate", "size", "fold", COLUMNS[0], *COLUMNS[3:]])
-
-
-def _predictions(runs: _Runs, labels: Array, classes: Array, weights: Array | None) -> pd.DataFrame:
-    return pd.concat(
-        [
-            pd.DataFrame(
-                {"candidate": name, "size": split.size, "fold": split.fold, "row": split.test}
-                | {"label": labels[split.test]}
-                | {f"p[{label}]": outcome.proba[:, k] for k, label in enumerate(classes)}
-                | ({} if weights is None else {"weight": weights[split.test]})
-            )
-            for name, split, outcome in runs
-        ],
-        ignore_index=True,
-    )
+def _failed_check(inputs: Inputs, name: str) -> str:
+    """Why its fit to all rows fails ``check()``, if it does. That is the fit that one would use."""
+    model = clone(inputs.models[name])
+    final_step(model).set_params(keep_data=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the folds have given them
+        try:
+            y = labels_for(model, inputs.y, inputs.order)
+            found = final_step(fit_weighted(model, inputs.X, y, inputs.weights)).check()
+        except Exception as error:  # as in the folds
+            return f"{type(error).__name__}: {error}"
+    return "" if found.ok else found.message

@@ -1,5 +1,6 @@
 """The training and test rows that every candidate shares."""
 
+import math
 import numbers
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,9 @@ import numpy as np
 from sklearn import model_selection
 
 from bayesclf._base import Array, check_number
+from bayesclf._types import Auto
+
+_HELD_OUT, _MOST_REPEATS, _MOST_FOLDS = 2000, 10, 50
 
 
 @dataclass(frozen=True)
@@ -18,16 +22,34 @@ class Split:
     test: Array
 
 
-def make_splits(cv: Any, X: Any, y: Array, groups: Any, train_sizes: Any, seed: int) -> list[Split]:
-    """Each fold at each of ``train_sizes``, and at full size last."""
-    splitter = _splitter(cv, y, groups is not None, seed)
+def count_repeats(repeats: int | Auto, cv: object, n_rows: int) -> int:
+    """With few rows, the luck of one set of folds would decide the verdict."""
+    if repeats == "auto" and isinstance(cv, int | np.integer):
+        wanted = min(math.ceil(_HELD_OUT / n_rows), _MOST_REPEATS, _MOST_FOLDS // max(int(cv), 1))
+        return max(wanted, 1)
+    if repeats == "auto":
+        return 1
+    check_number('repeats, unless it is "auto",', repeats, at_least=1, whole=True)
+    if repeats > 1 and not isinstance(cv, numbers.Real):
+        raise ValueError("repeats needs cv to be a number. Folds that you pass are used once.")
+    return repeats
+
+
+def make_splits(
+    cv: Any, X: Any, y: Array, groups: Any, train_sizes: Any, seed: int, repeats: int = 1
+) -> list[Split]:
+    """Each fold of each repeat at each of ``train_sizes``, and at full size last."""
+    splitter = _splitter(cv, y, groups is not None, np.random.RandomState(seed))
     rows = np.arange(len(y))  # indexing it turns masks into positions
-    folds = [(rows[a], rows[b]) for a, b in splitter.split(X, y, groups)]
+    folds = [(rows[a], rows[b]) for _ in range(repeats) for a, b in splitter.split(X, y, groups)]
     if not folds:
         raise ValueError("cv gave no folds.")
     full, least = round(np.mean([len(a) for a, _ in folds])), min(len(a) for a, _ in folds)
     sizes = sorted(
-        {_rows(size, full, y.max() + 1) for size in ([] if train_sizes is None else train_sizes)}
+        {
+            training_rows(size, full, y.max() + 1)
+            for size in ([] if train_sizes is None else train_sizes)
+        }
     )
     rng = np.random.default_rng(seed)
     orders = [_stratified_order(train, y, rng) for train, _ in folds]
@@ -38,21 +60,21 @@ def make_splits(cv: Any, X: Any, y: Array, groups: Any, train_sizes: Any, seed: 
     ]
 
 
-def _splitter(cv: Any, y: Array, grouped: bool, seed: int) -> Any:
+def _splitter(cv: Any, y: Array, grouped: bool, state: np.random.RandomState) -> Any:
     if isinstance(cv, float):
         check_number("cv, as the share of rows to hold out,", cv, above=0, below=1)
         holdout = "GroupShuffleSplit" if grouped else "StratifiedShuffleSplit"
-        return getattr(model_selection, holdout)(1, test_size=cv, random_state=seed)
+        return getattr(model_selection, holdout)(1, test_size=cv, random_state=state)
     if isinstance(cv, numbers.Integral):
         check_number("cv", cv, at_least=2, whole=True)
         if cv > (largest := np.bincount(y).max()):
             raise ValueError(f"cv={cv} is more folds than the largest class has rows ({largest}).")
         folds = model_selection.StratifiedGroupKFold if grouped else model_selection.StratifiedKFold
-        return folds(cv, shuffle=True, random_state=seed)
+        return folds(cv, shuffle=True, random_state=state)
     return model_selection.check_cv(cv, y, classifier=True)
 
 
-def _rows(size: Any, full: int, n_classes: int) -> int:
+def training_rows(size: Any, full: int, n_classes: int) -> int:
     check_number("Each of train_sizes", size, above=0)
     rows = round(size * full) if size <= 1 else int(size)
     if not n_classes <= rows <= full:

@@ -9,6 +9,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from bayesclf._base import Array
 from bayesclf._study.inputs import Inputs
@@ -21,21 +22,39 @@ from bayesclf.plots._studies import differences
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-COLUMNS = [
-    "log_loss",
-    "log_loss_diff",
-    "diff_se",
-    "brier",
-    "accuracy",
-    "auc",
-    "calibration_error",
-    "fit_seconds",
-    "note",
-]
+
+class Printed:
+    """A result that prints as its table of candidates, over some paragraphs."""
+
+    table: pd.DataFrame
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Each candidate's name in plain words, as the verdict and the pictures give it."""
+        return plain_names(self._models())
+
+    def _models(self) -> dict[str, BaseEstimator]:
+        raise NotImplementedError
+
+    def _paragraphs(self) -> list[str]:
+        raise NotImplementedError
+
+    def _numbers(self) -> pd.DataFrame:
+        both = {key: key if own == key else f"{key}: {own}" for key, own in self.names.items()}
+        return self.table.drop(columns="note").rename(both).rename_axis(None)
+
+    def __repr__(self) -> str:
+        table = self._numbers().to_string(float_format="{:.4f}".format, na_rep="-")
+        wrapped = (textwrap.fill(text, 100, break_on_hyphens=False) for text in self._paragraphs())
+        return "\n\n".join([table, *wrapped])
+
+    def _repr_html_(self) -> str:
+        table = self._numbers().to_html(float_format="{:.4f}".format, na_rep="-")
+        return table + "".join(f"<p>{escape(text)}</p>" for text in self._paragraphs())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Study:
+class Study(Printed):
     """Held-out scores of several candidates on the same folds.
 
     It keeps a copy of the data, from which ``to_html`` fits the coefficients.
@@ -43,12 +62,14 @@ class Study:
     Attributes
     ----------
     table : a row per candidate, at full size, over all held-out rows. ``log_loss_diff`` is against
-        the best, and ``diff_se`` is its standard error, paired over rows. ``fit_seconds`` is the
-        median over folds. A candidate with a failed fold has no score.
-    scores : a row per candidate, training size and fold.
-    predictions : a row per candidate, size and held-out row, with a column ``p[label]`` per class.
+        the best, and ``diff_se`` is its standard error, which allows for the overlap of training
+        sets. ``p_worse`` is the probability that its log-loss is over half a percent above the
+        best's. ``fit_seconds`` is the median over folds. A candidate with a failed fold has no score.
+    scores : a row per candidate, training size and fold. The folds of all repeats are numbered on.
+    predictions : a row per candidate, size, fold and held-out row, with a column ``p[label]`` per class.
     classes : the labels, in the order of those columns.
     random_state : the seed of the folds.
+    repeats : how many times they were drawn.
     """
 
     table: pd.DataFrame
@@ -57,6 +78,8 @@ class Study:
     classes: Array
     random_state: int
     _inputs: Inputs
+    repeats: int = 1
+    _curved: str = "AdditiveClassifier()"  # how this user would ask for a curved model
 
     @property
     def best(self) -> str | None:
@@ -65,17 +88,12 @@ class Study:
         return scored.idxmin() if len(scored) else None
 
     @cached_property
-    def names(self) -> dict[str, str]:
-        """Each candidate's name in plain words, as the verdict and the pictures give it."""
-        return plain_names(self._inputs.models)
-
-    @cached_property
     def _verdict(self) -> Verdict | None:
-        return Verdict.of(self.table, self._inputs.models)
+        return Verdict.of(self.table, self.scores, self._inputs.models, self._curved)
 
     @property
     def recommended(self) -> str | None:
-        """Of those that tie for the best, the cheapest that gives intervals and has no warnings."""
+        """One that no other clearly beats, and if possible with intervals that can be relied on."""
         return None if self._verdict is None else self._verdict.recommended
 
     @property
@@ -86,7 +104,7 @@ class Study:
         return " ".join(self._verdict.sentences(self.names))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each log-loss above the best, with two paired standard errors, and return the Axes.
+        """Draw each log-loss above the best, with two standard errors, and return the Axes.
 
         Where no candidate gives probabilities it draws their accuracy.
         """
@@ -112,22 +130,9 @@ class Study:
         """
         write(path, render(self, self._verdict, self._inputs, title, notes, positive))
 
-    def _shown(self) -> tuple[pd.DataFrame, list[str]]:
-        """The numbers, and the paragraphs under them."""
-        both = {key: key if own == key else f"{key}: {own}" for key, own in self.names.items()}
+    def _models(self) -> dict[str, BaseEstimator]:
+        return self._inputs.models
+
+    def _paragraphs(self) -> list[str]:
         alike = self.table.rename(self.names).groupby("note", sort=False).groups
-        notes = [f"{', '.join(names)}: {note}" for note, names in alike.items() if note]
-        return self.table.drop(columns="note").rename(both).rename_axis(None), [
-            self.verdict,
-            *notes,
-        ]
-
-    def __repr__(self) -> str:
-        numbers, paragraphs = self._shown()
-        wrapped = (textwrap.fill(text, 100, break_on_hyphens=False) for text in paragraphs)
-        return "\n\n".join([numbers.to_string(float_format="{:.4f}".format, na_rep="-"), *wrapped])
-
-    def _repr_html_(self) -> str:
-        numbers, paragraphs = self._shown()
-        table = numbers.to_html(float_format="{:.4f}".format, na_rep="-")
-        return table + "".join(f"<p>{escape(text)}</p>" for text in paragraphs)
+        return [self.verdict, *(f"{', '.join(who)}: {note}" for note, who in alike.items() if note)]

@@ -76,7 +76,7 @@ def draw_curve(frame: pd.DataFrame, question: Question, ax: "Axes | None") -> "A
     if response.classes:
         low, high = drawn.get_ylim()
         drawn.set_yticks([at for at in drawn.get_yticks() if max(low, 0) <= at <= min(high, 1)])
-    legend(drawn, entries if others else [])
+    legend(drawn, entries if others else [], beside=len(series) > 2)
     return drawn
 
 

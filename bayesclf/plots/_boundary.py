@@ -1,89 +1,43 @@
 """Classifiers of two columns, drawn in their plane."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from bayesclf._base import Array, check_number
+from bayesclf._linear.estimators.regression import LinearRegression
 from bayesclf._structured.perceptron import Perceptron
-from bayesclf._tables.blocks import as_dense
-from bayesclf._tables.labels import read_labels
 from bayesclf._tables.levels import codes_of
-from bayesclf._tables.table import Table, read_table
 from bayesclf._types import TableLike, Target
-from bayesclf.errors import _listing
 from bayesclf.plots._canvas import axes, colour, legend, line, literal, points
+from bayesclf.plots._curve import class_curves, regression_curve
+from bayesclf.plots._plane import Plane, last_step
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 _Entries = list[tuple[Any, Any]]
 
 
-@dataclass(frozen=True)
-class _Plane:
-    """The user's rows, and their classes as indices into the model's."""
+def _draw_rows(ax: "Axes", plane: Plane, codes: Array, classes: Array) -> _Entries:
+    (left, right), (bottom, top) = ((part.min(), part.max()) for part in plane.grid(2))
+    ax.set(xlabel=literal(plane.table.names[0]), ylabel=literal(plane.table.names[1]))
+    ax.set(xlim=(left, right), ylim=(bottom, top))
+    look: dict[str, Any] = {"linestyle": "", "markeredgecolor": "white", "markeredgewidth": 0.5}
+    look |= {"zorder": 3, "markersize": 6}
+    return [
+        (ax.plot(*plane.rows[codes == k].T, **points(k) | look)[0], label)
+        for k, label in enumerate(classes)
+    ]
 
-    table: Table
-    rows: Array
-    codes: Array
-    classes: Array
 
-    @classmethod
-    def read(cls, model: Any, X: Any, y: Any) -> "_Plane":
-        check_is_fitted(model)
-        table = read_table(X)
-        if table.shape[1] != 2:
-            raise ValueError(
-                f"This picture needs exactly two columns, and X has {table.shape[1]}. Fit the "
-                "model to two columns, and pass those."
-            )
-        if table.is_frame and any(dtype.kind not in "biuf" for dtype in table.values.dtypes):
-            raise ValueError(f"This picture needs numbers in both of {_listing(table.names)}.")
-        values = table.values
-        rows = values.to_numpy(float, na_value=np.nan) if table.is_frame else as_dense(values)
-        if not np.isfinite(rows).all(axis=1).any():
-            raise ValueError("X has no row with both values, so there is nothing to draw.")
-        labels, classes = read_labels(y, len(rows)), np.asarray(model.classes_)
-        codes = codes_of(pd.Series(labels), classes.tolist())
-        if (codes < 0).any():
-            raise ValueError(
-                f"y has {_listing(pd.unique(labels[codes < 0]))}, but the model's classes are "
-                f"{_listing(classes)}."
-            )
-        return cls(table, rows, codes, classes)
-
-    def grid(self, size: int) -> tuple[Array, Array]:
-        seen = self.rows[np.isfinite(self.rows).all(axis=1)]
-        low, high = seen.min(axis=0), seen.max(axis=0)
-        pad = np.where(high > low, 0.15 * (high - low), 1.0)
-        # A column keeps its sign, since histograms, counts and logarithms have no other side.
-        start = np.where(low < 0, low - pad, np.maximum(low - pad, low / 2))
-        across, up = np.meshgrid(*np.linspace(start, high + pad, size).T)
-        return across, up
-
-    def like_X(self, grid: tuple[Array, Array]) -> Any:
-        rows = np.column_stack([part.ravel() for part in grid])
-        return pd.DataFrame(rows, columns=self.table.labels) if self.table.is_frame else rows
-
-    def draw(self, ax: Any, grid: tuple[Array, Array]) -> _Entries:
-        ax.set(xlabel=literal(self.table.names[0]), ylabel=literal(self.table.names[1]))
-        ax.set(xlim=(grid[0].min(), grid[0].max()), ylim=(grid[1].min(), grid[1].max()))
-        look = {"linestyle": "", "markeredgecolor": "white", "markeredgewidth": 0.5, "zorder": 3}
-        return [
-            (ax.plot(*self.rows[self.codes == k].T, **points(k) | look | {"markersize": 6})[0], c)
-            for k, c in enumerate(self.classes)
-        ]
-
-    def ring(self, ax: Any, which: Array) -> Any:
-        look = {"markersize": 10, "fillstyle": "none", "markeredgewidth": 0.8, "zorder": 4}
-        return ax.plot(*self.rows[which].T, "ko", **look)[0]
+def _ring(ax: "Axes", rows: Array) -> "Line2D":
+    return ax.plot(*rows.T, "ko", markersize=10, fillstyle="none", markeredgewidth=0.8, zorder=4)[0]
 
 
 def decision_boundary(
@@ -102,6 +56,9 @@ def decision_boundary(
     holds ½; for more, where under (1 + prob) / 2 of the draws agree on the class. An SVM gets its
     margins, for two classes, and its support vectors, if ``X`` holds the training rows.
 
+    With one column it draws the probabilities along it, with a posterior's bands. A
+    ``LinearRegression`` of one column gets its curve, with bands for the mean and for a new value.
+
     Parameters
     ----------
     model : any fitted classifier or pipeline.
@@ -113,13 +70,20 @@ def decision_boundary(
 
     check_number("prob", prob, above=0, below=1)
     check_number("resolution", resolution, at_least=2, below=2001, whole=True)
+    if isinstance(model[-1] if isinstance(model, Pipeline) else model, LinearRegression):
+        return regression_curve(model, Plane.read(model, X, [1]), y, prob, resolution, ax)
     if not (hasattr(model, "__sklearn_tags__") and is_classifier(model)):
-        raise ValueError(f"decision_boundary needs a fitted classifier; got {model!r}.")
-    plane = _Plane.read(model, X, y)
+        raise ValueError(
+            f"decision_boundary needs a fitted classifier or LinearRegression; got {model!r}."
+        )
+    plane = Plane.read(model, X, [1, 2])
+    if plane.table.shape[1] == 1:
+        return class_curves(model, plane, y, prob, resolution, ax)
+    codes, classes = plane.codes(model, y), np.asarray(model.classes_)
     grid = plane.grid(resolution)
-    last, rows = _last_step(model, plane.like_X(grid))
-    shape, n_classes = grid[0].shape, len(plane.classes)
-    scores, are_proba = _scores(last, rows, plane.classes)
+    last, rows = last_step(model, plane.like_X(grid))
+    shape, n_classes = grid[0].shape, len(classes)
+    scores, are_proba = _scores(last, rows, classes)
     doubt = _doubt(last, rows, prob)
 
     ax = axes(ax)
@@ -128,7 +92,7 @@ def decision_boundary(
     tints = np.array([to_rgb(colour(k)) for k in range(n_classes)])[winner]
     image = 1 - 0.4 * np.reshape(lead, (-1, 1)) * (1 - tints)
     ax.pcolormesh(*grid, image.reshape(*shape, 3).clip(0, 1), shading="nearest", rasterized=True)
-    entries = plane.draw(ax, grid)
+    entries = _draw_rows(ax, plane, codes, classes)
     for k in range(n_classes if n_classes > 2 else 1):
         rival = np.delete(scores, k, axis=1).max(axis=1)
         _contour(ax, grid, scores[:, k] - rival, 0.0, "-", "boundary")
@@ -147,17 +111,10 @@ def decision_boundary(
             for level in (-1.0, 1.0):
                 _contour(ax, grid, last.decision_function(rows), level, "--", "margin")
             entries.append((Line2D([], [], color="k", linestyle="--", linewidth=1), "margins"))
-        if _was_trained_on(*_last_step(model, X), plane):
-            entries.append((plane.ring(ax, last.support_), "support vectors"))
+        if _was_trained_on(*last_step(model, X), codes):
+            entries.append((_ring(ax, plane.rows[last.support_]), "support vectors"))
     legend(ax, entries, beside=True)
     return ax
-
-
-def _last_step(model: Any, rows: Any) -> tuple[Any, Any]:
-    """The classifier itself and its input, since a pipeline passes on no posterior."""
-    while isinstance(model, Pipeline):
-        model, rows = model[-1], model[:-1].transform(rows) if len(model) > 1 else rows
-    return model, rows
 
 
 def _scores(model: Any, rows: Any, classes: Array) -> tuple[Array, bool]:
@@ -188,12 +145,12 @@ def _doubt(model: Any, rows: Any, prob: float) -> Array | None:
     return (1 + prob) / 2 - np.concatenate(agreed)
 
 
-def _was_trained_on(model: Any, rows: Any, plane: _Plane) -> bool:
+def _was_trained_on(model: Any, rows: Any, codes: Array) -> bool:
     """Whether ``support_``, which counts training rows, can be read as positions in these."""
-    if not hasattr(model, "support_") or model.support_.max(initial=0) >= len(plane.rows):
+    if not hasattr(model, "support_") or model.support_.max(initial=0) >= len(codes):
         return False
-    codes = plane.codes[model.support_]
-    if len(plane.classes) > 2:
+    codes = codes[model.support_]
+    if len(model.classes_) > 2:
         return bool(np.all(np.diff(codes) >= 0))  # support_ is ordered by class
     return bool(np.all((2 * codes - 1) * model.decision_function(rows)[model.support_] < 1.05))
 
@@ -221,8 +178,9 @@ def perceptron_steps(
     """
     if not isinstance(model, Perceptron):
         raise ValueError(f"perceptron_steps needs a fitted bayesclf.Perceptron; got {model!r}.")
-    plane = _Plane.read(model, X, y)
-    if len(plane.classes) != 2 or not hasattr(model, "history_"):
+    plane = Plane.read(model, X, [2])
+    codes = plane.codes(model, y)
+    if len(model.classes_) != 2 or not hasattr(model, "history_"):
         raise ValueError("perceptron_steps needs two classes, and a fit with keep_data=True.")
     history = model.history_.to_numpy(float)  # by position: a column may be named "row"
     if steps is None:
@@ -238,7 +196,7 @@ def perceptron_steps(
     grid = plane.grid(2)  # contours of a linear score are exact on any grid
     corners = model._matrix(plane.like_X(grid))
     ax = axes(ax)
-    entries = plane.draw(ax, grid)
+    entries = _draw_rows(ax, plane, codes, model.classes_)
     for k, step in enumerate(steps):
         errors, scores = history[step, 1], corners @ history[step, 3:] + history[step, 2]
         back = len(steps) - 1 - k
@@ -251,5 +209,5 @@ def perceptron_steps(
     for row in np.unique(picked):
         text = ", ".join(str(step) for step, at in zip(steps, picked, strict=True) if at == row)
         ax.annotate(text, plane.rows[row], (6, 6), textcoords="offset points", fontsize="small")
-    legend(ax, [*entries, (plane.ring(ax, picked), "row picked")], beside=True)
+    legend(ax, [*entries, (_ring(ax, plane.rows[picked]), "row picked")], beside=True)
     return ax

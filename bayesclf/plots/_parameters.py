@@ -61,7 +61,7 @@ def coin(model: BetaBinomial, *, ax: "Axes | None" = None) -> "Axes":
             entries.append((stem, f"{name} = {at:.3g}"))
     ax.set(xlim=(0, 1), ylim=(0, 1.08 * top), ylabel="density")
     ax.set_xlabel(f"probability of success, after {heads:,} in {model.trials_:,} trials")
-    legend(ax, entries)
+    legend(ax, entries, beside=True)
     return ax
 
 

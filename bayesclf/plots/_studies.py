@@ -9,7 +9,7 @@ import pandas as pd
 from bayesclf._base import Array, check_option
 from bayesclf._tables.levels import codes_of
 from bayesclf.errors import _listing
-from bayesclf.plots._canvas import axes, legend, line
+from bayesclf.plots._canvas import GUIDE, axes, legend, line, literal, points
 from bayesclf.plots._parameters import intervals
 
 if TYPE_CHECKING:
@@ -68,6 +68,46 @@ def differences(table: pd.DataFrame, ax: Any) -> Any:
     frame = pd.DataFrame({"estimate": value, "lower": value - reach, "upper": value + reach})
     ax = intervals({label: frame}, ax)
     ax.set_xlabel(label)
+    if table["log_loss"].notna().any():
+        _cut_off_wild(ax, frame, table["log_loss"].min())
+    return ax
+
+
+def _cut_off_wild(ax: "Axes", frame: pd.DataFrame, best: float) -> None:
+    """A candidate far beyond the others would flatten them, so it gets its figure at the edge."""
+    ends = frame["upper"].fillna(frame["estimate"])
+    is_wild = ends > max(8 * ends.iloc[1:].quantile(0.5, interpolation="lower"), best / 10)
+    if not is_wild.any():
+        return
+    low, high = frame["lower"][~is_wild].min(), max(ends[~is_wild].max(), best / 200)
+    ax.set_xlim(low - 0.1 * (high - low), edge := high + 0.3 * (high - low))
+    box = {"facecolor": "white", "edgecolor": "none", "pad": 2}
+    for place, (estimate, _, upper) in enumerate(frame.to_numpy()):
+        if estimate > edge:
+            text = f"{estimate:.3g} ± {upper - estimate:.2g} →"
+            ax.text(edge - 0.02 * (edge - low), place, text, ha="right", va="center", bbox=box)
+
+
+def across_tables(ratios: pd.DataFrame, best: str, ax: "Axes | None") -> "Axes":
+    """What ``Benchmark.plot`` draws, from ratios by size and table, with a column per candidate."""
+    if not len(names := ratios.columns):
+        raise ValueError("This picture compares candidates, and there is only one.")
+    sizes, entries = ratios.index.unique("size"), []
+    ax = axes(ax, 1.6 + 0.25 * len(names) * (1 + len(sizes)))
+    ax.axvline(0, **GUIDE)
+    for k, size in enumerate(sizes):
+        own, look = ratios.loc[size], points(k) | {"linestyle": ""}
+        at = np.arange(len(names)) + 0.7 * ((k + 0.5) / len(sizes) - 0.5)
+        percents, means = 100 * (own.to_numpy() - 1), 100 * np.expm1(np.log(own).mean().to_numpy())
+        ax.plot(percents.ravel(), np.tile(at, len(own)), alpha=0.4, **look | {"markersize": 4})
+        entries.append(
+            (ax.plot(means, at, markeredgecolor="k", **look | {"markersize": 9})[0], size)
+        )
+    ax.set_xscale("symlog", linthresh=1, linscale=0.6)  # ML may be a hundred times as far behind
+    ax.xaxis.set_major_formatter("{x:,g}%")
+    ax.set_yticks(range(len(names)), [literal(name, 30) for name in names])
+    ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"log-loss above that of {literal(best)}")
+    legend(ax, entries if len(sizes) > 1 else [], beside=True)
     return ax
 
 
@@ -131,10 +171,10 @@ def learning_curve(
         ax.fill_between(sizes, *ends, color=look["color"], alpha=0.1, linewidth=0)
         entries.append((ax.plot(sizes, values.mean(axis=1), **look)[0], study.names[name]))
     ax.set(xscale="log", xlabel="training rows", ylabel=_MEASURES[measure])
-    every = np.concatenate(list(folds.values()))
-    if measure == "log_loss" and np.nanmax(every) > 10 * np.nanmin(every) > 0:
+    every = np.concatenate([values.mean(axis=1) for values in folds.values()])
+    if measure == "log_loss" and np.nanmax(every) > 3 * np.nanmin(every) > 0:
         ax.set_yscale("log")  # ML on few rows would flatten every other curve
-        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
         ax.yaxis.set_major_formatter("{x:g}")
         ax.set_yticks([], minor=True)
     ticks = sizes[:: 1 + len(sizes) // 9]
@@ -164,7 +204,10 @@ def held_out(study: StudyLike, candidates: str | Iterable[str] | None) -> dict[s
         own = rows[rows["candidate"] == name]
         proba = own[[f"p[{label}]" for label in study.classes]].to_numpy(float)
         if not np.isnan(proba).any():
-            weights = own["weight"].to_numpy() if "weight" in own else np.ones(len(own))
+            # A row that was held out several times is still one row.
+            weights = (
+                own.get("weight", 1) / own.groupby("row")["row"].transform("size")
+            ).to_numpy()
             found[name] = HeldOut(
                 look, codes_of(own["label"], study.classes.tolist()), proba, weights
             )

@@ -24,17 +24,19 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_the_example_study(run):
-    status, out, _ = run("compare --example breast-cancer --json")
+    status, out, _ = run("compare --example breast-cancer --repeats 1 --json")
     table = pd.DataFrame(json.loads(out)["table"]).set_index("candidate")
     assert (status, list(table.index)) == (0, ["ml", "map", "laplace", "ep", "vi", "mcmc"])
     assert "separated" in table.note["ml"]
-    assert not table.note.drop("ml").any()  # so the fast sampler did not fall back
+    assert not table.note.drop(["ml", "laplace"]).any()  # so the fast sampler did not fall back
+    for part in ("Laplace failed check()", "Try --models additive boosting"):
+        assert part in json.loads(out)["verdict"]
     assert table.log_loss.drop("ml").max() < 0.11 < table.log_loss["ml"]
 
 
 def test_a_raw_table_to_a_report(run, tmp_path):
     status, out, err = run(
-        "compare loans.csv --target status --inference auto --models all --folds 2 "
+        "compare loans.csv --target status --inference auto --models all --folds 2 --repeats 1 "
         "--positive bad --report r.html --json"
     )
     table = pd.DataFrame(json.loads(out)["table"])
@@ -185,7 +187,9 @@ def test_an_ordinal_model_with_weights(run):
     assert bc.load("m").summary().estimate["Cont[Low]"] == pytest.approx(-0.36028, abs=1e-4)
     assert "--order" in run(f"fit {line} --model ordinal --out m")[2]
     found = json.loads(
-        run(f"compare {line} --order Low Medium High --prior weak --inference auto --json")[1]
+        run(
+            f"compare {line} --order Low Medium High --prior weak --inference auto --repeats 1 --json"
+        )[1]
     )
     assert [(row["candidate"], row["note"]) for row in found["table"]] == [
         ("auto", ""),

@@ -139,7 +139,7 @@ def test_other_libraries_types_are_as_their_twins(model, rows, twin, labels):
     expected = clone(model).fit(twin, TEXT).predict_proba(twin)
     np.testing.assert_allclose(clone(model).fit(rows, labels).predict_proba(rows), expected)
     if not isinstance(model, bc.NaiveBayes):
-        assert bc.compare(model, rows, labels, cv=2, inference="auto").best == "auto"
+        assert bc.compare(model, rows, labels, cv=2, repeats=1, inference="auto").best == "auto"
 
 
 def test_dask_with_text_labels_and_a_column_named_chunks():
@@ -161,7 +161,8 @@ def test_parallel_studies_follow_the_settings_and_keep_their_own_warnings():
     )
     with sklearn.config_context(transform_output="pandas"), joblib.parallel_config("threading"):
         one, two = (
-            bc.compare(scaled, X, y, inference=["ml", "map"], n_jobs=n).table for n in (1, 2)
+            bc.compare(scaled, X, y, inference=["ml", "map"], n_jobs=n, repeats=1).table
+            for n in (1, 2)
         )
     pd.testing.assert_frame_equal(*(table.drop(columns="fit_seconds") for table in (one, two)))
     assert (one.log_loss.notna().all(), "separated" in one.note["ml"], one.note["map"]) == (

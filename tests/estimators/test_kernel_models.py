@@ -238,7 +238,9 @@ def test_columns_lost_to_rounding_are_reported():
 def test_compare_supplies_a_precomputed_diagonal():
     X, y = simulated()
     given, plain = (
-        bc.compare({"gp": bc.LogisticRegression(kernel=kernel)}, data, y).table.log_loss["gp"]
+        bc.compare({"gp": bc.LogisticRegression(kernel=kernel)}, data, y, repeats=1).table.log_loss[
+            "gp"
+        ]
         for kernel, data in ((Precomputed(), X @ X.T), (Linear(), X))
     )
     assert given == pytest.approx(plain)

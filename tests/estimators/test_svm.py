@@ -148,7 +148,7 @@ def test_probabilities_agree_with_predict(classes, multiclass, shuffled):
 
 def test_compare_calibrates_an_svm():
     models = {"svm": bc.SVM(), "logistic": bc.LogisticRegression()}
-    assert bc.compare(models, *simulated(400)).table.log_loss_diff["svm"] < 0.01
+    assert bc.compare(models, *simulated(400), repeats=1).table.log_loss_diff["svm"] < 0.01
 
 
 def test_a_bayesian_svm_is_labelled_and_has_no_evidence():

@@ -104,7 +104,7 @@ def test_counts_are_weighted_rows():
     expected = clone(model).fit(X, y, counts * X.w)
     np.testing.assert_allclose(model.summary(), expected.summary())
     assert model.score(herds) == pytest.approx(1 - herds.incidence.sum() / herds["size"].sum())
-    study = bc.compare(model, herds, inference="ml", cv=2)
+    study = bc.compare(model, herds, inference="ml", cv=2, repeats=1)
     assert study.predictions["row"].nunique() == herds["size"].sum()
     with pytest.raises(ValueError, match="-inf at row 9"):
         model.set_params(formula="p(incidence, 40) ~ log(z)").fit(herds.assign(z=herds.index != 9))
@@ -140,8 +140,8 @@ def test_a_given_y_is_used_and_the_left_side_is_never_a_predictor(births):
 
 def test_compare_reads_the_outcome_and_hides_it_from_other_models(births):
     frame, ours = births[["low", "age", "race"]], bc.LogisticRegression(formula="low ~ 0 + C(race)")
-    study = bc.compare({"ours": ours, "tree": DecisionTreeClassifier()}, frame)
-    expected = bc.compare({"ours": ours}, frame, frame.low)
+    study = bc.compare({"ours": ours, "tree": DecisionTreeClassifier()}, frame, repeats=1)
+    expected = bc.compare({"ours": ours}, frame, frame.low, repeats=1)
     assert study.table.log_loss["ours"] == expected.table.log_loss["ours"]
     assert study.table.accuracy["tree"] < 0.8
     with pytest.raises(ValueError, match="different outcomes"):
@@ -246,7 +246,7 @@ def test_compare_scores_no_candidate_on_rows_that_one_drops(births):
         f: bc.LogisticRegression(formula=f"low ~ {f}", missing="drop") for f in ("age", "lwt")
     }
     with pytest.warns(DataWarning, match="4 rows have gaps"):
-        study = bc.compare(models, frame)
+        study = bc.compare(models, frame, repeats=1)
     assert study.table.log_loss.notna().all()
     assert sorted(study.predictions["row"]) == sorted(2 * list(range(4, 189)))
 

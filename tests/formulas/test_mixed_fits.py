@@ -234,9 +234,9 @@ def test_compare_sees_the_gain_from_groups():
         name: bc.LogisticRegression(formula=formula, inference="laplace")
         for name, formula in {"plain": "y ~ x", "groups": "y ~ x + (1|g)"}.items()
     }
-    table = bc.compare(models, FRAME).table
+    table = bc.compare(models, FRAME, repeats=1).table
     assert table.log_loss["groups"] < table.log_loss["plain"]
-    engines = bc.compare(models["groups"], FRAME[:100], cv=2).table
+    engines = bc.compare(models["groups"], FRAME[:100], cv=2, repeats=1).table
     assert list(engines.index) == ["ml", "map", "laplace", "vi", "mcmc"]
     assert engines.log_loss.notna().all()
 
@@ -254,7 +254,9 @@ def test_a_model_with_only_coefficients_agrees_with_the_plain_one(engine):
 @pytest.mark.parametrize(("formula", "n_rows"), [("x + s(z) + (1|g)", 1), ("1 + (1|g)", 0)])
 def test_the_report_lists_the_fixed_coefficients(formula, n_rows, tmp_path):
     model = bc.LogisticRegression(formula=f"y ~ {formula}")
-    bc.compare(model, FRAME, inference="map", cv=2).to_html(page := tmp_path / "page.html")
+    bc.compare(model, FRAME, inference="map", cv=2, repeats=1).to_html(
+        page := tmp_path / "page.html"
+    )
     text = page.read_text("utf-8")
     assert "could not be fitted" not in text
     assert text.partition('id="effects"')[2].partition("</table>")[0].count('"row"') == n_rows

@@ -164,7 +164,7 @@ def test_a_study_keeps_the_declared_order():
         "ordered": bc.OrdinalRegression(formula=formula, inference="ml"),
         "unordered": bc.LogisticRegression(formula=formula, inference="ml"),
     }
-    assert bc.compare(models, frame).table.log_loss["ordered"] == pytest.approx(
+    assert bc.compare(models, frame, repeats=1).table.log_loss["ordered"] == pytest.approx(
         1739.6 / 1681, abs=0.01
     )
     assert "OrdinalRegression" in str(models["unordered"].fit(frame).summary())

@@ -110,16 +110,16 @@ def test_only_a_long_fit_shows_progress(model, capsys, monkeypatch):
     monkeypatch.setattr(_progress, "_DELAY", 0)
     model.fit(*simulated())
     assert f"{type(model).__name__}.fit" in capsys.readouterr().err
-    bc.compare({"one": model}, *simulated(), cv=2, progress=False)
+    bc.compare({"one": model}, *simulated(), cv=2, repeats=1, progress=False)
     assert capsys.readouterr().err == ""
 
 
 def test_a_log_file_gets_one_line_or_none(capsys, monkeypatch):
     monkeypatch.setattr(_progress, "_DELAY", 0)
     bc.SVM().fit(*simulated())
-    bc.compare({"one": bc.SVM()}, *simulated(), cv=2)
+    bc.compare({"one": bc.SVM()}, *simulated(), cv=2, repeats=1)
     assert capsys.readouterr().err == ""
-    bc.compare({"one": bc.SVM()}, *simulated(), cv=2, progress=True)
+    bc.compare({"one": bc.SVM()}, *simulated(), cv=2, repeats=1, progress=True)
     assert re.fullmatch(r"Fitting: done in \d\d:\d\d\n", capsys.readouterr().err)
 
 

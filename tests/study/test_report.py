@@ -1,6 +1,7 @@
 import base64
 import os
 import re
+from dataclasses import replace
 from html import unescape
 from xml.etree import ElementTree
 
@@ -10,6 +11,7 @@ import pytest
 import statsmodels.api as sm
 from matplotlib.figure import Figure
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -49,7 +51,7 @@ def pictures(html):
 @pytest.mark.parametrize("positive", ["ill", "well"])
 def test_coefficients_describe_the_class_asked_for(page, positive):
     given = X.copy()
-    study = bc.compare(bc.LogisticRegression(), given, y, inference="ml", cv=2)
+    study = bc.compare(bc.LogisticRegression(), given, y, inference="ml", cv=2, repeats=1)
     given["dose"] = 0.0  # too late to reach the report
     html = page(study, positive=positive)
     peer = sm.Logit(y == positive, sm.add_constant(X)).fit(disp=0)
@@ -65,7 +67,7 @@ def test_a_raw_table_with_markup_in_its_text(page):
     odd = "<i>$x^$ 年齢"
     raw = X.assign(age=X.age.mask(X.index < 9), **{odd: list("abc") * 30})
     models = {"_" + odd: bc.LogisticRegression(Normal(1.0), missing="impute"), "svc": SVC()}
-    study = bc.compare(models, raw, np.char.add(y, odd), cv=2, train_sizes=[20])
+    study = bc.compare(models, raw, np.char.add(y, odd), cv=2, repeats=1, train_sizes=[20])
     html = page(study, title=odd)
     assert "<i>" not in html
     assert not re.search(r'(src|href)="(?!data:|#)|url\(|@import|<script', html)
@@ -82,7 +84,9 @@ def test_a_raw_table_with_markup_in_its_text(page):
 
 
 def test_every_candidate_failed(page):
-    study = bc.compare({"svc": SVC(), **MODELS}, X.mask(X > 1), y, cv=2, train_sizes=[20])
+    study = bc.compare(
+        {"svc": SVC(), **MODELS}, X.mask(X > 1), y, cv=2, repeats=1, train_sizes=[20]
+    )
     html = page(study)
     assert "Every candidate failed" in html
     assert "missing values" in html
@@ -93,14 +97,14 @@ def test_every_candidate_failed(page):
 
 @pytest.mark.parametrize(("model", "count"), [(SVC(), 1), (GaussianNB(), 4)])
 def test_foreign_candidates_have_no_coefficients(page, model, count):
-    html = page(bc.compare(model, X, y, cv=2))
+    html = page(bc.compare(model, X, y, cv=2, repeats=1))
     assert 'id="coefficients"' not in html
     assert len(pictures(html)) == count
 
 
 def test_many_classes_on_sparse_rows_are_capped(page):
     rows, labels = make_blobs(120, 5, centers=12, cluster_std=4, random_state=0)
-    html = page(bc.compare(MODELS, sparse.csr_array(rows), labels, cv=2))
+    html = page(bc.compare(MODELS, sparse.csr_array(rows), labels, cv=2, repeats=1))
     peer = bc.LogisticRegression(Normal(1.0)).fit(rows, labels).coef_
     label, column = divmod(np.abs(peer * rows.std(axis=0)).argmax(), 5)
     assert next(iter(cells(html, "effects"))) == f"x{column}[{label}]"
@@ -109,17 +113,21 @@ def test_many_classes_on_sparse_rows_are_capped(page):
 
 
 def test_a_pipeline_keeps_its_column_names(page):
-    html = page(bc.compare({"svm": make_pipeline(StandardScaler(), bc.SVM())}, X, y, cv=2))
+    html = page(
+        bc.compare({"svm": make_pipeline(StandardScaler(), bc.SVM())}, X, y, cv=2, repeats=1)
+    )
     assert list(cells(html, "effects")) == ["dose", "age"]
     assert "Odds ratio" not in html
 
 
 def test_useless_candidates_are_called_so(page):
-    assert "Do not rely on any" in page(bc.compare(GaussianNB(), X, np.arange(90) % 2))
+    assert "Do not rely on any" in page(bc.compare(GaussianNB(), X, np.arange(90) % 2, repeats=1))
 
 
 def test_the_plot_shows_two_standard_errors():
-    study = bc.compare({"tight": bc.LogisticRegression(Normal(0.01)), **MODELS}, X, y, cv=2)
+    study = bc.compare(
+        {"tight": bc.LogisticRegression(Normal(0.01)), **MODELS}, X, y, cv=2, repeats=1
+    )
     ax, row = study.plot(Figure().subplots()), study.table.loc["tight"]
     assert [label.get_text() for label in ax.get_yticklabels()] == ["ours", "tight"]
     ends = ax.collections[0].get_segments()[1][:, 0]
@@ -128,7 +136,7 @@ def test_the_plot_shows_two_standard_errors():
 
 def test_the_page_opens_with_decisions_and_then_the_users_own_columns(page):
     towns = X.assign(town=[f"t{k % 15:02}" for k in range(90)])
-    study = bc.compare(MODELS, towns, y, cv=2)
+    study = bc.compare(MODELS, towns, y, cv=2, repeats=1)
     html, held_out = page(study, positive="ill"), study.predictions
     found = (held_out.nlargest(9, "p[ill]").label == "ill").sum() / np.sum(y == "ill")
     assert f"the top tenth of the rows holds {found:.0%} of the cases" in html
@@ -151,7 +159,7 @@ def test_the_page_opens_with_decisions_and_then_the_users_own_columns(page):
 def test_a_failed_write_leaves_the_old_page(kind, tmp_path):
     resource = pytest.importorskip("resource")
     if kind == "study":
-        found = bc.compare(MODELS, X, y, cv=2)
+        found = bc.compare(MODELS, X, y, cv=2, repeats=1)
     else:
         found = bc.evaluate(GaussianNB().fit(X, y), X, y)
     found.to_html(tmp_path / "r.html", title="Old")
@@ -172,3 +180,40 @@ def test_a_page_can_be_written_to_a_pipe(tmp_path):
     write(pipe, "<p>é</p>")
     assert (os.read(reader, 100).decode(), pipe.is_fifo()) == ("<p>é</p>", True)
     os.close(reader)
+
+
+@pytest.mark.parametrize("kind", ["study", "evaluation"])
+@pytest.mark.parametrize(("labels", "label"), [(["bad", "good"], "bad"), ([0, 1], 1)])
+def test_the_whole_page_describes_one_class(page, kind, labels, label):
+    outcome = np.array(labels)[(2 * X.dose + np.sin(np.arange(90)) > -1.5).astype(int)]
+    if kind == "study":
+        html = page(bc.compare(MODELS, X, outcome, cv=2, repeats=1))
+        assert (float(cells(html, "effects")["dose"][0]) > 0) == (label == 1)
+    else:
+        html = page(bc.evaluate(model := clone(MODELS["ours"]).fit(X, outcome), X, outcome))
+        ratio = np.sum(outcome == label) / model.predict_proba(X)[:, labels.index(label)].sum()
+        assert cells(html, "scores")[f"Observed over expected of {label}"][0] == f"{ratio:.3f}"
+    assert set(re.findall(r"chance of <b>(\w+)", html)) == {str(label)}
+    assert set(re.findall(r"probability of (bad|good|\d)", " ".join(pictures(html)))) == {
+        str(label)
+    }
+    assert (float(cells(html, "driving")["dose"][0]) > 0) == (label == 1)
+
+
+def test_one_wild_score_does_not_flatten_the_plot():
+    options = {"inference": ["ml", "map", "auto"], "repeats": 1}
+    study = bc.compare(bc.LogisticRegression(), X, y, **options)
+    gaps = {"log_loss": [5.4, 0.41, 0.4], "log_loss_diff": [5, 0.01, 0], "diff_se": [1, 0.004, 0]}
+    ax = replace(study, table=study.table.assign(**gaps)).plot(Figure().subplots())
+    assert 0.018 < ax.get_xlim()[1] < 0.03
+    assert [text.get_text() for text in ax.texts] == ["5 ± 2 →"]
+
+
+def test_repeats_do_not_narrow_the_calibration_band():
+    def width(repeats):
+        study = bc.compare(GaussianNB(), X, y, repeats=repeats)
+        band = bc.plots.calibration(study, ax=Figure().subplots()).collections[0]
+        stated, heights = band.get_paths()[0].vertices.T
+        return np.ptp(heights[stated == stated[np.abs(stated - 0.5).argmin()]])
+
+    assert width(9) == pytest.approx(width(1), rel=0.25)

@@ -28,8 +28,8 @@ def test_a_group_is_never_split(cv):
 def test_groups_stop_copies_from_leaking_and_count_once():
     groups = np.repeat(np.arange(30), 4)
     models = {"nearest": KNeighborsClassifier(1), "shares": DummyClassifier()}
-    assert bc.compare(models, X[groups], y[groups]).table.accuracy["nearest"] == 1
-    study = bc.compare(models, X[groups], y[groups], groups=groups)
+    assert bc.compare(models, X[groups], y[groups], repeats=1).table.accuracy["nearest"] == 1
+    study = bc.compare(models, X[groups], y[groups], groups=groups, cv=0.5)
     assert study.table.accuracy["nearest"] < 0.9
     rows = study.predictions
     right = np.where(rows.label == 1, rows["p[1]"], rows["p[0]"]).clip(np.finfo(float).eps)
@@ -60,22 +60,22 @@ def test_train_sizes_are_nested_and_stratified():
 
 def test_engines_converge_as_data_grows():
     model, engines = bc.LogisticRegression(Normal(1.0)), ["map", "laplace"]
-    study = bc.compare(model, X, y, inference=engines, cv=3, train_sizes=[8])
+    study = bc.compare(model, X, y, inference=engines, cv=3, train_sizes=[8], repeats=1)
     proba = study.predictions.pivot(index=["size", "row"], columns="candidate", values="p[1]")
     gaps = (proba["map"] - proba["laplace"]).abs().groupby("size").mean()
     assert gaps[80] < gaps[8] / 2
-    plain = bc.compare(model, X, y, inference=engines, cv=3)
+    plain = bc.compare(model, X, y, inference=engines, cv=3, repeats=1)
     pd.testing.assert_series_equal(study.table.log_loss, plain.table.log_loss)
 
 
 def test_parallel_equals_serial():
     models = {"tree": ExtraTreeClassifier(max_depth=3), "ours": bc.LogisticRegression()}
-    serial, parallel = (bc.compare(models, X, y, cv=2, n_jobs=n) for n in (None, 2))
+    serial, parallel = (bc.compare(models, X, y, cv=2, repeats=2, n_jobs=n) for n in (None, 2))
     pd.testing.assert_frame_equal(serial.predictions, parallel.predictions, rtol=1e-9)
 
 
 def test_foreign_classifiers_match_cross_val_predict():
-    table = bc.compare({"bayes": GaussianNB(), "svc": SVC()}, X, y).table
+    table = bc.compare({"bayes": GaussianNB(), "svc": SVC()}, X, y, repeats=1).table
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     proba = cross_val_predict(GaussianNB(), X, y, cv=folds, method="predict_proba")
     assert table.log_loss["bayes"] == pytest.approx(log_loss(y, proba))

@@ -14,7 +14,7 @@ from bayesclf._study.inputs import Inputs
 from bayesclf._study.reports.headline import Headline
 from bayesclf._study.reports.page import described_label, filled, svg
 from bayesclf._study.reports.refits import Refits
-from bayesclf._study.verdict import ENGINES, Verdict
+from bayesclf._study.verdict import ENGINES, FAILED_CHECK, Verdict
 from bayesclf._tables.encoding import Encoder
 from bayesclf._tables.labels import find_classes
 from bayesclf._tables.table import read_table
@@ -34,6 +34,7 @@ _PLAIN_WORDS = {
     "ConvergenceWarning": "The fit stopped before it had settled, so its scores may be off.",
     "InferenceWarning": "Some of its numbers are missing, or less reliable than they look.",
     "DataWarning": "It read some of the data in a way that you may not have meant.",
+    FAILED_CHECK: "Its fit failed its own check, so its estimates and intervals may be off.",
     "A class was missing": "A class is so rare that it was sometimes absent from the training rows.",
     "It gives no probabilities": "It gives labels but no probabilities, so it is not ranked.",
 }
