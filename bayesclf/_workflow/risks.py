@@ -91,13 +91,16 @@ class Risks:
         """The observed rate by stated probability: a logistic regression on a natural cubic spline of
         the log odds, with a pointwise band. Platt's targets keep it finite under separation."""
         odds, (others, cases) = _log_odds(self.stated).round(6), self.counts
-        count = 3 + np.searchsorted([30, 300], min(others, cases))
-        knots = np.unique(self._quantiles(odds, np.linspace(0.05, 0.95, count)))
+        count = 3 + 2 * np.searchsorted([30, 200], min(others, cases))
+        # Half the say goes by p (1 - p), or many near-certain rows would leave no knot in the middle.
+        doubts = special.expit(odds) * special.expit(-odds)
+        say = self.weights * (1 + doubts / np.average(doubts, weights=self.weights))
+        knots = np.unique(_quantiles(odds, say, np.linspace(0.05, 0.95, count)))
         knots = knots if len(knots) > 1 else np.unique([odds.min(), odds.max()])
         unmixed = np.linalg.pinv(_spline(knots, knots))  # so that a coefficient is a knot's height
         targets = np.where(self.happened, (cases + 1) / (cases + 2), 1 / (others + 2))
         coef, covariance = _logistic(_spline(odds, knots) @ unmixed, targets, self.weights, 0.0)
-        low, high = self._quantiles(self.stated, [0.002, 0.998])
+        low, high = _quantiles(self.stated, self.weights, [0.002, 0.998])
         stated = np.unique(np.linspace(low, high, _POINTS))
         design = _spline(_log_odds(stated), knots) @ unmixed
         reach = Z * np.sqrt(np.sum(design @ covariance * design, axis=1))
@@ -105,9 +108,6 @@ class Risks:
         return pd.DataFrame(
             heights, pd.Index(stated, name="stated"), ["estimate", "lower", "upper"]
         )
-
-    def _quantiles(self, values: Array, levels: ArrayLike) -> Array:
-        return np.quantile(values, np.array(levels), method="inverted_cdf", weights=self.weights)
 
     def net_benefit(self, thresholds: ArrayLike | None) -> pd.DataFrame:
         """Of acting on the rows at or above each threshold t: (true - false · t / (1 - t)) / rows.
@@ -138,6 +138,10 @@ class Risks:
 
 def _log_odds(proba: Array) -> Array:
     return special.logit(np.clip(proba, LEAST_PROBA, 1 - LEAST_PROBA))
+
+
+def _quantiles(values: Array, weights: Array, levels: ArrayLike) -> Array:
+    return np.quantile(values, np.array(levels), method="inverted_cdf", weights=weights)
 
 
 def _spline(x: Array, knots: Array) -> Array:

@@ -57,7 +57,9 @@ def test_the_slope_and_the_intercept_are_statsmodels(slope):
 def test_the_curve_is_statsmodels_on_a_natural_spline():
     p, y = drawn(400, 1)
     odds, curve = special.logit(p), evaluated(p, y).calibration_curve()
-    low, *inner, high = np.quantile(odds, [0.05, 0.35, 0.65, 0.95], method="inverted_cdf").tolist()
+    say = 1 + p * (1 - p) / np.mean(p * (1 - p))
+    knots = np.quantile(odds, np.linspace(0.05, 0.95, 5), method="inverted_cdf", weights=say)
+    low, *inner, high = knots.tolist()
     targets = np.where(y, (y.sum() + 1) / (y.sum() + 2), 1 / (402 - y.sum()))
     formula = f"t ~ 0 + cr(x, knots={inner}, lower_bound={low}, upper_bound={high})"
     peer = smf.glm(formula, {"t": targets, "x": odds}, family=sm.families.Binomial()).fit()
@@ -90,6 +92,18 @@ def test_the_intervals_and_the_bands_cover(n, slope, sd):
         both = np.append(truth, true_rate(band.index.to_numpy(), slope))
         covered.append((lower <= both) & (both <= upper))
     assert np.mean(covered, axis=0).min() > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 400)
+
+
+def test_the_band_covers_among_the_few_doubtful_rows_of_an_overconfident_model():
+    def rate(p):
+        return special.expit(2.5 * np.tanh(special.logit(p) / 6))
+
+    covered = []
+    for rng in map(np.random.default_rng, range(200)):
+        p = special.expit(rng.normal(0, 15, 1500))
+        band = Risks(p, rng.random(1500) < rate(p), np.ones(1500)).curve().iloc[10:91:20]
+        covered.append(band.lower.le(truth := rate(band.index.to_numpy())) & band.upper.ge(truth))
+    assert np.mean(covered, axis=0).min() > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 200)
 
 
 def test_weights_are_repeats():

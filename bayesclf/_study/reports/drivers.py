@@ -19,7 +19,8 @@ from bayesclf._workflow.frames import COLUMNS
 from bayesclf.plots._answers import draw_curve
 
 _MOST_LISTED, _MOST_DRAWN, _MOST_LEVELS, _MOST_CLASSES = 10, 6, 10, 7
-_MOST_ROWS, _DRAWS, _POINTS = 300, 500, 13
+_MOST_CELLS, _LEAST_ROWS = 600, 100  # rows by classes, and rows
+_DRAWS, _POINTS = 500, 13
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ def find_drivers(
     if not (isinstance(model, Classifier) and hasattr(model, "effect")) or sparse.issparse(X):
         return []
     table, weights = model._population(X, sample_weight)
-    if len(weights) > _MOST_ROWS:
-        rows, weights = weighted_sample(model._matrix(table), weights, _MOST_ROWS)
+    if len(weights) > (most := max(_MOST_CELLS // len(model.classes_), _LEAST_ROWS)):
+        rows, weights = weighted_sample(model._matrix(table), weights, most)
         table = table.take(rows)
     if (shares := model._term_shares(model._matrix(table))) is None:
         return []
