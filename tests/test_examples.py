@@ -17,6 +17,7 @@ CLAIMS = {
     "bandit": "better > 0.95 and shown['B'] > 2 * shown['A'] and matched > 0.8",
     "churn": "'international_plan' in reasons.index[0] and loss < 0.2",
     "coin": "np.allclose([c.p_ for c in coins.values()], [1, 4 / 5, 5 / 7])",
+    "generative_or_not": "np.diff(error.loc[400]) > 0.02 and np.diff(error.loc[6]) < 0",
     "genes": "[name[:5] for name in sorted(needed, key=needed.get)] == ['lasso', 'horse', 'ridge']",
     "growing_data": "by_size.ml[15] > 5 * by_size.auto[15] and np.ptp(by_size.iloc[-1]) < 0.01",
     "herds": "model.check().ok and pooled.std() < raw.std()",
@@ -28,6 +29,7 @@ CLAIMS = {
     "separation": "'state[Stupor]' in str(caught[0].message) and factor.log_value > 5",
     "sequences": "right['chain'] > right['month by month'] + 0.1",
     "svm_or_logistic": "5 * len(models['hinge'].support_) < len(models['logistic'].support_) == 569",
+    "ten_labels": "known.sum() == 10 and loss['and 332 unlabelled rows'] < 0.7 * loss['ten labels']",
     "word_counts": "study.best == 'exact posterior'",
 }
 TIERS = dict.fromkeys(["genes", "many_tables"], pytest.mark.slow) | dict.fromkeys(
@@ -36,7 +38,9 @@ TIERS = dict.fromkeys(["genes", "many_tables"], pytest.mark.slow) | dict.fromkey
         "bias",
         "birthwt",
         "churn",
+        "generative_or_not",
         "herds",
+        "ten_labels",
         "separation",
         "parquet_folder",
         "sequences",
