@@ -1,5 +1,6 @@
 """The energy of any NumPyro program, over its unconstrained parameters. Importing this loads JAX."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -14,9 +15,9 @@ from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 from numpyro.primitives import Messenger
 
-from bayesclf._base import Array, Sites, T
+from bayesclf._base import Array, Sites
 from bayesclf._core.density import Density
-from bayesclf._core.program import TRACING, Compiler, Program, pad_rows
+from bayesclf._core.program import TRACING, Compiler, Kept, Program, pad_rows
 from bayesclf._numerics.minimize import lbfgs
 from bayesclf._tables.blocks import check_size
 from bayesclf.errors import UnsupportedError
@@ -205,16 +206,32 @@ def traced(
     return function, data
 
 
-def evaluated(function: Callable[..., T], data: dict[str, Any], **others: object) -> T:
-    """``function(**data, **others)``, compiled once for its shapes."""
-    with TRACING, jax.enable_x64(True):
-        run, data = traced(function, data, **others)
+def evaluated(
+    function: Callable[..., object],
+    data: dict[str, Any],
+    kept: Kept | None = None,
+    around: Callable[..., Any] = operator.call,
+    **others: object,
+) -> Any:
+    """``function(**data, **others)``, compiled once for its shapes.
 
-        def whole(named: dict[str, object]) -> T:
-            return run(**named)
+    Later calls of the same function with the same ``kept`` need not even trace it.
+    ``around(function, arguments)`` runs it, and has no part in which fits share the code.
+    """
+    leaves, tree = jax.tree.flatten(named := data | others)
+    kept, key = {} if kept is None else kept, (tree, *map(np.shape, leaves))
+    with jax.enable_x64(True):
+        if (compiled := kept.get(key)) is None:
+            run, data = traced(function, data, **others)
 
-        compiler = Compiler(whole, data | others)
-    return compiler.call("evaluated", whole, data | others)
+            def whole(named: dict[str, object]) -> object:
+                return run(**named)
+
+            named = data | others
+            compiled = Compiler(whole, named).compiled(around, partial(around, whole), named)
+            if run is function:  # and so holds no data
+                kept[key] = compiled
+        return jax.device_get(compiled(named))
 
 
 def at_origin(site: dict[str, Any], spread: float = 0.0) -> Any:

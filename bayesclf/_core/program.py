@@ -12,6 +12,8 @@ import numpy as np
 
 from bayesclf._base import Array
 
+Kept = dict[Hashable, Callable[..., Any]]  # one function's compiled code, by its arguments' shapes
+
 _MOST_COMPILED = 48
 _COMPILED: OrderedDict[Hashable, Callable[..., Any]] = OrderedDict()
 # NumPyro keeps its handlers on one stack for all threads, so only one may run a program at a time.

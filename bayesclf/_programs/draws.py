@@ -1,14 +1,16 @@
 """A program's log joint under many draws, compiled, with its indices checked. This loads JAX."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental import checkify
 
 from bayesclf._base import Array, Sites
-from bayesclf._core.compiled import traced
-from bayesclf._core.program import TRACING, Compiler, padded_length
+from bayesclf._core.compiled import evaluated, traced
+from bayesclf._core.program import TRACING, padded_length
 from bayesclf._programs.gaps import without_gaps
 from bayesclf._programs.program import UserProgram
 from bayesclf._programs.running import count_rows, log_joint, trace_anywhere
@@ -30,29 +32,35 @@ def checked(program: UserProgram, sites: Sites, matrix: Array) -> Array:
 def unchecked(program: UserProgram, sites: Sites, data: dict[str, object]) -> tuple[Array, bool]:
     """The same, and whether an index is out of range."""
     sites = {name: values for name, values in sites.items() if name not in program.recorded}
-    first, count = {name: values[0] for name, values in sites.items()}, count_rows(sites)
-    X = jax.tree.leaves(data["X"])[0]
-    most = max(1, 4 * BLOCK_CELLS // (len(X) * program.n_classes * program.cost(X.shape[1])))
+    evaluate = partial(
+        evaluated, data=data, kept=program.kept("draws"), around=_with_check, draws=sites
+    )
+    try:
+        return evaluate(partial(_at_draws, program, not program.observed))
+    except (AttributeError, KeyError, TypeError, ValueError):  # it cannot run without labels
+        return evaluate(partial(_at_draws, program, False))
+
+
+def _at_draws(
+    program: UserProgram, hides_labels: bool, X: Array, present: Sites, draws: Sites
+) -> jax.Array:
+    def one(sites: Sites) -> jax.Array:
+        return log_joint(program, sites, X, present, hides_labels=hides_labels).T
+
+    count, (n, width) = count_rows(draws), jax.tree.leaves(X)[0].shape
+    most = max(1, 4 * BLOCK_CELLS // (n * program.n_classes * program.cost(width)))
     batch = max(size for size in range(1, min(most, count) + 1) if count % size == 0)
-    with TRACING, jax.enable_x64(True):
-        try:
-            hidden = partial(log_joint, program, hides_labels=not program.observed)
-            run, data = traced(hidden, data, sites=first)
-        except (AttributeError, KeyError, TypeError, ValueError):  # it cannot run without labels
-            run, data = traced(partial(log_joint, program), data, sites=first)
+    return jax.lax.map(one, draws, batch_size=batch)
 
-        def all_draws(sites: Sites, first: Sites, data: Sites) -> tuple[list[jax.Array], jax.Array]:
-            def one(sites: Sites) -> jax.Array:
-                return run(sites=sites, **data).T
 
-            error = checkify.checkify(one, checkify.index_checks)(first)[0]
-            # Only its flags: its codes differ on every trace, and so would the compiled code.
-            flags = [leaf for leaf in jax.tree.leaves(error) if jax.typeof(leaf).dtype == bool]
-            return flags, jax.lax.map(one, sites, batch_size=batch)
-
-        compiler = Compiler(all_draws, *(args := (sites, first, data)))
-    flags, logs = compiler.call("predict", all_draws, *args)
-    return logs, any(map(np.any, flags))
+def _with_check(
+    run: Callable[[dict[str, Sites]], Array], named: dict[str, Sites]
+) -> tuple[Array, jax.Array]:
+    """The check numbers its errors afresh on every trace, so its code would never be shared."""
+    first = named | {"draws": {name: values[:1] for name, values in named["draws"].items()}}
+    error = checkify.checkify(run, checkify.index_checks)(first)[0]
+    flags = [jnp.any(leaf) for leaf in jax.tree.leaves(error) if jax.typeof(leaf).dtype == bool]
+    return run(named), jnp.any(jnp.array(flags))
 
 
 def _may_fill(program: UserProgram, X: object) -> bool:

@@ -29,7 +29,7 @@ def without_gaps(program: UserProgram, matrix: Array) -> dict[str, object]:
     for block in row_blocks(len(rows), len(probes) * program.n_classes * program.cost(width)):
         at = pad_rows(rows[block], padded_length(block.stop - block.start))
         trials = np.where(gaps[at], probes[:, None], matrix[at]).reshape(-1, width)
-        found, logs = evaluated(partial(_tried, program), {"X": trials})
+        found, logs = evaluated(partial(_tried, program), {"X": trials}, program.kept("gaps"))
         is_same = np.isclose(logs, logs[:, :1], 1e-9, 1e-9, equal_nan=True).all(axis=(0, 1))
         if not is_same.all():
             assert program.call.inputs is not None

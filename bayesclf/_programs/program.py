@@ -2,14 +2,18 @@
 
 import math
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bayesclf._base import Array
+from bayesclf._core.program import Kept
 from bayesclf._programs.inputs import Call
 
+_KEPT = WeakKeyDictionary["UserProgram", dict[str, Kept]]()  # apart, as it cannot be pickled
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class UserProgram:
     """A row's likelihood is the product of the sites in ``axes``, summed over the ``latent`` ones.
 
@@ -42,6 +46,9 @@ class UserProgram:
     def counts(self) -> list[int]:
         """The number of values of each of a row's latent cells."""
         return [count for count, shape in self.latent.values() for _ in range(math.prod(shape))]
+
+    def kept(self, purpose: str) -> Kept:
+        return _KEPT.setdefault(self, {}).setdefault(purpose, {})
 
     def cost(self, n_columns: int) -> int:
         """About how many numbers one row takes, for one class and one draw."""

@@ -72,7 +72,9 @@ class ProgramTruth:
 
         data = {"X": without_gaps(self.program, self.matrix)["X"]}
         run = partial(forwards, self.program, self.columns)
-        return evaluated(run, data, sites=self.sites, seed=np.array(seed))
+        return evaluated(
+            run, data, self.program.kept("forwards"), sites=self.sites, seed=np.array(seed)
+        )
 
     def sample(self, rng: np.random.Generator) -> Sample:
         """A gap stays a gap."""

@@ -87,9 +87,10 @@ def test_em_and_the_program_find_one_mode_on_a_mixed_table():
 
 
 @pytest.mark.medium
-def test_the_defaults_intervals_cover_and_its_fits_share_compiled_code(caplog, tmp_path):
+@pytest.mark.parametrize("repeats", [4, pytest.param(100, marks=pytest.mark.slow)])
+def test_the_defaults_intervals_cover_and_its_fits_share_compiled_code(repeats, caplog, tmp_path):
     means, covered, rng = np.array([[0.0, 0.0], [2.0, 1.5]]), [], np.random.default_rng(0)
-    for repeat in range(30):
+    for repeat in range(repeats):
         labels = np.r_[np.arange(12) % 2, rng.integers(2, size=188)]
         X = rng.normal(means[labels])
         with jax.log_compiles(repeat > 0):
@@ -99,7 +100,7 @@ def test_the_defaults_intervals_cover_and_its_fits_share_compiled_code(caplog, t
         table = model.summary().filter(like="gaussian_mean", axis=0)
         covered.append((table.lower < means.ravel()) & (means.ravel() < table.upper))
     assert np.mean(covered) > 0.95 - 3 * np.sqrt(
-        0.95 * 0.05 / 60
+        0.95 * 0.05 / (2 * repeats)
     )  # a class's two means go together
     assert "XLA compilation" not in caplog.text
     np.testing.assert_allclose(model.explain(X).sum(axis=1), model.decision_function(X), atol=1e-9)
@@ -109,6 +110,7 @@ def test_the_defaults_intervals_cover_and_its_fits_share_compiled_code(caplog, t
     assert loaded.to_arviz(draws=4).log_likelihood["y"].shape[-1] == 12
 
 
+@pytest.mark.medium
 def test_a_large_table_gets_em_and_says_so():
     X, y = load_digits(return_X_y=True)
     X, known = X > 7, np.arange(len(y)) < 30

@@ -27,6 +27,11 @@ from tests.store.zoo import program as discriminative
 
 pytestmark = pytest.mark.medium
 
+
+def slowly(*cases):
+    return [pytest.param(case, marks=pytest.mark.slow) for case in cases]
+
+
 GAPPED = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
 
 
@@ -53,7 +58,7 @@ def test_a_gaussian_discriminant_is_scikit_learns(covariances, peer):
         model.predict([[5.0, np.nan, 3.0, 1.0]])
 
 
-@pytest.mark.parametrize("inference", ["laplace", "vi", MCMC(500, 300)], ids=str)
+@pytest.mark.parametrize("inference", ["laplace", *slowly("vi", MCMC(500, 300))], ids=str)
 def test_the_joint_density_is_averaged_and_then_normalised(inference):
     model = fit(diagonal, inference=inference)
     assert log_loss(y, model.predict_proba(X)) == pytest.approx(0.12, abs=0.02)
@@ -194,7 +199,7 @@ def test_a_deterministic_by_row_is_in_arviz_and_not_in_the_summary():
     np.testing.assert_allclose(posterior["score"], posterior["w"].values[..., None] * X[:, 0])
 
 
-@pytest.mark.parametrize("inference", ["laplace", MCMC(20, 20, 1)], ids=str)
+@pytest.mark.parametrize("inference", ["laplace", *slowly(MCMC(20, 20, 1))], ids=str)
 @pytest.mark.filterwarnings("ignore:These draws")
 def test_a_second_fit_of_the_same_shape_compiles_nothing(inference, caplog):
     def compilations(seed):

@@ -2,6 +2,7 @@
 
 import functools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -57,6 +58,15 @@ def test_columns_by_name_in_a_search_and_a_file(tmp_path):
         loaded.predict(new.assign(ward="south"))
 
 
+def test_a_second_fit_that_indexes_by_group_compiles_nothing(caplog):
+    options = {"inputs": "columns", "model_kwargs": {"scale": 2.0}}
+    fit(by_ward, TABLE, SICK, "map", **options).predict(TABLE)
+    with jax.log_compiles():
+        fit(by_ward, TABLE[::-1], ~SICK.to_numpy(), "map", **options).predict(TABLE)
+    assert "Finished tracing" in caplog.text
+    assert "XLA compilation" not in caplog.text
+
+
 GRADE = pd.cut(SCORE, [-99, 0, 2, 99], labels=["low", "mid", "high"])
 GAPPED = TABLE.mask(rng.random(TABLE.shape) < 0.1)
 BUILT_IN = {
@@ -73,7 +83,15 @@ BUILT_IN = {
 }
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "naive Bayes",
+        "logistic",
+        "ordinal",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("words", "softmax", "formula")),
+    ],
+)
 def test_a_built_in_program_reproduces_its_model(name, tmp_path):
     model, table, labels = BUILT_IN[name]
     program = model.set_params(inference="map").fit(table, labels).numpyro_model()
@@ -82,6 +100,7 @@ def test_a_built_in_program_reproduces_its_model(name, tmp_path):
     np.testing.assert_allclose(found, model.predict_proba(table[::2]), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_naive_bayess_program_gives_its_exact_predictive():
     model = bc.NaiveBayes().fit(X, y)
     wrapped = fit(model.numpyro_model(), inference="mcmc")

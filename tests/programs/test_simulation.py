@@ -22,16 +22,17 @@ def chained(X, y=None):
     numpyro.sample("second", dist.Normal(slope * X[:, 0]), obs=X[:, 1])
 
 
-def test_simulate_draws_the_columns_of_a_generative_program_and_its_intervals_cover():
+@pytest.mark.parametrize("repeats", [8, pytest.param(100, marks=pytest.mark.slow)])
+def test_simulate_draws_a_generative_programs_columns_and_its_intervals_cover(repeats):
     model, truth = bc.NumPyroClassifier(chained), {"gap": 2.0, "slope": -1.0}
-    table = bc.simulate(model, np.zeros((200, 2)), truth, inference="ml", repeats=30).table.loc[
-        "ml"
-    ]
+    table = bc.simulate(
+        model, np.zeros((200, 2)), truth, inference="ml", repeats=repeats
+    ).table.loc["ml"]
     assert table.truth.to_dict() == truth | {"product": -2.0}
     assert np.all(np.abs(table.bias) < 4 * table.bias_se)
-    assert np.all(table.coverage >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / 30))
+    assert np.all(table.coverage >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / repeats))
     expected = 2 * 1.96 / np.sqrt([0.3 * 200, (1 + 0.3 * 4) * 200])
-    np.testing.assert_allclose(table.width[["gap", "slope"]], expected, rtol=0.05)
+    np.testing.assert_allclose(table.width[["gap", "slope"]], expected, rtol=0.3 / np.sqrt(repeats))
 
 
 def test_simulate_keeps_the_rows_of_a_discriminative_program():

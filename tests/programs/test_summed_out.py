@@ -103,6 +103,7 @@ def test_chains_in_swapped_modes_still_agree_on_predictions():
     np.testing.assert_allclose(np.sort(drawn).mean(axis=0), centres, atol=4 * 0.5 / np.sqrt(50))
 
 
+@pytest.mark.slow
 def test_chains_in_modes_that_predict_otherwise_say_so():
     def signed(X, y=None):
         w = numpyro.sample("w", dist.Normal())
@@ -113,6 +114,7 @@ def test_chains_in_modes_that_predict_otherwise_say_so():
         fit(signed, np.ones((4, 1)), [0, 1, 0, 1], MCMC(200, 100, 8))
 
 
+@pytest.mark.slow
 def test_a_latent_site_with_several_cells_in_a_row():
     def outliers(X, y=None, summed=False):
         mu = numpyro.sample("mu", dist.Normal(0, 10).expand([3, 2]))
