@@ -95,8 +95,8 @@ def rare(rng: Generator, is_sparse: bool = False) -> Table:
 
 def crossed(rng: Generator) -> Table:
     """The column of interest belongs mostly to the first factor's levels."""
-    codes = np.array([rng.permutation(np.arange(17_000) % 1700) for _ in "abc"])
-    x = rng.normal(size=1700)[codes[0]] + 0.3 * rng.normal(size=17_000)
+    codes = np.array([rng.permutation(np.arange(6800) % 1700) for _ in "abc"])
+    x = rng.normal(size=1700)[codes[0]] + 0.3 * rng.normal(size=6800)
     effects = sum(0.7 * rng.normal(size=1700)[own] for own in codes)
     X = pd.DataFrame({"x": x} | dict(zip("abc", map(_levels, codes), strict=True)))
     return Table(X, 0.5 * x + effects, {"x": 0.5})
