@@ -75,6 +75,7 @@ class Coding:
     """Each row as a point: its columns' coordinates, and then what its crowded levels say of those.
 
     That is the sum of their ``means``, one array for each such column, with a last row for no level.
+    A mean is NaN where no row shows it.
     """
 
     cells: Cells
@@ -85,7 +86,7 @@ class Coding:
     def learn(cls, cells: Cells, values: Array, weights: Array) -> tuple[Self, Array]:
         """And these rows' points, in which each row is left out of its own levels' means."""
         margins = tuple(
-            Margin.of_levels(column, weights, len(cells.levels[name]))
+            Margin.of_levels(column, weights, len(cells.levels[name]), name in cells.groups)
             if name in cells.levels
             else Margin.of_numbers(column, weights)
             for name, column in zip(cells.names, values.T, strict=True)
@@ -100,7 +101,7 @@ class Coding:
         if not (crowded := coding._crowded(values)):
             return coding, points
         means, others = zip(*(_level_means(points, *own) for own in crowded), strict=True)
-        sd = np.std(context := np.sum(others, axis=0), axis=0)
+        sd = np.nan_to_num(context := np.sum(others, axis=0)).std(axis=0)
         kept = sd > 1e-3
         means = tuple(own[:, kept] / sd[kept] for own in means)
         return replace(coding, means=means), np.hstack([points, context[:, kept] / sd[kept]])
@@ -134,6 +135,15 @@ class Coding:
             points[rows, self.spans[j]] = self.margins[j].embedded(values[rows, j])
         return points
 
+    def unknown_levels(self, values: Array) -> dict[int, Array]:
+        """For each crowded column, the rows whose level lacks a mean, if there are any."""
+        columns = [j for j, margin in enumerate(self.margins) if margin.is_crowded]
+        found = (
+            np.flatnonzero(np.isnan(means).any(axis=1)[codes] & (codes >= 0))
+            for means, (codes, _) in zip(self.means, self._crowded(values), strict=True)
+        )
+        return {j: rows for j, rows in zip(columns, found, strict=True) if len(rows)}
+
     def _crowded(self, values: Array) -> Sequence[tuple[Array, int]]:
         return [
             (np.nan_to_num(column, nan=-1).astype(int), len(margin.values))
@@ -153,4 +163,5 @@ def _level_means(points: Array, codes: Array, count: int) -> tuple[Array, Array]
     within = (squares - np.sum(sums**2 / np.maximum(counts, 1), axis=0) + 1) / (repeats + 1)
     worth = within / np.maximum(1 - within, 1e-9)  # the rows that count as much as the prior
     others = (sums[codes] - points) / (counts[codes] - known + worth)
-    return sums / (counts + worth), others
+    means = np.where(counts > 0, sums / (counts + worth), np.nan)
+    return means, np.where((counts[codes] > 0) | (codes < 0)[:, None], others, np.nan)

@@ -82,6 +82,12 @@ class Law:
             self._fill(found[at], points[at] - self.mean, noise)
         return found
 
+    def level_means(self, points: Array, noise: Noise) -> Array:
+        """(rows, draws, coordinates): the last of the points' coordinates, where those are unknown."""
+        unknown, pulls = np.isnan(points), np.nan_to_num(points - self.mean) @ self.precision
+        drawn = self.mean + self._latent(unknown, pulls, self.precision, noise)
+        return drawn[..., len(self.coding.owners) :]
+
     def _fill(self, found: Array, points: Array, noise: Noise) -> None:
         unknown, blank = np.isnan(points), np.isnan(found[:, 0])
         pulls, used = np.nan_to_num(points) @ self.precision, np.flatnonzero(unknown.any(axis=0))

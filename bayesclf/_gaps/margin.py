@@ -11,11 +11,12 @@ from bayesclf._base import Array
 
 _GRID = np.linspace(-3.5, 3.5, 129)  # Normal scores, at which a number's quantiles are kept
 _FEW_NUMBERS, _FEW_LEVELS = 10, 30
+_MOST_TIED = 0.15  # the share of one value, in a continuous column
 
 
 @dataclass(frozen=True)
 class Margin:
-    """The ``values`` that a gap may take, with their ``shares``: numbers that occur, or level codes.
+    """The ``values`` that a gap may take, with their ``shares``: numbers, or level codes.
 
     A cell is NaN at a gap, and -1 at a level that says nothing, such as a new one.
     """
@@ -23,6 +24,7 @@ class Margin:
     values: Array
     shares: Array
     is_number: bool
+    is_group: bool = False
 
     @classmethod
     def of_numbers(cls, cells: Array, weights: Array) -> Self:
@@ -30,24 +32,27 @@ class Margin:
             return cls(np.zeros(1), np.ones(1), True)
         values, codes = np.unique(cells[known], return_inverse=True)
         shares = np.bincount(codes, weights[known]) / weights[known].sum()
-        if len(values) <= len(_GRID):
+        if len(values) > _FEW_NUMBERS and shares.max() < _MOST_TIED and np.any(values % 1):
+            on_grid = _continued(values, special.ndtri(np.cumsum(shares) - shares / 2))
+        elif len(values) > len(_GRID):
+            on_grid = values[np.searchsorted(np.cumsum(shares)[:-1], special.ndtr(_GRID))]
+        else:
             return cls(values, shares, True)
-        places = np.searchsorted(np.cumsum(shares), special.ndtr(_GRID)).clip(max=len(values) - 1)
-        places, bins = np.unique(places, return_inverse=True)
+        values, bins = np.unique(on_grid, return_inverse=True)
         edges = special.ndtr((_GRID[1:] + _GRID[:-1]) / 2)
-        return cls(values[places], np.bincount(bins, np.diff(edges, prepend=0, append=1)), True)
+        return cls(values, np.bincount(bins, np.diff(edges, prepend=0, append=1)), True)
 
     @classmethod
-    def of_levels(cls, cells: Array, weights: Array, count: int) -> Self:
+    def of_levels(cls, cells: Array, weights: Array, count: int, is_group: bool) -> Self:
         known = cells >= 0
         totals = np.bincount(cells[known].astype(int), weights[known], count)
         totals = np.maximum(totals, weights.min() / 2)  # a sample of the rows may lack a level
-        return cls(np.arange(count, dtype=float), totals / totals.sum(), False)
+        return cls(np.arange(count, dtype=float), totals / totals.sum(), False, is_group)
 
     @property
     def is_crowded(self) -> bool:
-        """Whether it has too many levels for a coordinate each."""
-        return not self.is_number and len(self.values) > _FEW_LEVELS
+        """Whether its levels are pooled, and have no coordinate each."""
+        return self.is_group or (not self.is_number and len(self.values) > _FEW_LEVELS)
 
     @property
     def is_smooth(self) -> bool:
@@ -81,3 +86,15 @@ class Margin:
     def at_scores(self, scores: Array) -> Array:
         """The values whose quantiles these Normal scores are."""
         return self.values[np.searchsorted(self._edges, scores)]
+
+
+def _continued(values: Array, scores: Array) -> Array:
+    """A continuous column's quantiles on the grid. Its tails go on, but keep its sign, and stay within
+    1 if it does."""
+    is_positive = values[0] > 0
+    heights = np.log(values) if is_positive else values
+    beyond = _GRID - np.clip(_GRID, scores[0], scores[-1])
+    found = np.interp(_GRID, scores, heights) + beyond * np.ptp(heights) / np.ptp(scores)
+    is_capped = values[-1] <= (1 if values[0] >= 0 else 0)
+    most = values[-1] if is_capped else np.inf
+    return np.clip(np.exp(found) if is_positive else found, -np.inf if values[0] else 0.0, most)

@@ -207,7 +207,7 @@ RECORDS = {
     "gaps": Kind(Gaps, "cells law shares count"),
     "gaps.cells": Kind(coding.Cells, "names levels groups"),
     "gaps.coding": Kind(coding.Coding, "cells margins means"),
-    "gaps.margin": Kind(Margin, "values shares is_number"),
+    "gaps.margin": Kind(Margin, "values shares is_number is_group"),
     "gaps.law": Kind(Law, "coding mean precision links"),
     "belief": Kind(Belief, "precision pull constant"),
     "forecast": Kind(Forecast, "directions mean sd"),

@@ -11,8 +11,10 @@ from sklearn.base import clone, is_classifier
 
 from bayesclf._base import Array, check_number
 from bayesclf._core.predictor import draw_labels
+from bayesclf._gaps.law import Noise
 from bayesclf._linear.estimators.base import LinearEstimator
 from bayesclf._linear.estimators.ordinal import OrdinalRegression
+from bayesclf._linear.estimators.regression import LinearRegression
 from bayesclf._linear.likelihoods.base import Likelihood
 from bayesclf._linear.likelihoods.normal import NOISE
 from bayesclf._linear.predictors.parameters import SLOPE_AXIS
@@ -121,8 +123,9 @@ class Truth:
             )
         is_ordinal, trials = isinstance(model, OrdinalRegression), _trials(model, table)
         labels = np.array(model.order if isinstance(model, OrdinalRegression) else [0, 1])
-        trial, names = _rough_fit(model, table, labels, trials)
-        matrix, terms = trial._matrix(table), trial._model.terms
+        whole = _completed(model, table)
+        trial, names = _rough_fit(model, whole, labels, trials)
+        matrix, terms = trial._matrix(whole), trial._model.terms
         smooths = {own.name: term for term, own in terms.varying if isinstance(term, Smooth)}
         slopes = trial._coords().get(SLOPE_AXIS, [])
         fixed = [name for name in names if name == "intercept"] + list(trial.coef_names_)
@@ -131,7 +134,7 @@ class Truth:
         has_classes = is_classifier(model) and not is_ordinal
         classes = _Classes.of(truth, [*fixed, *smooths] if has_classes else [])
         if classes.labels:
-            trial = _rough_fit(model, table, labels := np.array(classes.labels), trials)[0]
+            trial = _rough_fit(model, whole, labels := np.array(classes.labels), trials)[0]
             if trial._model.likelihood.n_classes < len(labels):
                 raise UnsupportedError(
                     "Separate binary fits are no model to draw from. More than two classes need "
@@ -144,7 +147,7 @@ class Truth:
             Curve.of(name, term, [functions[k] for k in classes.names([name])], matrix, weights)
             for name, term in smooths.items()
         ]
-        design, rows = as_dense(terms.features(trial._averaged(table))), [*fixed, *slopes]
+        design, rows = as_dense(terms.features(trial._averaged(whole))), [*fixed, *slopes]
         if "intercept" in fixed or is_ordinal:  # whose cutpoints stand in for one
             design = np.column_stack([np.ones(len(design)), design])
         coefficients = np.zeros((design.shape[1], max(len(classes.labels), 1)))
@@ -217,6 +220,19 @@ class Truth:
             cells = np.vstack([estimate.ravel(), ends.reshape(2, -1)]).T
             frames.append(pd.DataFrame(cells, self.classes.names(curve.names, 1), columns))
         return pd.concat(frames)
+
+
+def _completed(model: LinearEstimator, table: Table) -> Table:
+    """Under missing="impute" the outcomes come from one draw of the gaps, which the fits do not see."""
+    if model.missing != "impute" or not model._gaps_in(table):
+        return table
+    plain = LinearRegression(inference="map", missing="impute", random_state=0)
+    formula = model.formula and "~" + model.formula.rpartition("~")[2]
+    plain.set_params(formula=formula, categorical=model.categorical)
+    rng = np.random.default_rng(0)
+    gaps = plain.fit(table, rng.standard_normal(table.shape[0]))._gaps
+    assert gaps is not None
+    return gaps.completed(table, Noise(1, rng))
 
 
 def _rough_fit(

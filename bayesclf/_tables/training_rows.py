@@ -135,22 +135,24 @@ class TrainingRows:
 
     def roughly_filled(self) -> "TrainingRows":
         """Under "impute", with a column's other cells in its gaps, so that an encoder can be learned."""
-        table, columns = self.table, {}
+        table = self.table
         if self.missing != "impute" or not (gaps := used_gaps(table, self.structure)):
             return self
-        for name in gaps if self.structure is None else gaps.keys() & self.structure.filled_names():
-            column, at = table.column(table.names.index(name)), np.arange(table.shape[0])
-            if len(known := np.delete(at, gaps[name])):
-                at[gaps[name]] = known[np.linspace(0, len(known) - 1, len(gaps[name])).astype(int)]
+        for name in (
+            gaps if self.structure is None else sorted(gaps.keys() & self.structure.filled_names())
+        ):
+            column = table.column(table.names.index(name))
+            if len(gaps[name]) < len(column):
+                cells = column.array[_donors(table, name, self.structure)]
             elif is_numeric(column, name):
                 _warn(f"Column {name!r} has no values, so it is taken to be constant.", DataWarning)
-                column = pd.Series(np.zeros(len(at)))
+                cells = np.zeros(len(column))
             else:
                 raise ValueError(
                     f"Column {name!r} has no values, and so nothing to impute. Drop it."
                 )
-            columns[name] = column.array[at]
-        return replace(self, table=table.with_columns(columns)) if columns else self
+            table = table.with_columns({name: cells})
+        return replace(self, table=table)
 
     def one_by_one(self, is_split: Array) -> tuple["TrainingRows", Array]:
         """With a row for each observation, and each one's source among these. In the rows that are
@@ -166,7 +168,6 @@ class TrainingRows:
             y=self.y[at],
             weights=self.weights[at] * share,
             counts=self.counts[at] * share,
-            repeats=(self.repeats / np.bincount(place))[place],
         )
         return rows, at
 
@@ -184,6 +185,20 @@ class TrainingRows:
         variables = replace(variables, constants=variables.constants | self.constants)
         matrix = matrix if len(totals) == len(self.place) else matrix[self.place]
         return replace(encoder, variables=variables), matrix
+
+
+def _donors(table: Table, name: str, structure: Structure | None) -> Array:
+    """For each row, one that has a value of the column: itself, or else if possible one that is like it
+    in the columns that this one interacts with, so that no empty cell is filled."""
+    blank = table.column(table.names.index(name)).isna().to_numpy()
+    at, known = np.arange(len(blank)), np.flatnonzero(~blank)
+    at[blank] = known[np.linspace(0, len(known) - 1, blank.sum()).astype(int)]
+    partners = [] if structure is None else structure.partners(name)
+    keys = [pd.factorize(table.column(table.names.index(other)))[0] for other in partners]
+    if not (keys := [key for key in keys if key.max() < len(key) / 4]):
+        return at
+    alike = pd.Series(np.where(blank, np.nan, at)).groupby(keys).ffill().groupby(keys).bfill()
+    return np.where(alike.isna(), at, alike).astype(int)
 
 
 def used_gaps(table: Table, structure: Structure | None) -> dict[str, Array]:

@@ -153,6 +153,38 @@ def test_a_gap_follows_its_group():
     assert np.std(model.predict(X[:100].assign(z=np.nan)) - means) < 0.15
 
 
+@pytest.mark.medium
+@pytest.mark.parametrize(("groups", "each"), [(100, 5), (24, 20)])
+def test_a_groups_own_column_is_imputed_for_the_whole_group(groups, each):
+    rng, g = np.random.default_rng(0), np.arange(groups).repeat(each)
+    u = rng.normal(size=groups)[g]
+    t = 0.8 * u + 0.6 * rng.normal(size=groups)[g] + 0.2 * rng.normal(size=len(g))
+    y = 2 * u + 0.3 * rng.normal(size=groups)[g] + 0.5 * rng.normal(size=len(g))
+    frame = pd.DataFrame({"g": g, "t": t, "u": np.where(g % 3, u, np.nan), "y": y})
+    model = imputing(bc.LinearRegression, formula="y ~ t + u + (1 | g)", inference="ml")
+    found, known = (clone(model).fit(own).summary() for own in (frame, frame.dropna()))
+    assert np.all(np.abs(found.estimate - known.estimate) < 2 * known.sd)
+
+    model.set_params(inference="laplace").fit(frame.dropna())
+    lower, upper = model.predict_interval(frame[g % 3 == 0].assign(g=np.nan))
+    assert np.mean(upper - lower) == pytest.approx(2 * 1.96 * np.std(y - 1.5 * t), rel=0.3)
+
+
+def test_no_gap_is_filled_so_as_to_make_an_empty_cell(small):
+    X, y = small
+    X = X.assign(b=X.b.fillna(0), sex=np.where(np.arange(150) % 2, "f", "m"))
+    X["due"] = pd.Series(np.where(np.arange(150) % 4 == 1, "yes", "no")).mask(X.index % 7 == 0)
+    found = imputing(formula="~ b + sex * due", inference="ml").fit(X, y > 0).summary()
+    assert found.sd.max() < 1
+    assert "never occur" in str(found)
+
+
+def test_simulate_keeps_the_gaps_from_the_fits(normal):
+    X = normal[0][:200].assign(b=lambda X: X.b.mask(X.index % 3 == 0))
+    model, truth = imputing(formula="y ~ a + b", inference="ml"), {"intercept": 0, "a": 0, "b": 1}
+    assert "b" in str(bc.simulate(model, X, truth, repeats=2, random_state=0))
+
+
 def test_counts_are_imputed_one_by_one():
     frame = pd.DataFrame(
         {"x": [*"aabb", None, None], "y": [0, 1] * 3, "n": [300, 100, 100, 300, 200, 200]}

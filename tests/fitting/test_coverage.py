@@ -112,6 +112,12 @@ def test_the_prior_learns_that_classes_lie_along_a_line(along_a_line, tmp_path):
     np.testing.assert_allclose(renamed[:, [1, 2, 0]], model.predict_proba(X), atol=2e-3)
 
 
+def test_a_mode_under_a_learned_shape_has_intervals(along_a_line):
+    X, y, model = along_a_line
+    mode = bc.LogisticRegression(inference="map").fit(X, y)
+    np.testing.assert_allclose(mode.summary().sd, model.summary().sd, rtol=0.25)
+
+
 def test_a_stated_covariance_across_classes_is_the_prior(along_a_line):
     """The mode by a general optimiser, in the classes' own coefficients."""
     X, y, model = along_a_line

@@ -46,6 +46,9 @@ def test_each_kind_of_break_is_seen(current, expected):
 def test_every_released_signature_holds():
     """But for defaults on the class, which are now arguments alone, and the changelog's breaks."""
     removed = {"bayesclf.inference.Laplace": ["temperature is lost", "sharpness is lost"]}
+    removed["bayesclf.AdditiveClassifier"] = [
+        "missing has another default"
+    ]  # a new name for the old
     current = interface.signatures()
     for path, released in (item for record in RECORDS for item in record["signatures"].items()):
         if path.endswith((".formula", ".scale_prior", "OrdinalRegression.kernel")):

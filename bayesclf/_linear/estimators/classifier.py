@@ -100,7 +100,7 @@ class LossClassifier(LinearClassifier):
     coef_names_ : the name of each coefficient, such as ``race[black]``.
     prior_, inference_ : the prior and the engine, with each "auto" resolved.
     diagnostics_ : how the fit went.
-    support_, dual_coef_, margin_ : for a MAP under one zero-mean Normal prior, the rows with a
+    support_, dual_coef_, margin_ : for a MAP under one stated zero-mean Normal, the rows with a
         non-zero multiplier, those multipliers (``coef_ = dual_coef_ @ X[support_]``, on
         standardised columns if the prior is), and 2 / |w|.
 

@@ -62,6 +62,7 @@ def _what_must_agree(model: object) -> dict[str, object]:
     is_formula = isinstance(encoder, FormulaEncoder)
     return {
         "class": type(model),
+        "formula": model.formula,
         "link": model._loss(),
         "engine": model.diagnostics_.engine,
         "outcomes": None if model._seen is None else model._seen.counts.round(6).tolist(),

@@ -30,6 +30,7 @@ from bayesclf._tables.levels import codes_of
 from bayesclf._tables.training_rows import TrainingRows
 from bayesclf._types import ClassWeight, Label, TableLike, Target, Weights
 from bayesclf._workflow.absent import absent_if
+from bayesclf._workflow.imputation.fitting import Incomplete
 from bayesclf._workflow.imputation.mixture import Mixture
 from bayesclf._workflow.training import SANDWICH, Training, with_notes
 from bayesclf.errors import UnsupportedError, _listing
@@ -227,6 +228,8 @@ class UpdatingClassifier(Updating, LinearClassifier):
         )
         fitted = {"classes_": classes, "_seen": rows.seen(codes, encoder, len(classes))}
         fitted |= input_attributes(rows, encoder)
+        if (incomplete := Incomplete.of(rows, codes, encoder, matrix)) is not None:
+            fitted["_gaps"] = incomplete.without_gaps(False)
         notes = input_notes(rows, encoder) + ((_FIRST_INTERCEPT,) if is_flat else ())
         return self._keep(encoder, with_notes(predictor, notes), training, fitted, complete=False)
 

@@ -33,7 +33,7 @@ from bayesclf._numerics.minimize import Minimum
 from bayesclf._tables.blocks import check_classes
 from bayesclf._tables.moments import Moments, spreads
 from bayesclf.kernels import Kernel
-from bayesclf.priors import Normal, Prior, TermScales
+from bayesclf.priors import Flat, Normal, Prior, TermScales
 
 _FEW_SCORES, _MOST_PROPAGATED = 10, 2e7  # past both, a pass takes about a second
 
@@ -129,10 +129,14 @@ class Model:
             width[family_of == 0] *= spec.default._multipliers_of(names.tolist())
             scales = replace(scales, spread=spec.default.spread)
             if spec.default.classes is not None:
-                if not isinstance(likelihood, Joint) or terms.varying:
+                if (
+                    not isinstance(likelihood, Joint)
+                    or terms.varying
+                    or (spec.intercept or Flat())._proper
+                ):
                     raise ValueError(
                         "TermScales' classes needs one joint model of three or more, with no "
-                        "groups or smooths."
+                        "groups, smooths or intercept_prior."
                     )
                 likelihood = likelihood.shaped(spec.default.classes)
         unit = np.where(standardized, spread, 1.0)

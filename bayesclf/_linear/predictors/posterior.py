@@ -35,7 +35,8 @@ def kept(posterior: Posterior, terms: Terms, likelihood: Likelihood) -> Posterio
     gaussian = posterior.gaussian
     if gaussian is not None and not isinstance(posterior, GaussianPosterior):
         has_more = terms.varying or len(gaussian.mean) > estimate[THETA].size
-        is_other = has_more or likelihood.shape is not None
+        is_compiled = isinstance(posterior, Draws) or posterior.deviations
+        is_other = has_more or (is_compiled and likelihood.shape is not None)
         gaussian = None if is_other else _aligned(gaussian, estimate[THETA])
     if isinstance(posterior, GaussianPosterior):
         return replace(posterior, estimate=estimate)

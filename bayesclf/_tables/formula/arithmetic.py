@@ -40,6 +40,7 @@ _OPERATORS: dict[str, np.ufunc] = {
 _PRECEDENCE = dict.fromkeys(COMPARISONS, 0) | {"+": 1, "-": 1, "*": 2, "/": 2, "**": 4}
 _SIGN, _ATOM = 3, 5
 _MOST_DEGREE = 12  # of a power that is read as a polynomial
+_IF_IMPUTED = " If one of those cells is a gap, make the expression a column, and impute that."
 _PLACES = {
     "C": "C() makes a factor, which can only be a term, part of an interaction, or a smooth's by",
     "s": "s() must be a term of its own, on the right side",
@@ -184,7 +185,8 @@ class Calculator:
                 self.formula,
                 node.at,
                 f"{spelled(node)} is {values[row]} at row {self.rows[row]}{where}. It must be a "
-                "finite number: change the expression, or leave out such rows.",
+                "finite number: change the expression, or leave out such rows."
+                + (_IF_IMPUTED if len({name.text for name in node.names()}) > 1 else ""),
             )
         return values
 

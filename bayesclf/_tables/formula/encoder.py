@@ -166,11 +166,6 @@ class FormulaEncoder:
         require_columns(self.variables.formula, self.inputs, table.names)
         return self.matrix(self.variables.read(table), [g.codes(table) for g in self.groups])
 
-    def in_same_groups(self, table: Table, training: Matrix, rows: Array) -> Matrix:
-        """The same for a table that has the groups of these ``rows`` of the ``training`` matrix."""
-        codes = as_dense(training[:, [group.code for group in self.groups]])[rows]
-        return self.matrix(self.variables.read(table), list(codes.T))
-
     def group_remarks(self) -> list[str]:
         return [
             f"{count:,} rows lack {group.name!r}, and each of them is taken for a group of its own."

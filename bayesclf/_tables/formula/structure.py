@@ -88,6 +88,13 @@ class Structure:
             *(v for smooth in self.smooths for v in (smooth.x, smooth.by) if v is not None),
         ]
 
+    def partners(self, column: str) -> list[str]:
+        """The other columns of the fixed terms that read this one."""
+        terms = [
+            [name.text for variable in term for name in _names(variable)] for term in self.fixed
+        ]
+        return sorted({name for names in terms if column in names for name in names} - {column})
+
     def filled_names(self) -> set[str]:
         """The columns in which a gap needs a value. In a group it is a new level."""
         return {name.text for name in replace(self, groups=[]).names()} | {

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, cast
+from typing import Self, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
 
 from bayesclf._base import Array, Matrix, Sites
-from bayesclf._core.posterior import Change, Marginals, Mixed, Point, Posterior
+from bayesclf._core.posterior import CHAINS, DRAWS, Change, Marginals, Mixed, Point, Posterior
 from bayesclf._core.predictor import (
     ClassPredictor,
     Observer,
@@ -22,6 +22,8 @@ from bayesclf._core.results import Diagnostics
 from bayesclf._core.wald import DeltaMethod
 from bayesclf._workflow.imputation.rules import alike, mixed_ends, pooled_marginals
 from bayesclf._workflow.prevalence import Reweighted
+
+P = TypeVar("P", bound=Predictor)
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class Mixture(RowPredictor):
         if len(parts) < len(self.parts):
             return None
         count, own = len(parts), self.posterior
-        posterior = Mixed({}, own.diagnostics, parts[0].posterior.shape, seed=own.seed)
+        posterior = Mixed({}, own.diagnostics, (1, CHAINS * DRAWS), seed=own.seed)
         spread = step * float(np.sqrt((count + 1) / (count - 1)))
         return replace(self, posterior=posterior, parts=parts, spread=spread, centers=self.parts)
 
@@ -200,8 +202,8 @@ class ClassMixture(Mixture, ClassPredictor):
         return replace(self, parts=tuple(parts))
 
 
-def parts_of(predictor: Predictor) -> Sequence[Predictor]:
-    return predictor.parts if isinstance(predictor, Mixture) else [predictor]
+def parts_of(predictor: P) -> Sequence[P]:
+    return cast(Sequence[P], predictor.parts) if isinstance(predictor, Mixture) else [predictor]
 
 
 def mixture(predictors: Sequence[RowPredictor]) -> Mixture:
@@ -221,7 +223,7 @@ def mixture(predictors: Sequence[RowPredictor]) -> Mixture:
 
 def over_completions(predictor: RowPredictor, count: int) -> Mixture:
     """For rows that hold so many completions each."""
-    fits = predictor.parts if isinstance(predictor, Mixture) else [predictor]
+    fits = parts_of(predictor)
     turns = -(-count // len(fits))
     parts = [_thinned(fits[k % len(fits)], k // len(fits), turns) for k in range(count)]
     return replace(_of(parts, predictor.posterior), whole=predictor)

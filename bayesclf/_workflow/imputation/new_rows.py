@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 
 from bayesclf._base import Array, Matrix
 from bayesclf._core.predictor import RowPredictor
@@ -92,9 +93,13 @@ class OverGaps(Estimator):
 
 
 def _merged(table: Table, is_drawn: Array, drawn: Table, gaps: Gaps) -> Table:
-    columns = {}
+    columns: dict[str, Array | pd.Categorical] = {}
     for name in gaps.cells.gaps(table):
         at, kind = table.names.index(name), object if name in gaps.cells.levels else float
         columns[name] = table.column(at).to_numpy(kind, copy=True, na_value=np.nan)
         columns[name][is_drawn] = drawn.column(at).to_numpy(kind)
+        if declared := table.orders.get(at):
+            columns[name] = pd.Categorical(
+                columns[name], list(dict.fromkeys([*declared, *columns[name]]))
+            )
     return table.with_columns(columns)
