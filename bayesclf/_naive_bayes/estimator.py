@@ -14,7 +14,6 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 
 from bayesclf._base import Array, Matrix, check_number, generator, is_instance
-from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.posterior import ClosedForm
 from bayesclf._core.problem import Traits
 from bayesclf._naive_bayes.columns import FAMILIES, Columns
@@ -22,7 +21,7 @@ from bayesclf._naive_bayes.model import TRAITS, NaiveBayesModel
 from bayesclf._naive_bayes.partitioned import fit_naive_bayes
 from bayesclf._naive_bayes.shares import CellShares
 from bayesclf._naive_bayes.unlabelled import TRAITS as UNLABELLED_TRAITS
-from bayesclf._naive_bayes.unlabelled import by_em
+from bayesclf._naive_bayes.unlabelled import automatic, by_em
 from bayesclf._progress import shows_progress
 from bayesclf._tables.blocks import as_dense
 from bayesclf._tables.labels import (
@@ -57,12 +56,6 @@ from bayesclf.inference import Exact, InferenceArgument, _resolve
 
 FamilyName = Literal["auto", "gaussian", "bernoulli", "categorical", "poisson", "multinomial"]
 
-_MOST_WORK = 3e8  # rows times the square of the parameters, which Laplace gets through in seconds
-_TOO_LARGE = (
-    "With unlabelled rows, a table of this size gets EM's point estimate, with the smoothing of the "
-    "exact predictive. For intervals, pass inference='laplace' or 'mcmc', which can take hours."
-)
-
 
 class NaiveBayes(Classifier):
     """The joint model p(y) ∏ p(x_j | y), on a table as it is: mixed types, gaps and all.
@@ -78,7 +71,7 @@ class NaiveBayes(Classifier):
     class_concentration : the same for the classes.
     class_prior : fixed class probabilities, as a dict by label or in the order of ``classes_``.
     unlabelled : "use" learns from rows whose label is None or NaN too. ML and MAP then run EM.
-    inference : any engine. "auto" is exact, or with unlabelled rows Laplace.
+    inference : any engine. "auto" is exact, or with unlabelled rows MCMC, if the table is small.
     random_state, keep_data : as for ``LogisticRegression``.
 
     Attributes
@@ -170,13 +163,12 @@ class NaiveBayes(Classifier):
         warn_if_not_counts(weights)
         columns = Columns.choose(data.table, y + 1, weights, self.families).extended(data.table)
         matrix = columns.transform(data.table)
-        size = len(data.classes) * (2 * len(columns.names) + sum(map(len, columns.levels.values())))
         if self.inference == "auto":
-            own.inference = "laplace"
-        if self.inference == "auto" and (len(y) * size**2 > _MOST_WORK or size > MOST_DENSE):
-            check_number("concentration", self.concentration, above=0)
-            own.inference, own.concentration = "map", self.concentration + 1
-            notes += (_TOO_LARGE,)
+            own.inference, said = automatic(len(y), len(data.classes), columns)
+            notes += said
+            if own.inference == "map":
+                check_number("concentration", self.concentration, above=0)
+                own.concentration += 1
         engine = clone(_resolve(own.inference, UNLABELLED_TRAITS))
         count = partial(own._count, columns=columns, classes=data.classes)
         model, problem = by_em(count, matrix, y, weights, engine)

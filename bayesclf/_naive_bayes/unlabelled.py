@@ -9,15 +9,21 @@ from scipy import special
 
 from bayesclf._base import Array, Matrix, Sites
 from bayesclf._core.density import Solution
+from bayesclf._core.factor import MOST_DENSE
 from bayesclf._core.problem import Problem, Traits
 from bayesclf._core.program import Program
+from bayesclf._naive_bayes.columns import Columns
 from bayesclf._naive_bayes.model import NaiveBayesModel
 from bayesclf._numerics.minimize import Minimum
 from bayesclf._progress import count_step
 from bayesclf._tables.blocks import as_dense
 from bayesclf.inference import MAP, ML, Engine
 
-TRAITS = Traits()
+TRAITS = Traits(gaussian_shape=False)
+
+# Rows times parameters for MCMC, and rows times their square for Laplace.
+_MOST_SAMPLED, _MOST_WORK = 2e4, 3e8
+_TOO_LARGE = "With unlabelled rows, MCMC would be slow on this table, so this is "
 
 Count = Callable[[Matrix, Array, Array], NaiveBayesModel]  # of rows, their classes and weights
 
@@ -51,6 +57,16 @@ class PartlyLabelled(NaiveBayesModel):
         data = {"cells": self.cells(as_dense(X)), "y": y, "weights": weights, "numbers": numbers}
         cost = 2 * len(classes) * X.shape[0] * X.shape[1]
         return Program(function, data, cost, {"weights": weights * (y >= 0)})
+
+
+def automatic(n_rows: int, n_classes: int, columns: Columns) -> tuple[str, tuple[str, ...]]:
+    """The engine that "auto" stands for, and anything to say of that."""
+    size = n_classes * (2 * len(columns.names) + sum(map(len, columns.levels.values())))
+    if n_rows * size <= _MOST_SAMPLED:
+        return "mcmc", ()
+    if n_rows * size**2 <= _MOST_WORK and size <= MOST_DENSE:
+        return "laplace", (f"{_TOO_LARGE}Laplace's Gaussian, whose intervals can be too narrow.",)
+    return "map", (f"{_TOO_LARGE}EM's point estimate, smoothed as the exact predictive is.",)
 
 
 def by_em(

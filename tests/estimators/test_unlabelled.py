@@ -9,6 +9,7 @@ from sklearn.datasets import load_digits, load_iris
 from sklearn.naive_bayes import GaussianNB
 
 import bayesclf as bc
+from bayesclf._naive_bayes.unlabelled import automatic
 from bayesclf.errors import UnsupportedError
 
 rng = np.random.default_rng(0)
@@ -86,22 +87,34 @@ def test_em_and_the_program_find_one_mode_on_a_mixed_table():
     assert (em.diagnostics_.solver, generic.diagnostics_.solver) == ("em", "lbfgs+newton")
 
 
+MEANS = np.array([[0.0, 0.0], [2.0, 1.5]])
+
+
+def overlapping(rng):
+    labels = np.r_[np.arange(12) % 2, rng.integers(2, size=188)]
+    return rng.normal(MEANS[labels]), np.where(KNOWN, labels, np.nan)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:These draws")
+def test_the_samplers_intervals_cover():
+    model = bc.NaiveBayes(
+        unlabelled="use", inference=bc.inference.MCMC(500, 200, 1), random_state=0
+    )
+    covered, rng = [], np.random.default_rng(0)
+    for _ in range(60):
+        table = model.fit(*overlapping(rng)).summary().filter(like="gaussian_mean", axis=0)
+        covered.append((table.lower < MEANS.ravel()) & (MEANS.ravel() < table.upper))
+    assert np.mean(covered) > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 120)  # a class's two go together
+
+
 @pytest.mark.medium
-@pytest.mark.parametrize("repeats", [4, pytest.param(100, marks=pytest.mark.slow)])
-def test_the_defaults_intervals_cover_and_its_fits_share_compiled_code(repeats, caplog, tmp_path):
-    means, covered, rng = np.array([[0.0, 0.0], [2.0, 1.5]]), [], np.random.default_rng(0)
-    for repeat in range(repeats):
-        labels = np.r_[np.arange(12) % 2, rng.integers(2, size=188)]
-        X = rng.normal(means[labels])
-        with jax.log_compiles(repeat > 0):
-            model = bc.NaiveBayes(unlabelled="use", random_state=0).fit(
-                X, np.where(KNOWN, labels, np.nan)
-            )
-        table = model.summary().filter(like="gaussian_mean", axis=0)
-        covered.append((table.lower < means.ravel()) & (means.ravel() < table.upper))
-    assert np.mean(covered) > 0.95 - 3 * np.sqrt(
-        0.95 * 0.05 / (2 * repeats)
-    )  # a class's two means go together
+def test_the_default_samples_and_its_fits_share_compiled_code(caplog, tmp_path):
+    model, rng = bc.NaiveBayes(unlabelled="use", random_state=0), np.random.default_rng(0)
+    model.fit(*overlapping(rng))
+    X, labels = overlapping(rng)
+    with jax.log_compiles():
+        assert model.fit(X, labels).diagnostics_.engine == "mcmc"
     assert "XLA compilation" not in caplog.text
     np.testing.assert_allclose(model.explain(X).sum(axis=1), model.decision_function(X), atol=1e-9)
     bc.save(model, tmp_path / "m", keep_data=True)
@@ -117,6 +130,12 @@ def test_a_large_table_gets_em_and_says_so():
     model = bc.NaiveBayes("bernoulli", unlabelled="use").fit(X, np.where(known, y, np.nan))
     assert "EM's point estimate" in model.diagnostics_.notes[-1]
     assert model.score(X, y) > bc.NaiveBayes("bernoulli").fit(X[known], y[known]).score(X, y)
+
+
+def test_a_table_of_middling_size_gets_laplace_and_says_so():
+    columns = bc.NaiveBayes().fit(BITS, y)._encoder
+    assert [automatic(n, 2, columns)[0] for n in (200, 20_000)] == ["mcmc", "laplace"]
+    assert "too narrow" in automatic(20_000, 2, columns)[1][0]
 
 
 def test_what_cannot_take_unlabelled_rows_says_why():
