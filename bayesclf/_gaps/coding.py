@@ -139,7 +139,7 @@ class Coding:
         """For each crowded column, the rows whose level lacks a mean, if there are any."""
         columns = [j for j, margin in enumerate(self.margins) if margin.is_crowded]
         found = (
-            np.flatnonzero(np.isnan(means).any(axis=1)[codes] & (codes >= 0))
+            np.flatnonzero(np.isnan(means.sum(axis=1))[codes] & (codes >= 0))
             for means, (codes, _) in zip(self.means, self._crowded(values), strict=True)
         )
         return {j: rows for j, rows in zip(columns, found, strict=True) if len(rows)}
