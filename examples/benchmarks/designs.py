@@ -25,6 +25,7 @@ class Table:
     options: dict[str, str] = field(default_factory=dict)  # of the estimator
     is_sparse: bool = False
     base: float = 0.0  # the intercept of every class but the first
+    by_class: Array | None = None  # (rows, 3): more of each class's score
 
 
 def intervals(design: Callable[[Generator], Table], classes: int, seed: int) -> pd.DataFrame:
@@ -32,6 +33,8 @@ def intervals(design: Callable[[Generator], Table], classes: int, seed: int) -> 
     table = design(rng := np.random.default_rng([seed, classes]))
     signs = np.array([0, 1, -1][:classes])
     scores = np.outer(table.log_odds, signs) + table.base * (signs != 0)
+    if table.by_class is not None:
+        scores += table.by_class[:, :classes]
     y = np.zeros(1, dtype=int)
     while len(np.unique(y)) < classes:
         y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
@@ -81,6 +84,14 @@ def thin(rng: Generator, levels: int = 150, **options: str) -> Table:
     x, pair = rng.normal(size=2 * levels), np.arange(2 * levels) // 2
     X = pd.DataFrame({"x": x, "g": _levels(pair)})
     return Table(X, x + 1.5 * rng.normal(size=levels)[pair], {"x": 1.0}, options)
+
+
+def pairs(rng: Generator) -> Table:
+    """As ``(1 | g)`` says, a pair has an effect on each class. Any two differ with an sd of 1.5."""
+    x, pair = rng.normal(size=30_000), np.arange(30_000) // 2
+    effects = 1.5 / np.sqrt(2) * rng.normal(size=(15_000, 3))
+    X = pd.DataFrame({"x": x, "g": _levels(pair)})
+    return Table(X, x, {"x": 1.0}, {"formula": "~ x + (1 | g)"}, by_class=effects[pair])
 
 
 def alternating(rng: Generator, rows: int, columns: int, size: float) -> Table:
@@ -168,7 +179,7 @@ KNOWN: dict[str, Design] = {
 LARGE: dict[str, Design] = {
     "wide": partial(alternating, rows=4000, columns=3100, size=0.05),
     "crossed": crossed,
-    "pairs": partial(thin, levels=15_000, formula="~ x + (1 | g)"),
+    "pairs": pairs,
 }
 # These played no part in that choice.
 OTHERS: dict[str, Design] = {

@@ -290,10 +290,10 @@ def test_padded_amounts_are_numbers_where_the_user_says_so(options, step, run):
 
 
 def test_a_formula_compares_text(run):
-    formula = "I(Status=='bad')~I(Home=='rent')+I(Age>40)"
+    formula = "I(Status=='bad')~I(Records=='yes')+I(Age>40)"
     assert run(f"fit loans.csv --formula {formula} --inference ml --out m")[0] == 0
     loans = pd.read_csv("loans.csv")
-    X = pd.DataFrame({"rent": loans.Home == "rent", "old": loans.Age > 40})
+    X = pd.DataFrame({"record": loans.Records == "yes", "old": loans.Age > 40})
     peer = bc.LogisticRegression(inference="ml").fit(X, loans.Status == "bad")
     np.testing.assert_allclose(bc.load("m").coef_, peer.coef_, rtol=1e-5)
     found = json.loads(run("evaluate m loans.csv --json")[1])["table"][0]["estimate"]

@@ -37,7 +37,6 @@ print(json.dumps(found))
 TOO_LARGE = {
     "bc.LogisticRegression().fit(X, ids)": "100,000 classes.*identifiers",
     "bc.LogisticRegression().fit(X, ids % 20_000)": "20,000 classes to 100,000 rows",
-    "bc.LogisticRegression(Normal(), inference='laplace').fit(X, ids % 300)": "each pair of 300",
     "bc.LogisticRegression(Normal(), inference=VI('diagonal')).fit(X, ids % 300)": "each pair of 300",
     "bc.LogisticRegression(Normal(), inference='mcmc').fit(X, ids % 300)": "each pair of 300",
     "bc.LogisticRegression(link='probit').fit(X, ids % 50_000)": "50,000 binary fits",

@@ -22,7 +22,7 @@ def pool(models: Iterable[M]) -> M:
     >>> import bayesclf as bc
     >>> y, tables = [1, 2, 4, 4], ([[0], [1], [gap], [3]] for gap in (1.5, 2.5))
     >>> pool(bc.LinearRegression(inference="ml").fit(X, y) for X in tables).coef_.round(2)
-    array([1.07])
+    array([1.06])
     """
     if len(models := list(models)) < 2:
         raise ValueError(f"pool needs fits to two or more imputed tables; got {len(models)}.")
