@@ -142,6 +142,19 @@ def test_cloglog_under_a_wide_prior_is_near_mcmc():
     assert log_loss(y, ours) < log_loss(y, sampled) + 0.02
 
 
+@ignore_peer_warnings
+def test_few_rows_that_all_look_easy_do_not_make_it_sure():
+    """Every left-out row is classed right, so leave-one-out alone sets no bound on a stretch."""
+    (X, y), ours, theirs = datasets.load_wine(return_X_y=True), [], []
+    peer = make_pipeline(StandardScaler(), LogisticRegressionCV(scoring="neg_log_loss"))
+    for seed in range(8):
+        train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [60])
+        for model, losses in (bc.LogisticRegression(), ours), (peer, theirs):
+            losses.append(log_loss(y[test], model.fit(X[train], y[train]).predict_proba(X[test])))
+    assert np.mean(ours) < np.mean(theirs)
+    assert max(ours) < 0.2
+
+
 def test_flat_intercepts_do_not_run_the_scale_away_on_many_separated_classes():
     rng, y = np.random.default_rng(0), np.arange(120) % 30
     X = 3 * rng.normal(size=(30, 4))[y] + rng.normal(0, 0.2, (120, 4))

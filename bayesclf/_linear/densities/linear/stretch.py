@@ -16,6 +16,9 @@ from bayesclf._numerics.peak import find_peak
 # enough rows would turn any slight error of leave-one-out into a stretch.
 _PENALTY, _SHARE = 5.5, 0.04
 _EASING = 1.5  # the power of 1 / c by which that slope falls, once a stretch is plainly needed
+_SPREAD = (
+    0.5  # of a Normal prior on log c, which bounds it where every left-out row is classed right
+)
 _STEP, _NEAR = 0.15, 0.02
 
 
@@ -26,7 +29,7 @@ def best_stretch(left_out: Callable[[float], float]) -> float:
     @cache
     def height(log_stretch: float) -> float:
         cost = -penalty * float(np.expm1(-_EASING * log_stretch)) / _EASING
-        return -left_out(float(np.exp(log_stretch))) - cost
+        return -left_out(float(np.exp(log_stretch))) - cost - (log_stretch / _SPREAD) ** 2 / 2
 
     if not height(_NEAR) > height(0.0):  # the usual case, which needs no search
         return 1.0
