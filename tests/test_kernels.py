@@ -26,6 +26,7 @@ def length(rows):
             k.ChiSquared(0.4),
             np.exp(-0.4 * np.sum((X[:, None] - Z) ** 2 / (X[:, None] + Z), axis=2)),
         ),
+        (k.Laplacian(0.7), pairwise.laplacian_kernel(X, Z, gamma=0.7)),
         (k.Sigmoid(0.3, -1), np.tanh(0.3 * X @ Z.T - 1)),
         ((2 * k.Linear() + 1) ** 2 * k.Constant(3), 3 * (2 * X @ Z.T + 1) ** 2),
         (

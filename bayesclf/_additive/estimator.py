@@ -16,13 +16,13 @@ from bayesclf._core.predictor import ClassPredictor, RowPredictor
 from bayesclf._core.problem import Traits
 from bayesclf._core.results import Evidence
 from bayesclf._linear.fitting.fit import Columns, Fitter
-from bayesclf._linear.models.data import Data, InBlocks, InMemory
+from bayesclf._linear.models.data import Data, InBlocks, InMemory, InPartitions
 from bayesclf._linear.models.model import Model
 from bayesclf._linear.models.traits import class_likelihood, traits_of
 from bayesclf._linear.predictors.shares import term_shares
 from bayesclf._linear.prior import PriorSpec
 from bayesclf._linear.rows.rows import Rows
-from bayesclf._linear.terms.additive import Chosen, Curve
+from bayesclf._linear.terms.additive import Chosen, Curve, Surface
 from bayesclf._linear.terms.base import Terms
 from bayesclf._linear.terms.table import table_terms
 from bayesclf._numerics.minimize import Minimum
@@ -59,10 +59,25 @@ _MOST_HELD = 20_000_000  # cells of the terms' columns that are kept beside the 
 @dataclass(frozen=True)
 class _Fitter(Fitter):
     searched: Stage | None = None
+    directions: Array | None = None  # outside which the weights keep their prior
 
     def scaled(self, model: Model, data: Data, rows: Rows) -> tuple[Model, Minimum | None]:
-        stage = Stage.of(model, rows, self.searched).swept(1)
-        return stage.model, stage.start
+        """A spread also lets EP stretch timid predictions. It judges that by leave-one-out, which a
+        surface would fool, since its landmarks are the training rows."""
+        assert self.searched is not None
+        stage = Stage.of(model, rows, self.searched)
+        has_surface = any(isinstance(term, Surface) for term in model.terms.parts)
+        scales = replace(stage.model.scales, spread=0.0 if has_surface else self.searched.spread)
+        return replace(stage.model, scales=scales), stage.start
+
+    def restated(self, model: Model, data: Data) -> Model:
+        if self.directions is None:
+            return super().restated(model, data)
+        assert not isinstance(data, InPartitions)
+        every = 1 + len(data.y) * model.terms.width // _MOST_HELD  # they only condition the fit
+        columns, weights = model.terms.columns(data.X[::every]), every * data.weights[::every]
+        points = data.moments.mean + self.directions.T / model.prior.scale
+        return model.in_span(points, columns, weights, data.moments)
 
 
 class AdditiveClassifier(Classifier):
@@ -155,14 +170,15 @@ class AdditiveClassifier(Classifier):
             search = Search(encoder, pairs, model_of, report)
             stage = search.run(plain, matrix, codes, weights)
             report("fitting all rows")
-            terms = stage.model.terms
+            terms, directions = stage.model.terms, search.directions(stage, weights.sum())
+            chosen = replace(fitter, searched=stage, directions=directions)
             shown = Contrasts.of(terms, encoder, matrix, weights)
 
             def fit(
                 X: Matrix, y: Array, rows: TrainingRows, settled: Training | None = None
             ) -> tuple[RowPredictor, Training]:
                 data = _data(terms, X, y, rows.counts)
-                fitted, own = replace(fitter, searched=stage).finish(model_of(terms, data), data)
+                fitted, own = chosen.finish(model_of(terms, data), data)
                 parts = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
                 return AdditivePredictor(**parts, shown=shown), own
 

@@ -31,7 +31,8 @@ class Input:
     def for_curve(self) -> Piecewise:
         """Ranks alone would squeeze a column's tails into a point."""
         knots, ranks = self.piece.knots, self.piece.heights
-        blend = (1 - _BY_VALUE) * ranks + _BY_VALUE * (knots - knots[0]) / (knots[-1] - knots[0])
+        along = np.abs(knots - knots[ranks.argmin()]) / (knots[-1] - knots[0])
+        blend = (1 - _BY_VALUE) * ranks + _BY_VALUE * along
         return replace(self.piece, heights=_MARGIN + (1 - 2 * _MARGIN) * blend)
 
     def condition(self, step: Piecewise) -> str:
@@ -46,7 +47,7 @@ class Input:
         return f"{self.name} {f'= {self.other_level}' if self.other_level else f'≠ {self.level}'}"
 
 
-def table_inputs(encoder: Encoder, X: Matrix, weights: Array) -> list[Input]:
+def table_inputs(encoder: Encoder, X: Matrix, y: Array, weights: Array) -> list[Input]:
     """Of the columns that vary."""
     found = []
     for j, (name, span) in enumerate(zip(encoder.columns, encoder.spans(), strict=True)):
@@ -55,8 +56,10 @@ def table_inputs(encoder: Encoder, X: Matrix, weights: Array) -> list[Input]:
             found += _levels(encoder, j, own)
             continue
         piece = Piecewise(j, own[:1], _ENDS, _ENDS)
-        knots, ranks = _ranks(piece.argument(X), weights)
-        found += [Input(replace(piece, knots=knots, heights=ranks), name)] * (len(knots) > 1)
+        sign = _direction(values := piece.argument(X), y, weights)
+        knots, ranks = _ranks(sign * values, weights)
+        ranked = replace(piece, knots=sign * knots[::sign], heights=ranks[::sign])
+        found += [Input(ranked, name)] * (len(knots) > 1)
         found += [Input(replace(piece, columns=own[1:]), name, "missing")] * (len(own) > 1)
     return found
 
@@ -74,6 +77,16 @@ def _levels(encoder: Encoder, j: int, own: Array) -> list[Input]:
         Input(Piecewise(j, own[[k - 1]], _ENDS, _ENDS) if k else first, name, texts[k])
         for k in np.sort(commonest)
     ]
+
+
+def _direction(values: Array, y: Array, weights: Array) -> int:
+    """1 or -1: toward the longer tail, or in a symmetric column toward the later classes.
+
+    Ranks are counted that way, so that no knot, cut or tie depends on the column's sign.
+    """
+    gaps = values - np.average(values, weights=weights)
+    gaps /= np.abs(gaps).max() or 1.0
+    return -1 if weights @ (gaps**3 + 1e-6 * gaps * y) < 0 else 1
 
 
 def _ranks(values: Array, weights: Array) -> tuple[Array, Array]:

@@ -15,10 +15,7 @@ from scipy import sparse
 from bayesclf._additive.inputs import Input
 from bayesclf._additive.scales import Stage
 from bayesclf._base import Array, Matrix
-from bayesclf._linear.factors.plan import Plan
-from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._linear.terms.additive import Piecewise, Rule
-from bayesclf.losses import Logistic
 
 Condition = tuple[int, int, bool]  # an input, one of its steps, and whether it rises
 Box = frozenset[Condition]
@@ -44,16 +41,19 @@ class _Steps:
     @classmethod
     def of(cls, input: Input, X: Matrix, total_weight: float) -> "_Steps":
         knots, ranks, values = input.piece.knots, input.piece.heights, input.piece.argument(X)
+        sign = 1 if ranks[-1] > ranks[0] else -1
+        rising = replace(input.piece, heights=_RISE[::sign])
         if not input.is_curved:
-            return cls(input, [replace(input.piece, heights=_RISE)], values)
+            return cls(input, [rising], values)
+        knots, ranks = knots[::sign], ranks[::sign]
         width = min(1.15 * total_weight ** (-1 / 3), 0.25)  # in ranks
         cuts, count = (ranks[1:] + ranks[:-1]) / 2, int(2.6 / width)
         if len(cuts) > count:
             wanted = np.arange(1, count) / count - 1e-10
             cuts = cuts[np.unique(np.searchsorted(cuts, wanted).clip(0, len(cuts) - 1))]
         reach = width * np.sqrt(cuts * (1 - cuts))[:, None] * [-1, 1]
-        ends = np.interp(cuts[:, None] + reach, ranks, knots)
-        steps = [replace(input.piece, knots=own, heights=_RISE) for own in ends if own[1] > own[0]]
+        ends = np.interp(cuts[:, None] + reach, ranks, knots)[:, ::sign]
+        steps = [replace(rising, knots=own) for own in ends if own[1] > own[0]]
         return cls(input, [*steps, input.piece], values)
 
     def at(self, values: Array, steps: slice = slice(None)) -> Array:
@@ -62,9 +62,11 @@ class _Steps:
 
     @cached_property
     def bins(self) -> sparse.csc_array:
-        """(knots, rows): which knot is nearest to each row."""
+        """(knots, rows): which knot is nearest to each row in rank."""
         knots, n = self.input.piece.knots, len(self.values)
-        codes = np.searchsorted((knots[1:] + knots[:-1]) / 2, self.values)
+        ranks, order = self.input.piece.heights, np.argsort(self.input.piece.heights)
+        between = (ranks[order][1:] + ranks[order][:-1]) / 2 + 1e-10
+        codes = order[np.searchsorted(between, np.interp(self.values, knots, ranks))]
         return sparse.csc_array((np.ones(n), codes, np.arange(n + 1)), shape=(len(knots), n))
 
     def piece(self, step: int, rises: bool) -> Piecewise:
@@ -85,14 +87,9 @@ class _Scores:
     @classmethod
     def of(cls, stage: Stage) -> "_Scores":
         linear, rows = stage.linear, stage.rows
-        scores, m = linear.scores(stage.mode.x), linear.shape[1]
-        matrices = linear.likelihood.curvature(rows.y, scores)
-        by_row = np.einsum("naa->n", matrices) / m
-        curvature, factor = rows.weights * by_row, stage.factor
+        scores, factor = linear.scores(stage.mode.x), stage.factor
+        matrices, curvature = linear.likelihood.curvature(rows.y, scores), stage.curvature
         values, vectors = np.linalg.eigh(np.tensordot(rows.weights, matrices, 1) / curvature.sum())
-        if m > 1:
-            one_score = replace(linear, likelihood=Binary(Logistic()))
-            factor = Plan.of(one_score, with_covariance=False).factor(by_row[:, None, None])
 
         def explained(columns: Array) -> Array:
             pulls = rows.design.pull(columns * curvature)
@@ -218,6 +215,7 @@ class RuleSearch:
 
     def _rule(self, box: Box) -> Rule:
         own = [(self._steps[j].input, self._steps[j].piece(k, up)) for j, k, up in sorted(box)]
+        own.sort(key=lambda pair: pair[1].source)
         name = " and ".join(input.condition(piece) for input, piece in own)
         rule = Rule(name, tuple(piece for _, piece in own), np.empty(0))
         return replace(rule, means=np.average(rule.factors(self._X), 1, self._weights))

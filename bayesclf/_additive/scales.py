@@ -11,6 +11,7 @@ from bayesclf._base import Array
 from bayesclf._core.factor import Factor
 from bayesclf._linear.factors.plan import Plan
 from bayesclf._linear.hyperprior import InverseGamma
+from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._linear.models.model import Model
 from bayesclf._linear.rows.energy import Linear
 from bayesclf._linear.rows.rows import Rows
@@ -19,11 +20,16 @@ from bayesclf._linear.scales.tails import Cavity, Mixture
 from bayesclf._linear.terms.additive import Chosen, Curve, Rule, Surface
 from bayesclf._linear.terms.base import Term, Terms
 from bayesclf._numerics.minimize import Minimum
+from bayesclf._numerics.newton import newton
 from bayesclf._numerics.peak import find_peak
+from bayesclf._tables.design import Design
+from bayesclf.losses import Logistic
 
 _JUMP = 1.0  # the typical size of a rule's
 _TOTALS = {Term: 1.25, Curve: 0.8, Surface: 0.8}  # the typical sd of a kind's share of the score
 _TOL = 0.3  # on each mode, in standard errors
+_HYPERPRIOR = 4.0  # the precision of the log of a kind's scale, at its prior's mode
+_REUSE = 40  # the steps that one factor may serve
 
 
 @dataclass(frozen=True)
@@ -60,8 +66,25 @@ def _kinds(terms: Terms) -> list[_Kind]:
 
 
 @dataclass(frozen=True)
+class _ByScore:
+    """Solves as if the scores were independent, and each had this ``factor``."""
+
+    factor: Factor
+    shape: tuple[int, int]  # (weights, scores)
+    definite: bool = True
+
+    def solve(self, gradient: Array) -> Array:
+        by_score = gradient.reshape(self.shape).T
+        return np.column_stack([self.factor.solve(own) for own in by_score]).ravel()
+
+
+@dataclass(frozen=True)
 class Stage:
-    """A model on some rows. ``start`` is a point near its mode."""
+    """A model on some rows. ``start`` is a point near its mode.
+
+    With many classes, a row's curvature is taken to be the same for every score. One score's factor
+    then serves them all, at a cost that does not grow with their number.
+    """
 
     model: Model
     rows: Rows
@@ -81,6 +104,9 @@ class Stage:
         start = replace(earlier.mode, x=theta.ravel(), factor=None)
         return cls(model.with_scales(1.0, scales), rows, start)
 
+    def with_scales(self, scales: Array) -> Self:
+        return replace(self, model=self.model.with_scales(1.0, scales))
+
     @property
     def scales(self) -> Array:
         return np.asarray(self.model.scales.by_weight)
@@ -90,29 +116,69 @@ class Stage:
         return self.model.as_gaussian(self.rows)
 
     @cached_property
-    def mode(self) -> Minimum:
-        """It holds its ``factor``."""
+    def _plan(self) -> Plan:
+        """Of the same terms with one score."""
         self.linear.require_room_for_pairs()
-        plan = Plan.of(self.linear, with_covariance=False)
-        found = plan.minimum(self.start, _TOL if plan.suits_newton else 1e-3)
-        has_factor = isinstance(found.factor, Factor)
-        return found if has_factor else replace(found, factor=plan.factor_at(found.x))
+        one_score = replace(self.linear, likelihood=Binary(Logistic()))
+        return Plan.of(one_score, with_covariance=False)
+
+    def _curvature_at(self, x: Array) -> Array:
+        matrices = self.linear.likelihood.curvature(self.rows.y, self.linear.scores(x))
+        return np.einsum("naa->n", matrices) / matrices.shape[1]
+
+    @property
+    def curvature(self) -> Array:
+        """Each row's at the mode, weighted, and averaged over the scores."""
+        return self.rows.weights * self._curvature_at(self.mode.x)
+
+    @cached_property
+    def ample_curvature(self) -> Array:
+        """The same at half the mode, where any row that a wider posterior may doubt still counts."""
+        return self.rows.weights * self._curvature_at(self.mode.x / 2)
+
+    @property
+    def white(self) -> Design:
+        """The columns, for weights that are standard Normal under the prior."""
+        return self.rows.design.columns(slice(0, -1)).scaled(self.model.working.scale)
+
+    @property
+    def prior_variances(self) -> Array:
+        """Of each weight's share of the score."""
+        return self.white.squared().pull(self.rows.weights[None] / self.rows.total_weight)[0]
+
+    def _solver_at(self, x: Array) -> _ByScore:
+        return _ByScore(self._plan.factor(self._curvature_at(x)[:, None, None]), self.linear.shape)
+
+    @cached_property
+    def mode(self) -> Minimum:
+        linear, start = self.linear, self.start
+        x, solver = (linear.at_base_rates(), None) if start is None else (start.x, start.factor)
+        found = newton(
+            linear.energy, self._solver_at, x, _TOL, 5000, linear.unit, reuse=_REUSE, factor=solver
+        )
+        return replace(found, factor=found.factor or self._solver_at(found.x))
 
     @property
     def factor(self) -> Factor:
-        assert isinstance(self.mode.factor, Factor)
-        return self.mode.factor
+        """Of one score, near the mode."""
+        assert isinstance(self.mode.factor, _ByScore)
+        return self.mode.factor.factor
 
     @property
     def weights(self) -> Array:
         """Those of the terms at the mode, (weights, scores)."""
         return self.model.basis.coefficients(self.mode.x.reshape(self.linear.shape).T).T
 
+    @cached_property
+    def _cavity(self) -> Cavity:
+        return cavities_at(self.model, self.mode.x, self.factor, of_one_score=True)[0]
+
     @property
-    def log_evidence(self) -> float:
-        """Laplace's at these scales, up to a constant."""
-        mass = self.model.log_peak + self.linear.size / 2 * np.log(2 * np.pi)
-        return float(mass - self.mode.value + self.factor.log_volume)
+    def spread(self) -> float:
+        """The posterior sd of the log of a factor on all the scales, each of whose determined
+        weights tells it as much as a draw tells a variance."""
+        seen = self._cavity.precision * self.scales**2
+        return float((2 * self.linear.shape[1] * np.sum(seen / (1 + seen)) + _HYPERPRIOR) ** -0.5)
 
     def swept(self, count: int) -> Self:
         """After so many fixed-point updates of the scales.
@@ -121,8 +187,7 @@ class Stage:
         """
         stage = self
         for _ in range(count):
-            cavity, last = cavities_at(stage.model, stage.mode.x, stage.factor)[0], stage.scales
+            cavity, last = stage._cavity, stage.scales
             wanted = np.concatenate([k.scales(cavity, last) for k in _kinds(stage.model.terms)])
-            model = stage.model.with_scales(1.0, last * (wanted / last) ** 0.75)
-            stage = replace(stage, model=model, start=stage.mode)
+            stage = replace(stage, start=stage.mode).with_scales(last * (wanted / last) ** 0.75)
         return stage

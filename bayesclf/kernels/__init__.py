@@ -22,7 +22,7 @@ from bayesclf.kernels._algebra import (
 )
 from bayesclf.kernels._features import Features, check_mercer
 from bayesclf.kernels._given import Function, Pairwise, Precomputed
-from bayesclf.kernels._vector import RBF, ChiSquared, Linear, Polynomial, Sigmoid
+from bayesclf.kernels._vector import RBF, ChiSquared, Laplacian, Linear, Polynomial, Sigmoid
 
 __all__ = [
     "RBF",
@@ -32,6 +32,7 @@ __all__ = [
     "Features",
     "Function",
     "Kernel",
+    "Laplacian",
     "Linear",
     "OnColumns",
     "Pairwise",

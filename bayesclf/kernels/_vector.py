@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.metrics.pairwise import additive_chi2_kernel
+from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import additive_chi2_kernel, manhattan_distances
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from bayesclf._base import Array, Matrix, check_number, same
@@ -206,6 +207,32 @@ def _origin(X: Matrix) -> Array:
     middle = np.median(cells := sample[:, full].toarray(), axis=0)
     origin[full] = middle * (np.median(np.abs(cells - middle), axis=0) < np.abs(middle) / 100)
     return origin
+
+
+class Laplacian(_OnVectors):
+    """exp(-gamma Σ_k |x_k - x'_k|), which suits steps and corners, as a forest of random trees does.
+
+    The rule for "auto" is one over the mean of that distance from the average row.
+    """
+
+    _open = "gamma"
+
+    def __init__(self, gamma: float | Auto = AUTO) -> None:
+        self.gamma = gamma
+
+    def _validate(self) -> None:
+        if not same(self.gamma, AUTO):
+            check_number("Laplacian's gamma, unless it is 'auto',", self.gamma, at_least=0)
+
+    def _rule(self, X: Matrix, weights: Array) -> float:
+        distances = manhattan_distances(X, Moments.of(X, weights).mean[None])[:, 0]
+        return 1 / (np.average(distances, weights=weights) or 1.0)
+
+    def gram(self, X: Block, Z: Block) -> Array:
+        return np.exp(-float(self.gamma) * cdist(as_dense(X), as_dense(Z), "cityblock"))
+
+    def diagonal(self, X: Block) -> Array:
+        return np.ones(X.shape[0])
 
 
 class ChiSquared(_OnVectors):

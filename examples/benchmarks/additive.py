@@ -18,6 +18,7 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
+from uci import load_uci
 
 import bayesclf as bc
 
@@ -29,7 +30,13 @@ GROUPS = {
     "other": "breast_cancer Default ICU Caravan Arrests HealthInsurance SmokeBan Contraception "
     "lending_club wa_churn taxi Wage",
     "multiclass": " ".join(MULTICLASS[:-1]),
+    # Tables from UCI, where interactions matter more. The method was chosen on these,
+    "uci": "hypothyroid german ionosphere page-blocks kc1 segment splice car yeast1 movement_libras",
+    # and not on these.
+    "uci-other": "australian balance bupa contraceptive dermatology haberman mammographic pc1 "
+    "saheart spectfheart vehicle vowel",
 }
+HELD = 0.85, 1.18  # so that no one table decides a mean
 
 
 def models(X: pd.DataFrame) -> dict[str, Callable[[], BaseEstimator]]:
@@ -45,14 +52,14 @@ def models(X: pd.DataFrame) -> dict[str, Callable[[], BaseEstimator]]:
     }
 
 
-def compared(names: list[str]) -> Iterator[dict[str, object]]:
-    for name in names:
-        X, y = load_frame(name)
+def compared(group: str) -> Iterator[dict[str, object]]:
+    for name in GROUPS[group].split():
+        X, y = (load_uci if group.startswith("uci") else load_frame)(name)
         X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", bool]), "category"))
         folds = list(StratifiedKFold(3, shuffle=True, random_state=0).split(X, y))
         loss, seconds = {}, {}
         for label, model in models(X).items():
-            if label == "ebm" and name not in GROUPS["development"].split():
+            if label == "ebm" and group != "development":
                 continue  # it would take hours
             fits = [timed(partial(model().fit, X.iloc[rows], y[rows]), 1) for rows, _ in folds]
             seconds[label] = np.mean([time for time, _ in fits])
@@ -65,7 +72,8 @@ def compared(names: list[str]) -> Iterator[dict[str, object]]:
         ratios = {f"{k} ratio": loss["ours"] / value for k, value in loss.items() if k != "ours"}
         times = {f"{label} s": seconds[label] for label in ("ours", "ebm", "hist") if label in loss}
         yield {"data": name, "loss": loss["ours"], **ratios, **times} | {
-            "time ratio": seconds["catboost"] / seconds["ours"]
+            "held catboost ratio": np.clip(ratios["catboost ratio"], *HELD),
+            "time ratio": seconds["catboost"] / seconds["ours"],
         }
 
 
@@ -84,4 +92,4 @@ def tall() -> Iterator[dict[str, object]]:
 
 if __name__ == "__main__":
     for group in sys.argv[1:] or [*GROUPS, "tall"]:
-        report(group, tall() if group == "tall" else compared(GROUPS[group].split()))
+        report(group, tall() if group == "tall" else compared(group))

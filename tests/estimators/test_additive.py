@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, special
+from sklearn.datasets import load_wine
 from sklearn.metrics import log_loss
 
 import bayesclf as bc
@@ -88,6 +89,49 @@ def test_units_and_the_order_of_rows_change_nothing():
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+def tangled(n, seed=0):
+    """Many weak interactions: the sum of 60 small rules on three columns each."""
+    rules = np.random.default_rng(0)
+    at, cuts, jumps = (
+        rules.integers(5, size=(60, 3)),
+        rules.normal(0, 0.5, (60, 3)),
+        rules.normal(size=60),
+    )
+    sides = rules.choice([-1, 1], (60, 3))
+    X = (rng := np.random.default_rng([seed, 1])).normal(size=(n, 5))
+    score = np.all(sides * (X[:, at] - cuts) > 0, axis=2) @ jumps
+    return X, labels(score, rng), score
+
+
+def test_many_weak_interactions_are_used():
+    (X, y, _), (new, _, score) = tangled(1500), tangled(3000, 1)
+    model, plain = (bc.AdditiveClassifier(interactions=own).fit(X, y) for own in ("auto", None))
+    assert "s(all columns)" in model.terms_
+    assert excess_loss(model, new, score) < 0.8 * excess_loss(plain, new, score)
+
+
+def wine():
+    return load_wine(return_X_y=True, as_frame=True)
+
+
+def tangled_with_ties_and_gaps():
+    X, y, _ = tangled(900)
+    frame = pd.DataFrame(X, columns=list("abcde")).round({"b": 0, "c": 1})
+    return frame.assign(a=1.0 * (frame.a > 0), e=frame.e.where(frame.index % 9 > 0)), y
+
+
+@pytest.mark.parametrize("table", [lambda: stepped(1000)[:2], tangled_with_ties_and_gaps, wine])
+def test_the_order_and_the_signs_of_the_columns_change_nothing(table):
+    X, y = table()
+    expected, numbers = (
+        bc.AdditiveClassifier().fit(X, y).predict_proba(X),
+        X.select_dtypes("number"),
+    )
+    for other in X.iloc[:, ::-1], X.assign(**-numbers), X.assign(**-numbers.iloc[:, ::2]):
+        found = bc.AdditiveClassifier().fit(other, y).predict_proba(other)
+        np.testing.assert_allclose(found, expected, atol=0.02)
+
+
 def test_a_gap_that_tells_the_class_is_used():
     X, y = curved(1000)
     X[y & (np.arange(1000) % 3 == 0), 3] = np.nan
@@ -131,9 +175,11 @@ def test_noise_and_constant_columns_give_about_the_base_rate(shape):
 
 
 @pytest.mark.parametrize("seed", [2, 6])
-def test_no_surface_is_fitted_to_rounding_errors(seed):
-    X = np.random.default_rng(seed).normal(size=(40, 50))
-    assert "s(all columns)" not in bc.AdditiveClassifier().fit(X, np.arange(40) % 2).terms_
+def test_a_surface_costs_next_to_nothing_on_noise(seed):
+    X, new = np.random.default_rng(seed).normal(size=(2, 40, 50))
+    models = (bc.AdditiveClassifier(interactions=own) for own in ("auto", None))
+    loss, plain = (-own.fit(X, np.arange(40) % 2).predict_log_proba(new).mean() for own in models)
+    assert loss < plain + 0.002
 
 
 @pytest.mark.parametrize("inference", ["map", "laplace", "vi", MCMC(500)])
@@ -157,6 +203,19 @@ def test_bands_cover_known_curves(n):
         covered.append((lower[:, 1] < truth) & (truth < upper[:, 1]))
     by_curve = np.reshape(covered, (-1, 4, len(grid))).mean(axis=(0, 2))
     assert by_curve.min() >= 0.9, by_curve
+
+
+@pytest.mark.medium
+@pytest.mark.parametrize("n", [300, 2000])
+def test_bands_cover_a_known_step(n):
+    points = np.outer(np.linspace(-1.95, 1.95, 40), [1, 0])
+    truth, covered = special.expit(2.0 * (points[:, 0] > 0.5) - 1), []
+    for seed in range(60):
+        X = (rng := np.random.default_rng(seed)).uniform(-2, 2, (n, 2))
+        model = bc.AdditiveClassifier().fit(X, labels(2.0 * (X[:, 0] > 0.5) - 1, rng))
+        lower, upper = model.predict_proba_interval(points)
+        covered.append((lower[:, 1] < truth) & (truth < upper[:, 1]))
+    assert np.mean(covered) >= 0.9
 
 
 def test_progress_is_shown(capsys):
@@ -215,19 +274,37 @@ def test_a_small_table_narrows_nothing():
 @pytest.mark.parametrize(
     ("shape", "n_classes", "said"),
     [
-        ((40, 61), 2, ["among 60 of the 61 columns", "too few distinct rows"]),
-        ((40, 134), 2, ["at most 11 of its 12 cosines"]),
-        ((40, 401), 5, ["only a straight line"]),
-        ((100, 370), 5, ["s(all columns) was not tried, since"]),
-        ((100, 340), 5, ["landmarks, not 100"]),
-        ((30_001, 1), 2, ["chosen on 30,000 of the 30,001 rows"]),
+        ((40, 61), 2, "among 60 of the 61 columns"),
+        ((30_001, 1), 2, "chosen on 30,000 of the 30,001 rows"),
     ],
 )
 def test_the_summary_says_how_size_narrowed_the_search(shape, n_classes, said):
     X = np.random.default_rng(0).normal(size=shape)
-    model = bc.AdditiveClassifier().fit(X, np.arange(len(X)) % n_classes)
-    assert [text for text in said if text not in notes_of(model)] == []
-    assert ("s(x0)" in model.terms_) == (shape[1] * (n_classes - 1) <= 1600)
+    assert said in notes_of(bc.AdditiveClassifier().fit(X, np.arange(len(X)) % n_classes))
+
+
+def test_a_wide_table_of_many_classes_keeps_its_curves():
+    """No straight line tells the middle of a column from its ends."""
+    X, new = np.random.default_rng(0).uniform(-1, 1, (2, 120, 401))
+    y, truth = (np.digitize(abs(own[:, 0]), [0.2, 0.4, 0.6, 0.8]) for own in (X, new))
+    model = bc.AdditiveClassifier().fit(X, y)
+    assert model.terms_[:401] == [f"s(x{j})" for j in range(401)]
+    assert log_loss(truth, model.predict_proba(new)) < 0.7 * np.log(5)
+
+
+def test_the_informed_directions_give_nearly_the_whole_fit(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, (400, 20))
+    scores = 2 * np.cos(X[:, :1] * 2 + np.arange(5)) + X[:, 1:6]
+    y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
+    model = bc.AdditiveClassifier(interactions=None)
+    mean, sd = model.fit(X[:300], y[:300]).predict_latent(X[300:])
+    assert model._predictor.basis.lift.mix.shape[1] < 130
+    monkeypatch.setattr("bayesclf._additive.search._QUICK", np.inf)
+    whole, whole_sd = model.fit(X[:300], y[:300]).predict_latent(X[300:])
+    assert model._predictor.basis.lift is None
+    assert np.sqrt(np.mean(((mean - whole) / whole_sd) ** 2)) < 0.25
+    np.testing.assert_allclose(sd, whole_sd, rtol=0.1)
 
 
 def test_the_summary_says_which_factors_rare_levels_cannot_interact():

@@ -98,7 +98,7 @@ class Fitter:
         rows, near = None, None
         if model.learns_scale or isinstance(model.spec.default, TermScales):
             model, near = self.scaled(model, data, rows := data.rows(model))
-        if (spanned := data.restated(model, self._most_span(model))) is not model:
+        if (spanned := self.restated(model, data)) is not model:
             if near is not None:
                 near = replace(near, x=spanned.basis.restated(near.x, model.basis), factor=None)
             model, rows = spanned, None
@@ -112,6 +112,10 @@ class Fitter:
             assert isinstance(predictor, Scores)
             predictor = with_sandwich(predictor, model, weighted)
         return with_notes(self._settled(predictor), edge_notes(model, predictor)), training
+
+    def restated(self, model: Model, data: Data) -> Model:
+        """In the coordinates in which the engine works."""
+        return data.restated(model, self._most_span(model))
 
     def _settled(self, predictor: Predictor) -> Predictor:
         """A covariance by draws holds the rows until they are made. A point seldom needs them."""

@@ -183,8 +183,12 @@ class Model:
             columns, weights, self.prior, moments, self.likelihood.n_scores, most
         ):
             return self
+        return self.in_span(columns, columns, weights, moments)
+
+    def in_span(self, points: Matrix, columns: Matrix, weights: Array, moments: Moments) -> Self:
+        """In the span of these ``points``, outside which the weights keep their prior."""
         ignored, intercept = self.basis.ignored, self.basis.intercept
-        lift, prior = row_space(columns, self.prior, ignored, moments.mean * intercept, self.anchor)
+        lift, prior = row_space(points, self.prior, ignored, moments.mean * intercept, self.anchor)
         ignored = np.append(np.zeros(lift.mix.shape[1], dtype=bool), ignored[lift.kept])
         basis, working = well_scaled(
             prior, Moments.of(lift.features(columns)[0], weights), intercept, ignored

@@ -11,12 +11,13 @@ from bayesclf._linear.scales.tails import Cavity
 
 
 def cavities_at(
-    model: Model, x: Array, factor: Factor, dispersion: float = 1.0
+    model: Model, x: Array, factor: Factor, dispersion: float = 1.0, of_one_score: bool = False
 ) -> tuple[Cavity, Cavity]:
     """Those of the weights and of the directions, under the Gaussian of this mean and factor.
 
     With the prior's precision P, the standard normal behind a column c of its root has the posterior
-    mean cᵀ P x, and the variance 1 - cᵀ (P - P Σ P) c.
+    mean cᵀ P x, and the variance 1 - cᵀ (P - P Σ P) c. A factor ``of_one_score`` stands for
+    each of the scores alike.
     """
     prior, scales, m = model.working, model.scales, model.likelihood.n_scores
     q, scale = len(prior.scale), prior.scale
@@ -28,7 +29,7 @@ def cavities_at(
     if isinstance(factor, MatrixFree):
         left = _estimated_variances(factor, prior)
     else:
-        left = _variances(factor, prior, len(x), m)
+        left = _variances(factor, prior, *((len(x) // m, 1) if of_one_score else (len(x), m)))
     variance = np.square(np.append(np.broadcast_to(scales.by_weight, q), scales.by_direction))
     left = np.clip(left, 1e-100, 1)
     pull = np.sum(means**2, axis=1) / left**2 / dispersion

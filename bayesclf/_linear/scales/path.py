@@ -10,6 +10,7 @@ from bayesclf._core.factor import Factor
 from bayesclf._linear.densities.linear.ep import Propagated, propagate
 from bayesclf._linear.factors.plan import Plan
 from bayesclf._linear.models.model import Model
+from bayesclf._linear.rows.energy import Linear
 from bayesclf._linear.rows.rows import Rows
 from bayesclf._linear.scales.cavities import cavities_at
 from bayesclf._linear.scales.tails import Cavity, Mixture, direction_variances
@@ -20,6 +21,7 @@ SEPARATING = 10.0  # a score sd that little but separated classes ask for
 START, _STEP = 1.5, 0.6
 _MOST_RESOLVED = 1e3  # the score sd beyond which rounding error clouds a cavity
 _MOST_MOVE = 0.05
+_TOL = 0.05  # on each fit, in posterior sds
 _MOST_FACTORS = 3  # to keep, each of up to 72 MB
 
 
@@ -34,13 +36,30 @@ class Solved:
     gain: float = 0.0  # in the log evidence, from integrating over their own scales
 
 
+def gaussian_fit(
+    linear: Linear, near: Minimum | None, log_score_sd: float, propagates: bool, tol: float = _TOL
+) -> Minimum:
+    """For the evidence: by EP, or else at the mode. It holds its factor."""
+    plan = Plan.of(linear, with_covariance=linear.ties is not None).for_search()
+    if not isinstance(near, Propagated):
+        # The Hessian is taken before the last step, which must therefore move no score far.
+        # A score's standard error is at most about its prior sd.
+        step = min(tol, _MOST_MOVE / np.exp(log_score_sd)) if plan.suits_newton else 1e-5
+        near = plan.minimum(near, step)
+        if not isinstance(near.factor, Factor):
+            near = replace(near, factor=plan.factor_at(near.x))
+    if propagates and (near.factor is None or near.factor.definite):
+        return propagate(plan, near, 4 * tol)  # its evidence settles first
+    return near
+
+
 @dataclass
 class ScalePath:
     """A model along the log of its score's prior sd. Each point starts from the nearest solved ones."""
 
     model: Model
     rows: Rows
-    tol: float = 0.05  # on each fit, in posterior sds
+    tol: float = _TOL
     propagates: bool = True  # wherever that is worth its cost
     _solved: dict[float, Solved] = field(default_factory=dict)
 
@@ -54,7 +73,7 @@ class ScalePath:
         if model.scales.multipliers is None or model.likelihood.n_classes == 1:
             center = find_peak(self._height, np.log(START), _STEP)
         else:
-            center, spread = find_bulk(self._evidence, self._prior, np.log(START), _STEP)
+            center, spread = find_bulk(self._evidence, self.log_prior, np.log(START), _STEP)
         if model.scales.multipliers is None:
             return self._at(center), self._guess(center)
         solved = self.solve(min(center, np.log(_MOST_RESOLVED)), sweeps=1)
@@ -67,7 +86,7 @@ class ScalePath:
         likelihood = self.model.likelihood
         return likelihood.n_scores * self.model.has_flat_intercept * (likelihood.n_classes > 1)
 
-    def _prior(self, log_score_sd: Array | float) -> Array | float:
+    def log_prior(self, log_score_sd: Array | float) -> Array | float:
         """Once classes are separated, each flat intercept's room grows with the scale, and so would
         the evidence. Its prior is therefore taken to widen with the scale too."""
         room = np.log(np.hypot(1, np.exp(log_score_sd) / SEPARATING))
@@ -77,7 +96,7 @@ class ScalePath:
         return self.solve(log_score_sd).log_evidence
 
     def _height(self, log_score_sd: float) -> float:
-        return self._evidence(log_score_sd) + float(self._prior(log_score_sd))
+        return self._evidence(log_score_sd) + float(self.log_prior(log_score_sd))
 
     def log_posterior(self, log_score_sd: float, sweeps: int) -> float:
         """Of the common scale, up to a constant. ``sweeps`` integrate out the terms' scales."""
@@ -141,17 +160,8 @@ class ScalePath:
     def _fit(self, log_score_sd: float, with_cavities: bool) -> Solved:
         model, found = self._at(log_score_sd), self._guess(log_score_sd)
         linear, likelihood = model.as_gaussian(self.rows), model.likelihood
-        plan = Plan.of(linear, with_covariance=linear.ties is not None).for_search()
-        if not isinstance(found, Propagated):
-            # The Hessian is taken before the last step, which must therefore move no score far.
-            # A score's standard error is at most about its prior sd.
-            tol = min(self.tol, _MOST_MOVE / np.exp(log_score_sd)) if plan.suits_newton else 1e-5
-            found = plan.minimum(found, tol)
-            if not isinstance(found.factor, Factor):
-                found = replace(found, factor=plan.factor_at(found.x))
-        suits = self.propagates and model.suits_propagation(self.rows)
-        if suits and (found.factor is None or found.factor.definite):
-            found = propagate(plan, found, 4 * self.tol)  # its evidence settles first
+        propagates = self.propagates and model.suits_propagation(self.rows)
+        found = gaussian_fit(linear, found, log_score_sd, propagates, self.tol)
         if not (isinstance(factor := found.factor, Factor) and factor.definite):
             return Solved(model, found, -np.inf)
 

@@ -92,15 +92,14 @@ class Rule(Chosen):
 
 @dataclass(frozen=True)
 class Surface(Chosen):
-    """A smooth function of all its inputs: an RBF kernel's features, in the inputs' ``metric``.
+    """A function of all its inputs at once: a kernel's features, in the inputs' ``metric``.
 
-    The metric comes from the columns' own effects, and the same labels must not vouch for those
-    twice. So each feature loses its ``trend``, a linear function of the inputs.
+    In a model that was saved in format 2, each feature loses a ``trend`` that is linear in the inputs.
     """
 
     metric: Array
     basis: KernelFeatures
-    trend: Array  # (inputs, features)
+    trend: Array | None = None  # (inputs, features)
 
     @property
     def width(self) -> int:
@@ -108,4 +107,4 @@ class Surface(Chosen):
 
     def features(self, X: Matrix) -> Matrix:
         points = np.column_stack([piece(X) for piece in self.inputs]) * self.metric
-        return self.basis.mapped(points) - points @ self.trend
+        return self.basis.mapped(points) - (0.0 if self.trend is None else points @ self.trend)
