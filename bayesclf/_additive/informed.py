@@ -13,16 +13,18 @@ from bayesclf._tables.design import Design
 _FAINT = 0.4  # the rows' precision in a direction, over the prior's
 
 
-def informed_directions(white: Design, curvature: Array) -> Array | None:
+def informed_directions(white: Design, curvature: Array, most_lost: float = np.inf) -> Array | None:
     """Orthonormal ones (weights, directions) from the weakest up, for standard Normal weights.
 
-    None where finding them would cost more than they save.
+    Many faint ones can add up, as a factor's thin levels do. So those left out are expected to add
+    at most ``most_lost`` to a score's log loss on new rows. None where finding them would cost more
+    than they save.
     """
     if white.is_sparse or min(white.shape) > MOST_DENSE:
         return None
     weighted = white.matrix * np.sqrt(curvature)[:, None]
-    if len(weighted) < weighted.shape[1]:
-        values, vectors = np.linalg.eigh(weighted @ weighted.T)
-        return weighted.T @ vectors[:, values > _FAINT] / np.sqrt(values[values > _FAINT])
-    values, vectors = np.linalg.eigh(weighted.T @ weighted)
-    return vectors[:, values > _FAINT]
+    is_wide = len(weighted) < weighted.shape[1]
+    values, vectors = np.linalg.eigh(weighted @ weighted.T if is_wide else weighted.T @ weighted)
+    losses = (values.clip(0) - np.log1p(values.clip(0))) / 2
+    kept = (values > _FAINT) | (np.cumsum(losses) > most_lost)
+    return weighted.T @ vectors[:, kept] / np.sqrt(values[kept]) if is_wide else vectors[:, kept]

@@ -32,6 +32,7 @@ _LANDMARKS, _PAIR_LANDMARKS = 300, 60
 _FOCUS = 1.5  # the power of a column's prior sd that is its share of the surface's cuts
 _QUICK = 1000  # parameters
 _FEWEST_DIRECTIONS = 200
+_MOST_LOST = 0.002  # in the mean log loss, by leaving directions at their prior
 _ALL = "s(all columns)"
 
 
@@ -98,7 +99,8 @@ class Search:
         if (m := stage.linear.shape[1]) == 1 or stage.linear.size <= _QUICK:
             return None
         curvature = stage.ample_curvature * total_weight / stage.rows.total_weight
-        if (found := informed_directions(stage.white, curvature)) is None or not found.size:
+        found = informed_directions(stage.white, curvature, _MOST_LOST * total_weight / m)
+        if found is None or not found.size:
             return None
         if (count := found.shape[1]) > (most := max(MOST_DENSE // m - 2, _FEWEST_DIRECTIONS)):
             self.notes.append(
@@ -137,7 +139,7 @@ class Search:
         return self._by_column(stage, lambda at: float(variances[at].sum()))
 
     def _strongest(self, inputs: list[Input], stage: Stage, data: InMemory) -> list[Input]:
-        """Those that rules may use, from the strongest down, so that the columns' order breaks no tie.
+        """Those that rules may use, from the strongest down, whatever the columns' order.
 
         Columns that the user has paired are always among them.
         """

@@ -74,9 +74,11 @@ class _Path:
     def of(cls, stage: Stage, design: Design, count: int) -> Self:
         """``design`` has no intercept."""
         rows, likelihood, (n, q) = stage.rows, Binary(Logistic()), design.shape
+        if is_joint := stage.linear.shape[1] > 1:  # two classes' scores differ by √2 of one's sd
+            design = design.scaled(np.full(q, np.sqrt(2)))
         design, intercept = _joined(design, Design(np.ones((n, 1)))), np.eye(1, q + 1, q)[0]
         parts = [Rows(design, rows.y, rows.weights)]
-        if stage.linear.shape[1] > 1:
+        if is_joint:
             masks = [(rows.y == a, np.isin(rows.y, (a, b))) for a, b in _rivals(stage)]
             parts = [
                 Rows(design[at], likelihood.targets(is_first[at]), rows.weights[at])

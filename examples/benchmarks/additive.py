@@ -34,7 +34,7 @@ GROUPS = {
     "uci": "hypothyroid german ionosphere page-blocks kc1 segment splice car yeast1 movement_libras",
     # and not on these.
     "uci-other": "australian balance bupa contraceptive dermatology haberman mammographic pc1 "
-    "saheart spectfheart vehicle vowel",
+    "saheart spectfheart vehicle1 vowel",
 }
 HELD = 0.85, 1.18  # so that no one table decides a mean
 

@@ -307,6 +307,20 @@ def test_the_informed_directions_give_nearly_the_whole_fit(monkeypatch):
     np.testing.assert_allclose(sd, whole_sd, rtol=0.1)
 
 
+def test_thin_levels_keep_their_effects_among_many_classes():
+    """Each level tells little, and all of them together much."""
+    rng = np.random.default_rng(0)
+    level, effects = rng.integers(150, size=2500), rng.normal(0, 1.3, (150, 8))
+    level[:150] = np.arange(150)
+    X = pd.DataFrame({"shop": pd.Categorical(level), "x": rng.normal(size=2500)})
+    y = np.argmax(effects[level] + rng.gumbel(size=(2500, 8)), axis=1)
+    ours, linear = (
+        log_loss(y[500:], model.fit(X[:500], y[:500]).predict_proba(X[500:]))
+        for model in (bc.AdditiveClassifier(), bc.LogisticRegression())
+    )
+    assert ours < (linear + np.log(8)) / 2 < np.log(8) - 0.05
+
+
 def test_the_summary_says_which_factors_rare_levels_cannot_interact():
     X = pd.DataFrame({"many": np.arange(300) % 13, "few": np.arange(300) % 12})
     model = bc.AdditiveClassifier(categorical=["many", "few"]).fit(X, np.arange(300) % 5 < 2)

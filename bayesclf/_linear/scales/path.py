@@ -73,7 +73,7 @@ class ScalePath:
         if model.scales.multipliers is None or model.likelihood.n_classes == 1:
             center = find_peak(self._height, np.log(START), _STEP)
         else:
-            center, spread = find_bulk(self._evidence, self.log_prior, np.log(START), _STEP)
+            center, spread = find_bulk(self._evidence, self._prior, np.log(START), _STEP)
         if model.scales.multipliers is None:
             return self._at(center), self._guess(center)
         solved = self.solve(min(center, np.log(_MOST_RESOLVED)), sweeps=1)
@@ -86,7 +86,7 @@ class ScalePath:
         likelihood = self.model.likelihood
         return likelihood.n_scores * self.model.has_flat_intercept * (likelihood.n_classes > 1)
 
-    def log_prior(self, log_score_sd: Array | float) -> Array | float:
+    def _prior(self, log_score_sd: Array | float) -> Array | float:
         """Once classes are separated, each flat intercept's room grows with the scale, and so would
         the evidence. Its prior is therefore taken to widen with the scale too."""
         room = np.log(np.hypot(1, np.exp(log_score_sd) / SEPARATING))
@@ -96,7 +96,7 @@ class ScalePath:
         return self.solve(log_score_sd).log_evidence
 
     def _height(self, log_score_sd: float) -> float:
-        return self._evidence(log_score_sd) + float(self.log_prior(log_score_sd))
+        return self._evidence(log_score_sd) + float(self._prior(log_score_sd))
 
     def log_posterior(self, log_score_sd: float, sweeps: int) -> float:
         """Of the common scale, up to a constant. ``sweeps`` integrate out the terms' scales."""
