@@ -30,6 +30,9 @@ from bayesclf.losses import Logistic
 _RATIO = LogNormal(0.7, 1.0)
 _BY_CHANCE = 0.5  # the log evidence that choosing its sd gains on noise
 _AMPLE = 2.0  # times the terms' sd, at which a direction must be faint to be left out
+# Two classes' scores differ by √2 of the sd of one. Rivals are chosen for being alike, and are taken
+# to differ by this share of that.
+_RIVALRY = 0.5
 _STEP, _MOST_STEPS = 0.6, 2  # in the log of an sd
 
 
@@ -74,8 +77,8 @@ class _Path:
     def of(cls, stage: Stage, design: Design, count: int) -> Self:
         """``design`` has no intercept."""
         rows, likelihood, (n, q) = stage.rows, Binary(Logistic()), design.shape
-        if is_joint := stage.linear.shape[1] > 1:  # two classes' scores differ by √2 of one's sd
-            design = design.scaled(np.full(q, np.sqrt(2)))
+        if is_joint := stage.linear.shape[1] > 1:
+            design = design.scaled(np.full(q, _RIVALRY * np.sqrt(2)))
         design, intercept = _joined(design, Design(np.ones((n, 1)))), np.eye(1, q + 1, q)[0]
         parts = [Rows(design, rows.y, rows.weights)]
         if is_joint:
