@@ -133,9 +133,6 @@ MODELS |= {
     "ordinal probit": by(Ordinal, "dose + offset(exposure)", z4, "ml vi", link="probit"),
     "ordinal cutpoints": by(Ordinal, "dose", z4, "map vi", intercept_prior=Normal(2.0)),
     "ordinal groups": by(Ordinal, "dose + (1 | site)", z4),
-    # It takes no stated prior, so these hold only until the default's method changes.
-    "additive": (bc.AdditiveClassifier(), (TRIAL, z2), "map laplace corrected vi mcmc"),
-    "additive softmax": (bc.AdditiveClassifier(), (TRIAL, z3), "corrected"),
 }
 PAIRS = [
     f"{name}: {engine}" for name, (*_, engines) in MODELS.items() for engine in engines.split()

@@ -12,7 +12,7 @@ from tests.store.offers import assert_same
 RECORDS = [json.loads(path.read_text())["answers"] for path in sorted(FOLDER.glob("answers-*"))]
 COMPILED = (
     "numpyro|student|firth|horseshoe|program|bernoulli|svm: mcmc|"
-    "(coin|regression|noise): (laplace|corrected|vi|mcmc)|(groups|smooth|ordinal|additive).*mcmc"
+    "(coin|regression|noise): (laplace|corrected|vi|mcmc)|(groups|smooth|ordinal).*mcmc"
 )
 # It was off by the log of the outcome's sd. test_named_numbers.py has the right one.
 MISSTATED_OBJECTIVE = "((formula )?regression|known noise): ml"

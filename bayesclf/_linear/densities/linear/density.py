@@ -99,10 +99,8 @@ class LinearDensity(Linear, Density):
 
     def stretched(self, found: Minimum) -> tuple[Array, float] | None:
         assert isinstance(found, Propagated)
-        if (
-            not self.stretches
-            or (by := best_stretch(partial(found.left_out, self.likelihood))) == 1
-        ):
+        left_out = partial(found.left_out, self.likelihood)
+        if not self.stretches or (by := best_stretch(left_out, self.rows.total_weight)) == 1:
             return None
         return found.x + (by - 1) * (found.x - self.prior_mean()), by
 
