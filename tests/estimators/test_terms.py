@@ -1,5 +1,6 @@
 """Terms: each one's precision and its NumPyro sites are one density, and a new kind is one class."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import jax
@@ -12,6 +13,7 @@ from scipy import linalg, optimize, special, stats
 from sklearn.linear_model import Ridge
 
 import bayesclf as bc
+from bayesclf._linear.likelihoods.joint import contrasts
 from bayesclf._linear.terms.base import Term, Terms
 from bayesclf.inference import MAP, Laplace
 from bayesclf.priors import Normal
@@ -39,8 +41,10 @@ def test_the_program_has_the_fits_mode_and_evidence(intercept_prior, classes):
     """The fit has a weight for every level, and the program only their differences."""
     y = simulated(90, classes=classes)[1]
     model = bc.LogisticRegression(intercept_prior=intercept_prior).fit(TABLE, y)
-    model.set_params(prior=model.prior_, inference=Laplace()).fit(TABLE, y)
-    basis, program = model._model.likelihood.basis, model.numpyro_model()
+    known = copy(model.prior_)
+    known.spread = 0.0  # the doubt about the scale moves the estimate off the mode
+    model.set_params(prior=known, inference=Laplace()).fit(TABLE, y)
+    basis, program = np.ones((1, 1)) if classes == 2 else contrasts(classes), model.numpyro_model()
 
     def energy(flat):
         values = flat.reshape(6, -1) @ basis

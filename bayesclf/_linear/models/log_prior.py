@@ -4,6 +4,7 @@ Learned scales are held at their estimates. The effects of groups and smooths ar
 scaling their density would change the model, and not the prior on their sds.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,6 +25,11 @@ if TYPE_CHECKING:
 
 def log_prior(model: "Model", predictor: Scores, draws: int, X: Matrix, weights: Array) -> Sites:
     likelihood, prior, own = model.likelihood, model.prior, model.spec.intercept
+    anchor = model.anchor
+    if model.kernel:  # its weights come last and are alike, and each imputation has its own number
+        at = np.arange(sum(term.size for term in predictor.terms.fixed)).clip(max=len(anchor) - 1)
+        prior = replace(prior, family=prior.family[at], loc=prior.loc[at], scale=prior.scale[at])
+        anchor = anchor[at]
     sites, fixed = predictor.sample(draws), predictor.term_weights(draws)[:, : len(prior.loc)]
     unit = np.reshape(sites.get(NOISE, likelihood.unit), (-1, 1, 1))
 
@@ -45,7 +51,7 @@ def log_prior(model: "Model", predictor: Scores, draws: int, X: Matrix, weights:
         )
     if own is not None and own._proper:
         score = sites["intercept"].reshape(len(fixed), -1) - likelihood.center
-        score = score + (model.anchor - predictor.reported.origin()) @ fixed
+        score = score + (anchor - predictor.reported.origin()) @ fixed
         alone = ColumnPriors((own,), np.array([0]), np.array([own.loc]), np.array([own.scale]))
         found["intercept"] = density(alone, score[:, None])
     if NOISE in sites:
