@@ -24,6 +24,7 @@ from bayesclf._linear.factors.plan import ManyClassPlan, Plan
 from bayesclf._linear.rows.energy import Linear
 from bayesclf._numerics.hmc import Chains, split_hmc
 from bayesclf._numerics.minimize import Minimum
+from bayesclf.losses import Logistic
 
 
 @dataclass(frozen=True)
@@ -90,9 +91,13 @@ class LinearDensity(Linear, Density):
 
     def propagated(self, tol: float, max_iter: int) -> Minimum:
         self.require_room_for_pairs()
-        start = Minimum(self.start(), np.zeros(1), True, "")
-        if self.likelihood.loss.smooth:
-            start = self.plan.minimum(self.near)
+        if not self.likelihood.loss.smooth:  # it has no curvature to start from, so borrow some
+            logistic = replace(self, likelihood=replace(self.likelihood, loss=Logistic()))
+            if not isinstance(near := logistic.propagated(0.1, max_iter), Propagated):
+                return near
+            unsettled = replace(near.last, residual=np.inf, response=1.0)
+            return propagate(self.plan, replace(near, last=unsettled), tol, max_iter)
+        start = self.plan.minimum(self.near)
         factor = self.factor(start)
         start = replace(start, factor=factor)
         return propagate(self.plan, start, tol, max_iter) if factor.definite else start
