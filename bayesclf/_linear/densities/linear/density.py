@@ -21,6 +21,7 @@ from bayesclf._linear.densities.linear.stretch import best_stretch
 from bayesclf._linear.densities.linear.variational import variational_gaussian
 from bayesclf._linear.densities.linear.whitened import whitened
 from bayesclf._linear.factors.plan import ManyClassPlan, Plan
+from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._linear.rows.energy import Linear
 from bayesclf._numerics.hmc import Chains, split_hmc
 from bayesclf._numerics.minimize import Minimum
@@ -92,7 +93,7 @@ class LinearDensity(Linear, Density):
     def propagated(self, tol: float, max_iter: int) -> Minimum:
         self.require_room_for_pairs()
         if not self.likelihood.loss.smooth:  # it has no curvature to start from, so borrow some
-            logistic = replace(self, likelihood=replace(self.likelihood, loss=Logistic()))
+            logistic = replace(self, likelihood=Binary(Logistic()))
             if not isinstance(near := logistic.propagated(0.1, max_iter), Propagated):
                 return near
             unsettled = replace(near.last, residual=np.inf, response=1.0)
