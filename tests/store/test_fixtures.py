@@ -85,6 +85,9 @@ def test_a_file_offers_all_that_it_did(path):
     # The release split the entropy by 2,048 draws, where quadrature is now exact.
     split = [k for k in expected if k in ("uncertainty.aleatoric", "uncertainty.epistemic")]
     assert_same(found, {k: expected.pop(k) for k in split}, atol=1e-3)
+    if kind(path) == "regression_mcmc":  # a recorded end is 5e-7 from the root of its equation
+        ends = {k: expected.pop(k) for k in list(expected) if k.startswith("predict_interval")}
+        assert_same(found, ends, atol=1e-6)
     assert_same(found, expected)
 
 

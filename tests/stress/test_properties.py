@@ -137,9 +137,10 @@ class TestTheAnswer:
         weights = rng.integers(0, 4, len(y))
         weighted = clone(subject.model).fit(X, y, weights)
         repeated = clone(subject.model).fit(np.repeat(X, weights, 0), np.repeat(y, weights))
-        np.testing.assert_allclose(
-            answer(weighted, new), answer(repeated, new), 0, subject.tolerance
-        )
+        # EP leaves out a unit of weight, or a lighter row whole. So repeats of a row whose class
+        # weighs under 1 have other cavities than their sum, and agree only to EP's own error.
+        tolerance = 1e-4 if name == "balanced" else subject.tolerance
+        np.testing.assert_allclose(answer(weighted, new), answer(repeated, new), 0, tolerance)
 
     def test_survives_a_file(self, name, seed, tmp_path):
         X, y, new, _ = drawn(seed)

@@ -27,7 +27,9 @@ def over_scales(training: Training, model: Model) -> Evidence:
     data = InMemory.of(model.terms, training.X, training.y, training.weights)
     most, model = MOST_DENSE * (model.basis.lift is not None), model.in_columns(data.moments)
     is_laplace = isinstance(training.engine, Laplace)
-    path = ScalePath(model, data.rows(model), 1e-4 if is_laplace else 1e-2, not is_laplace)
+    # Terms' scales that have no spread were learned from Laplace's cavities, and so are here too.
+    by_ep = not is_laplace and (model.scales.multipliers is None or model.scales.spread > 0)
+    path = ScalePath(model, data.rows(model), 1e-4 if is_laplace else 1e-2, by_ep)
     start, step = np.log(model.scales.common * model.scales.score_sd), 0.3
     heights: dict[float, float] = {}
     for steps in (range(60), range(-1, -60, -1)):
