@@ -202,9 +202,9 @@ class Density(ABC):
         return self.values(xs)
 
     @property
-    def cost(self) -> int:
-        """How many scores one energy takes, where that is known."""
-        return 1
+    def most_judged(self) -> float:
+        """How many such draws a check can afford."""
+        return np.inf
 
     def short_run(self, gaussian: Gaussian, rng: np.random.Generator) -> Drifts | None:
         """Where a sampler goes that starts in this Gaussian, if one can be run cheaply."""

@@ -54,7 +54,7 @@ def split_hmc(
     state = np.empty((3, n_chains, size))  # position, momentum and force
     state[0] = rng.standard_normal((n_chains, size))
     tuner = _StepSize(_QUARTER_TURN, target_accept)
-    kept, potentials = np.empty((draws, n_chains, size)), np.empty((draws, n_chains))
+    kept, potentials = np.empty((n_chains, draws, size)), np.empty((draws, n_chains))
     energies, errors = np.empty((2, draws, n_chains))
     steps, moved = np.empty((draws, 2)), np.empty((draws, n_chains), dtype=bool)
     with np.errstate(all="ignore"):  # a diverging path is rejected
@@ -79,18 +79,18 @@ def split_hmc(
             if at < 0:
                 tuner.update(error, last=at == -1)
             else:
-                kept[at], potentials[at], energies[at] = state[0], potential, energy
+                kept[:, at], potentials[at], energies[at] = state[0], potential, energy
                 errors[at], moved[at], steps[at] = error, moves, (step, n_steps)
             advance(n_chains)
     stats = {
-        "lp": -potentials - np.vecdot(kept, kept) / 2,
+        "lp": -potentials - np.vecdot(kept, kept).T / 2,
         "energy": energies + np.where(moved, errors, 0.0),
         "acceptance_rate": np.exp(-np.maximum(errors, 0.0)),
         "diverging": errors > _DIVERGENCE,
         "step_size": np.repeat(steps[:, :1], n_chains, axis=1),
         "n_steps": np.repeat(steps[:, 1:].astype(int), n_chains, axis=1),
     }
-    return Chains(kept.swapaxes(0, 1), {name: values.T for name, values in stats.items()})
+    return Chains(kept, {name: values.T for name, values in stats.items()})
 
 
 def _plans(rng: np.random.Generator, n_chains: int) -> Iterator[tuple[float, float, Array]]:

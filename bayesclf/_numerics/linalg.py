@@ -28,14 +28,25 @@ def inverse_root(lower: Array) -> Array:
     n = len(lower)
     if not n:
         return lower
-    if n <= 64:
-        return np.triu(lapack.dtrtri(lower.T, lower=False)[0])
-    # By halves, in NumPy's BLAS: SciPy's has its own threads, which fight NumPy's for the cores.
+    if not 64 < n < 500:
+        return lapack.dtrtri(lower.T, lower=False)[0]
+    # By halves, in NumPy's BLAS. That is twice the work, but SciPy's has its own threads, which
+    # fight NumPy's for the cores over a short job.
     h = n // 2
     root = np.zeros_like(lower)
     root[:h, :h], root[h:, h:] = inverse_root(lower[:h, :h]), inverse_root(lower[h:, h:])
     root[:h, h:] = -root[:h, :h] @ lower[h:, :h].T @ root[h:, h:]
     return root
+
+
+def inverse(lower: Array) -> Array:
+    """(L Lᵀ)⁻¹. LAPACK does a third of the work that the root and its square take."""
+    if len(lower) <= 200:
+        return (root := inverse_root(lower)) @ root.T
+    half = lapack.dpotri(lower.T, lower=False)[0]
+    whole = half + half.T
+    whole.flat[:: len(whole) + 1] /= 2
+    return np.ascontiguousarray(whole)
 
 
 def descent_solve(hessian: Array, gradient: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft, special
 
 from bayesclf._base import Array
-from bayesclf._tables.blocks import row_blocks
+from bayesclf._tables.blocks import row_blocks, threaded
 
 
 def r_hat_and_ess(draws: Array) -> tuple[Array, Array]:
@@ -18,16 +18,22 @@ def r_hat_and_ess(draws: Array) -> tuple[Array, Array]:
     count = 2 * n_chains * half
     normal_scores = special.ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4))
     r_hat, ess = np.empty((2, size))
-    for block in row_blocks(size, count, cells=50_000):
-        part = np.moveaxis(draws[..., block], -1, 0)
+
+    def fill(block: slice) -> None:
+        part = np.ascontiguousarray(np.moveaxis(draws[..., block], -1, 0))
         split = np.concatenate([part[..., :half], part[..., -half:]], axis=1)
         bulk, ordered = _ranked(split, normal_scores)
         median = (ordered[:, count // 2 - 1] + ordered[:, count // 2]) / 2
         folded, _ = _ranked(np.abs(split - median[:, None, None]), normal_scores)
-        tails = split <= np.quantile(part, (0.05, 0.95), axis=(1, 2), keepdims=True)
+        every = ordered if n_draws % 2 == 0 else np.sort(part.reshape(len(part), -1))
+        below, share = np.divmod(np.array([0.05, 0.95]) * (every.shape[1] - 1), 1)
+        low, high = every.T[below.astype(int)], every.T[below.astype(int) + 1]
+        tails = split <= (low + share[:, None] * (high - low))[..., None, None]
         with np.errstate(all="ignore"):
             r_hat[block] = np.fmax(_r_hat(bulk), _r_hat(folded))
             ess[block] = _ess(np.array([bulk, *tails])).min(axis=0)
+
+    threaded(fill, row_blocks(size, count, cells=50_000))
     return r_hat, ess
 
 

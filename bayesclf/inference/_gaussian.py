@@ -17,7 +17,7 @@ from bayesclf._tables.blocks import map_sites, row_blocks
 from bayesclf.errors import InferenceWarning
 from bayesclf.inference._engine import Engine, Notes
 
-_MOST_SCORES, _LEAST_DRAWS = 2e7, 200  # that the check spends on importance weights
+_LEAST_DRAWS = 200  # for the check's importance weights
 
 
 def gaussian_of(posterior: Posterior) -> Gaussian:
@@ -72,10 +72,12 @@ class GaussianEngine(Engine):
 
     def _check(self, problem: Problem, posterior: Posterior) -> Check:
         density, gaussian = self._density(problem), gaussian_of(posterior)
-        count = max(_LEAST_DRAWS, _MOST_SCORES / density.cost)
+        count = max(_LEAST_DRAWS, density.most_judged)
         log_weights = self._log_weights(problem, density, posterior, count)
         k, weights = pareto_k(log_weights), np.exp(log_weights - log_weights.max())
-        efficiency = weights.mean() ** 2 / np.mean(weights**2)
+        efficiency = (
+            weights.mean() ** 2 / np.mean(weights**2) if log_weights.max() > -1e300 else 0.0
+        )
         figures = f"Pareto k is {k:.2f}, and {efficiency:.0%} of its draws are effective"
         if doubt := density.doubt(gaussian):
             return Check(False, f"{doubt} {figures}.", k)

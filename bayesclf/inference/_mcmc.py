@@ -21,6 +21,7 @@ from bayesclf.inference._engine import Backend, Engine, Notes, require_proper, w
 
 MOST_R_HAT, LEAST_ESS = 1.01, 400  # Vehtari et al. 2021
 _MIXED, _APART = 1.1, 1.2  # R-hat within each chain, and between chains that are in different modes
+_CAREFUL = 0.99  # an acceptance rate
 _LEAST_GAP = 0.01  # between chains' probabilities, that matters
 
 
@@ -70,9 +71,10 @@ def _modes(problem: Problem, density: Density, positions: Array) -> str | None:
 class MCMC(Engine):
     """Draws from the posterior.
 
-    A smooth linear model with a Normal prior gets Hamiltonian Monte Carlo in NumPy, which needs no
-    compiling. A binary logistic horseshoe with more columns than rows gets Metropolis moves. Any
-    other model gets NumPyro's NUTS, as do those two if their chains mix badly.
+    A smooth linear model with a Normal prior gets Hamiltonian Monte Carlo without JAX, which is run
+    again with smaller steps if it diverges. A binary logistic horseshoe with more columns than rows
+    gets Metropolis moves. Any other model gets NumPyro's NUTS, as do those two if their chains mix
+    badly.
 
     Parameters
     ----------
@@ -128,7 +130,12 @@ class MCMC(Engine):
         what = f"{self.chains * self.draws:,} draws of {density.size:,} parameters"
         check_size(2 * self.chains * self.draws * density.size, what, "Use fewer, or 'laplace'.")
         if sampler := density.fast_sampler():
-            run = self._sample(density.sampler_name, sampler, 150, self.target_accept or 0.9, rng)
+            fast = partial(self._sample, density.sampler_name, sampler, 150, rng=rng)
+            run = fast(self.target_accept or 0.9)
+            if run.divergences and (self.target_accept or 0) < _CAREFUL:
+                notes.append("A first run diverged, so these draws come from one of smaller steps.")
+                del run  # and its draws
+                run = fast(_CAREFUL)
             # Short chains fail the checks under any sampler, so only poor mixing is its fault.
             total = self.chains * self.draws
             if run.faults and (run.divergences or total >= 4000 or not run.ess > 0.1 * total):

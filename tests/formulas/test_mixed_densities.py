@@ -72,7 +72,29 @@ def test_the_samplers_force_is_its_energys_gradient(name):
     value, force = skewed.value_and_force(u[None])
     assert_allclose(force[0], numeric, atol=2e-4)
     assert_allclose(value, skewed.exact(u[None]), atol=1e-3)
-    assert_allclose(skewed.coordinates(skewed.vectors(u[None]))[0], u, atol=1e-8)
+    skewed.place(xs := u[None].copy())
+    assert_allclose(skewed.coordinates(xs)[0], u, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["slopes", "ordered", "many"])
+def test_the_compiled_loops_are_the_numpy_methods(name):
+    density = problem_of(name)[2].density
+    plain, compiled = density.fit.joint, density._skewed.fit.joint
+    xs = density.fit.at(np.random.default_rng(0).normal(size=(3, plain.size)))
+    for found, expected in zip(compiled.energies(xs), plain.energies(xs), strict=True):
+        assert_allclose(found, expected, 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize("nodes", [1, 3])
+@pytest.mark.parametrize("name", ["slopes", "curve"])
+def test_one_step_follows_the_effects_to_nearby_parameters(name, nodes):
+    density = problem_of(name)[2].density.with_nodes(nodes).for_points()
+    x = density.start() + 0.2 * np.sin(1.0 + np.arange(density.size))
+    step, here = 1e-4 * np.cos(np.arange(density.size)), density.at(x)
+    start, end = (own.bound.mixed(own.roots, own.u) for own in (here, density.at(x + step)))
+    # Beside quadrature, the other terms' mode is taken to move as it does under Laplace's method.
+    error = 0.05 if (name, nodes) == ("curve", 3) else 1e-3
+    assert_allclose(here.effects_near(x + step), end, 0, error * np.abs(end - start).max())
 
 
 def program_values(model, sites):

@@ -15,7 +15,7 @@ from bayesclf._linear.likelihoods.joint import contrasts
 from bayesclf.errors import UnsupportedError
 from bayesclf.inference import MAP, ML, Laplace
 from bayesclf.priors import HalfNormal, Normal
-from tests.formulas.mixed import grouped
+from tests.formulas.mixed import data, grouped
 from tests.formulas.test_mixed_densities import differences
 
 RNG = np.random.default_rng(0)
@@ -287,3 +287,18 @@ def test_a_million_rows_in_pairs(inference):
     table = model.fit(grouped(500_000, 2, 2.0)).summary()
     assert np.all(np.abs(table.estimate - [-0.5, 0.7, 2.0]) < 3.5 * table.sd)
     assert table.sd.max() < 0.01
+
+
+def test_a_frailty_on_person_period_rows_has_no_false_mode():
+    """Laplace's method alone climbs to an sd of 77 on these rows, over hundreds of steps."""
+    people = data("carData", "Rossi").assign(periods=lambda own: -(-own.week // 8))
+    rows = people.loc[people.index.repeat(people.periods)]
+    rows = rows.assign(period=rows.groupby("rownames").cumcount() + 1)
+    rows = rows.assign(y=rows.arrest * (rows.period == rows.periods)).reset_index(drop=True)
+    formula = "y ~ C(period) + fin + age + prio"
+    plain, frail = (
+        bc.LogisticRegression(formula=own, link="cloglog", inference="ml").fit(rows)
+        for own in (formula, f"{formula} + (1 | rownames)")
+    )
+    assert frail.diagnostics_.n_iter < 50
+    assert frail.diagnostics_.objective == pytest.approx(plain.diagnostics_.objective, abs=1e-4)

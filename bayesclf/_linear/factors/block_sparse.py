@@ -21,6 +21,8 @@ from bayesclf._core.gaussian import Blocks, Full
 from bayesclf._linear.factors.selected import Entries, Selected
 from bayesclf._linear.rows.effects import Columns
 from bayesclf._linear.rows.energy import Linear
+from bayesclf._numerics.linalg import inverse
+from bayesclf._tables.blocks import CACHED_CELLS, as_dense, row_blocks, threaded
 from bayesclf._tables.design import Design
 from bayesclf._tables.indicators import Indicators
 
@@ -131,7 +133,9 @@ class BlockSparse(Factor):
     def of_effects(cls, columns: Columns, curvature: Array, count: int, width: int) -> Self:
         """Of I + Zᵀ W Z, whose first ``count`` blocks of ``width`` columns are a group's levels."""
         levels, border, rest = eliminated(columns, curvature, count, width)
-        return cls(levels, border, factorise(np.asarray(rest.toarray() - border @ border.T)))
+        schur = rest.toarray()
+        schur -= as_dense(border @ border.T)
+        return cls(levels, border, factorise(schur))
 
     @classmethod
     def of_indicators(cls, linear: Linear, indicators: Indicators, curvature: Array) -> Self:
@@ -194,13 +198,14 @@ class BlockSparse(Factor):
     @cached_property
     def selected(self) -> Entries:
         """Of a group's factor, which has no shear."""
-        roots, rest = self._levels.blocks.roots, self._root.T @ self._root
+        assert isinstance(self._schur, Dense)
+        roots, rest = self._levels.blocks.roots, inverse(self._schur.lower)
         size = roots.shape[1]
         slopes = _by_level(-roots, self._border.T)  # of the levels' weights on the others
-        across, blocks = slopes @ rest, roots @ roots.swapaxes(1, 2)
+        across, blocks = _times(slopes, rest), roots @ roots.swapaxes(1, 2)
         for a, b in product(range(size), repeat=2):
             part = slopes[b::size] if size > 1 else slopes
-            blocks[:, a, b] += (part * across[a::size]).sum(axis=1)
+            blocks[:, a, b] += _row_dots(part, across[a::size])
         return Selected(blocks, across, rest)
 
     def precisely_selected(self) -> Entries:
@@ -221,6 +226,25 @@ def eliminated(
     border = _by_level(roots.roots.swapaxes(1, 2), dense_if_full(top[:, end:]))
     levels = Levels(0, np.zeros(count * width), roots, np.zeros((end, m)), np.ones(m))
     return levels, border.T, hessian[end:, end:] + sparse.eye_array(hessian.shape[0] - end)
+
+
+def _times(matrix: Matrix, dense: Array) -> Array:
+    if not sparse.issparse(matrix):
+        return matrix @ dense
+    result = np.empty((matrix.shape[0], dense.shape[1]))
+
+    def fill(rows: slice) -> None:
+        result[rows] = matrix[rows] @ dense
+
+    threaded(fill, row_blocks(*result.shape, cells=2 * CACHED_CELLS))
+    return result
+
+
+def _row_dots(matrix: Matrix, dense: Array) -> Array:
+    if not sparse.issparse(matrix):
+        return np.vecdot(matrix, dense)
+    cells = matrix.tocoo()
+    return np.bincount(cells.row, cells.data * dense[cells.row, cells.col], len(dense))
 
 
 def _by_level(blocks: Array, matrix: Matrix) -> Matrix:

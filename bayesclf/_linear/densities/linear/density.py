@@ -73,12 +73,24 @@ class LinearDensity(Linear, Density):
         return self.plan.factor_at(x)
 
     @property
-    def cost(self) -> int:
-        return len(self.rows.y) * self.likelihood.n_scores
+    def _suits_short_run(self) -> bool:
+        return self.likelihood.loss.smooth and self.size <= MOST_SAMPLED
+
+    @property
+    def most_judged(self) -> float:
+        """Fewer where they only decide whether a short run is needed."""
+        scores = 3e6 if self._suits_short_run else 2e7
+        return scores / (len(self.rows.y) * self.likelihood.n_scores)
+
+    def judged_values(self, gaussian: Gaussian, xs: Array) -> Array:
+        if self.size > len(xs):  # too few to repay setting the fast sums up
+            return self.values(xs)
+        steps = xs - gaussian.mean
+        about = whitened(self, gaussian.mean, np.eye(self.size))
+        return about.value(steps) + np.vecdot(steps, steps) / 2
 
     def short_run(self, gaussian: Gaussian, rng: np.random.Generator) -> Drifts | None:
-        suits = self.likelihood.loss.smooth and self.size <= MOST_SAMPLED
-        return short_run(self, gaussian, rng) if suits else None
+        return short_run(self, gaussian, rng) if self._suits_short_run else None
 
     def corrected_mean(self, mode: Minimum, factor: Factor) -> Minimum | None:
         if isinstance(self.plan, ManyClassPlan):

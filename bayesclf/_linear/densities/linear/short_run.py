@@ -7,11 +7,13 @@ import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._core.drift import Drift, Drifts
-from bayesclf._core.gaussian import Gaussian
+from bayesclf._core.gaussian import Full, Gaussian
 from bayesclf._linear.densities.linear.softmax import SoftmaxSums
+from bayesclf._linear.densities.linear.whitened import whitened
+from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._linear.rows.energy import Linear
 from bayesclf._linear.rows.rows import Rows
-from bayesclf._numerics.hmc import split_hmc
+from bayesclf._numerics.hmc import Remainder, split_hmc
 from bayesclf._progress import count_step
 
 MOST_SAMPLED = 20_000  # parameters, whose draws are all held
@@ -41,8 +43,12 @@ class _Around:
 
 
 def short_run(linear: Linear, gaussian: Gaussian, rng: np.random.Generator) -> Drifts:
-    around = _Around(gaussian, SoftmaxSums.of(linear) or linear.energies)
     covariance, rows = gaussian.covariance, linear.rows
+    around: Remainder
+    if isinstance(covariance, Full) and isinstance(linear.likelihood, Binary):
+        around = whitened(linear, gaussian.mean, covariance.root)
+    else:
+        around = _Around(gaussian, SoftmaxSums.of(linear) or linear.energies)
     run = split_hmc(around, covariance.rank, _RUN, 0.8, rng, lambda count: count_step())
     changes = np.array([covariance.color(chain) for chain in run.positions])
     some = np.unique(np.linspace(0, len(rows.y) - 1, _MOST_ROWS).astype(int))

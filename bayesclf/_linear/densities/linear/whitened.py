@@ -8,6 +8,7 @@ from bayesclf._base import Array
 from bayesclf._linear.densities.linear.softmax import SoftmaxSums
 from bayesclf._linear.likelihoods.binary import Binary
 from bayesclf._linear.rows.energy import Linear
+from bayesclf._tables.blocks import row_blocks
 
 _SINGLE = np.float32
 
@@ -22,6 +23,10 @@ class Whitened:
 
     def exact(self, us: Array) -> Array:
         return self.linear.values(self.center + us @ self.root.T) - np.vecdot(us, us) / 2
+
+    def value(self, us: Array) -> Array:
+        """As rough as that of ``value_and_force``."""
+        return self.exact(us)
 
     def force(self, us: Array) -> Array:
         return self.linear.gradients(self.center + us @ self.root.T) @ self.root - us
@@ -70,17 +75,34 @@ class WhitenedLogistic(Whitened):
         terms = self._odds_plus_one(us)
         return us @ self._stiffness + self._pull - np.reciprocal(terms, out=terms) @ self._back
 
-    def value_and_force(self, us: Array) -> tuple[Array, Array]:
-        terms, spring = self._odds_plus_one(us), us @ self._stiffness
+    def value(self, us: Array) -> Array:
+        values = np.empty(len(us))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for at in row_blocks(len(us), len(self._losses), cells=200_000):
+                own = us[at]
+                values[at] = self._value(own, self._odds_plus_one(own), own @ self._stiffness)
+        if (is_lost := ~np.isfinite(values)).any():
+            values[is_lost] = self.exact(us[is_lost])
+        return values
+
+    def _value(self, us: Array, terms: Array, spring: Array) -> Array:
         losses = np.log(terms)
         losses -= self._losses
-        value = np.vecdot(spring / 2 + self._prior_pull, us) + self._base + losses @ self._weights
+        return np.vecdot(spring / 2 + self._prior_pull, us) + self._base + losses @ self._weights
+
+    def value_and_force(self, us: Array) -> tuple[Array, Array]:
+        terms, spring = self._odds_plus_one(us), us @ self._stiffness
+        value = self._value(us, terms, spring)
         return value, spring + self._pull - np.reciprocal(terms, out=terms) @ self._back
 
 
 @dataclass
 class WhitenedSoftmax(Whitened):
     sums: SoftmaxSums
+
+    def value(self, us: Array) -> Array:
+        blocks = row_blocks(len(us), 1, cells=32)
+        return np.concatenate([self.value_and_force(us[at])[0] for at in blocks])
 
     def force(self, us: Array) -> Array:
         return self.value_and_force(us)[1]

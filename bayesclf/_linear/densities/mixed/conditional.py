@@ -1,5 +1,6 @@
 """The effects' mode given all other parameters, and Laplace's integral about it."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +29,12 @@ class Conditional:
     factor: BlockSparse
 
     def __init__(self, parameters: Parameters, x: Array, near: "Conditional | None") -> None:
+        self._place(parameters, x)
+        penalty = self.unpacked.stiffness * self.bound.fixed.penalty(self.fixed)[0]
+        self.integral = self._integrate(near)
+        self.value = float(self.integral + self.unpacked.energy + penalty + self.bound.constant)
+
+    def _place(self, parameters: Parameters, x: Array) -> None:
         self.parameters, bound = parameters, parameters.bound
         self.bound, self._t, self.fixed = bound, x[: parameters.size], x[parameters.size :]
         self.unpacked = parameters.unpack(self._t)
@@ -35,9 +42,6 @@ class Conditional:
         self.likelihood = bound.likelihood.at(self.unpacked.own)
         self._columns = bound.columns.times(bound.terms, self.roots)
         self._known = bound.fixed_columns.scores(self.fixed, bound.n_scores) + bound.offset
-        penalty = self.unpacked.stiffness * bound.fixed.penalty(self.fixed)[0]
-        self.integral = self._integrate(near)
-        self.value = float(self.integral + self.unpacked.energy + penalty + bound.constant)
 
     def _integrate(self, near: "Conditional | None") -> float:
         """``value`` without the priors' energy."""
@@ -59,6 +63,16 @@ class Conditional:
     def center(self) -> Array:
         """Of the Gaussian that stands for ``u``."""
         return self.u
+
+    def effects_near(self, x: Array) -> Array:
+        """Their mode at nearby parameters, to the first order."""
+        roots, step = self._step_to(x)
+        return self.bound.mixed(roots, self.u + step)
+
+    def _step_to(self, x: Array) -> tuple[list[Array], Array]:
+        """The roots there, and the change in ``u``."""
+        (there := copy(self))._place(self.parameters, x)
+        return there.roots, self.factor.solve(self._energy(self.u)[1] - there._energy(self.u)[1])
 
     def _scores(self, u: Array) -> Array:
         return self._known + self._columns.scores(u, self.bound.n_scores)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,17 +25,20 @@ from bayesclf._linear.densities.mixed.laplace import (
 from bayesclf._linear.densities.mixed.marginal import Marginal
 from bayesclf._linear.densities.mixed.parameters import Open
 from bayesclf._linear.densities.mixed.point import PointMarginal
-from bayesclf._linear.densities.mixed.sampling import Skewed
 from bayesclf._linear.densities.mixed.variational import improved, variational_start
 from bayesclf._numerics.bridge import bridge_to_normal
 from bayesclf._numerics.hmc import Chains, split_hmc
 from bayesclf._numerics.minimize import Minimum
 from bayesclf._numerics.quadrature import normal_nodes, unpaired_nodes
+from bayesclf._tables.blocks import map_sites
 from bayesclf.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from bayesclf._linear.densities.mixed.sampling import Skewed
 
 _MOST_DRAWN = 5_000_000  # numbers in a Gaussian's draws
 _VAST = 200_000  # parameters, past which even 400 draws are a burden
-_OVERHEAD = 20_000  # of one quadrature, in scores
+_MOST_SCORES, _OVERHEAD = 2e7, 20_000  # that a check spends, and that one quadrature counts as
 _MOST_DRAG = 0.2  # in posterior sds
 
 
@@ -89,7 +93,10 @@ class MixedDensity(Density):
         return self.fit.joint.values(xs)
 
     def sites(self, xs: Array) -> Sites:
-        return self.bound.sites(self.fit.joint.unknowns(xs))
+        def of(block: slice) -> Sites:
+            return self.bound.sites(self.fit.joint.unknowns(xs[block]))
+
+        return map_sites(of, len(xs), 4 * self.size)
 
     def defects(self, mode: Array | None = None) -> Defects:
         return self.bound.defects
@@ -151,7 +158,9 @@ class MixedDensity(Density):
         return self._hmc
 
     @cached_property
-    def _skewed(self) -> Skewed:
+    def _skewed(self) -> "Skewed":
+        from bayesclf._linear.densities.mixed.sampling import Skewed  # it loads Numba
+
         return Skewed.of(improved(self.fit, 0.05, 5)[0])
 
     def _hmc(
@@ -162,8 +171,10 @@ class MixedDensity(Density):
         advance: Callable[[int], object],
     ) -> Chains:
         skewed = self._skewed.widened()
-        white = split_hmc(skewed, self.size, shape, target_accept, rng, advance)
-        return replace(white, positions=skewed.vectors(white.positions))
+        chains = split_hmc(skewed, self.size, shape, target_accept, rng, advance)
+        for chain in chains.positions:
+            skewed.place(chain)
+        return chains
 
     def log_integral(self, positions: Array, rng: np.random.Generator) -> tuple[float, float]:
         skewed = self._skewed
@@ -249,10 +260,10 @@ class AtMode(MixedDensity):
         return is_last and self._marginal[0].rule.count > 1
 
     @property
-    def cost(self) -> int:
+    def most_judged(self) -> float:
         if not self._is_collapsed:
-            return 1
-        return _OVERHEAD + len(self.bound.y) * self._marginal[0].rule.points
+            return np.inf
+        return _MOST_SCORES / (_OVERHEAD + len(self.bound.y) * self._marginal[0].rule.points)
 
     def judged_values(self, gaussian: Gaussian, xs: Array) -> Array:
         """The small misfits to hundreds of levels' effects would add up, and leave one draw with all

@@ -63,6 +63,12 @@ class Integrated(Conditional):
         v = laplace.u[others]
         return energy(found.x)[0] + laplace.integral - self._one_node.value - v @ v / 2
 
+    def _step_to(self, x: Array) -> tuple[list[Array], Array]:
+        if self._laplace:  # whose mode moves all but alike
+            return self._laplace._step_to(x)
+        there = Integrated(self.parameters, x, self, self._nodes)
+        return there.roots, there.u - self.u
+
     def _collapsed(self, u: Array, nodes: int) -> Collapsed:
         known = self._scores(u * self._is_other) if self._laplace else self._known
         root, start = self.roots[self._thin], u[~self._is_other]

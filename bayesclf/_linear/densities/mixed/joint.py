@@ -123,17 +123,24 @@ class Joint:
     def _sheared(self, xs: Array, shears: list[Array]) -> Array:
         return np.concatenate([self.bound.mixed(shears, xs), xs[..., self._fixed]], axis=-1)
 
+    @property
+    def _differentiable(self) -> Centring:
+        return self._centring
+
+    def _numbers_and_jacobian(self, xs: Array) -> tuple[Array, Array]:
+        return with_jacobian(self._numbers, xs[:, : len(self.reference)])
+
     def evaluate(self, xs: Array, sums: RowSums, valued: bool = True) -> tuple[Array, Array]:
         """The energy, which is incomplete unless ``valued``, and its gradient."""
         d, own = len(self.reference), slice(self.parameters.n_scales, -2)
-        numbers, jacobian = with_jacobian(self._numbers, xs[:, :d])
-        weights, energy, tape = self._centring.weights(xs[:, d:], numbers)
+        numbers, jacobian = self._numbers_and_jacobian(xs)
+        weights, energy, tape = self._differentiable.weights(xs[:, d:], numbers)
         loss, slopes, by_own = sums(weights, numbers[:, own], valued)
         gap = weights[:, self._fixed] - self._prior[1]
         pull = gap @ self._prior[0]
         penalty = np.vecdot(gap, pull) / 2
         slopes[:, self._fixed] += numbers[:, -2:-1] * pull
-        by_z, by_number = self._centring.gradient(slopes, weights, numbers, tape)
+        by_z, by_number = self._differentiable.gradient(slopes, weights, numbers, tape)
         by_number[:, -2], by_number[:, -1] = penalty, 1.0
         if by_own is not None:
             by_number[:, own] = by_own

@@ -97,7 +97,7 @@ class Parameters(ABC):
     def _jacobian(self) -> bool: ...
 
     @cached_property
-    def _prior(self) -> tuple[Array, float, int]:
+    def prior(self) -> tuple[Array, float, int]:
         """Half of each sd's prior precision, the priors' constant, and the weights in noise units."""
         scales = np.concatenate([np.empty(0), *(term.prior_scales for term in self.bound.terms)])
         priored = np.count_nonzero(self.bound.fixed.precision) * self.bound.n_scores
@@ -109,7 +109,7 @@ class Parameters(ABC):
         return self.bound.likelihood.parameters(self._guesses[1])[0].size > 0
 
     def unpack(self, ts: Array) -> Unpacked:
-        likelihood, (precision, constant, priored) = self.bound.likelihood, self._prior
+        likelihood, (precision, constant, priored) = self.bound.likelihood, self.prior
         sds, log_jacobian = self._sds(ts[..., : self.n_sds])
         energy = (sds * sds * precision - log_jacobian).sum(axis=-1) + constant
         correlations = {}
@@ -201,7 +201,7 @@ class Shaped(Open):
     upper: Array
 
     @cached_property
-    def _logs(self) -> tuple[Array, Array]:
+    def logs(self) -> tuple[Array, Array]:
         return np.log(self.lower / self.upper), np.log(self.upper)
 
     def free(self, sds: Array) -> Array:
@@ -209,13 +209,20 @@ class Shaped(Open):
         return np.log(np.expm1(sds / self.upper))
 
     def _sds(self, free: Array) -> tuple[Array, Array]:
-        odds = np.exp(2 * (self._logs[0] - free))
-        depth = np.log(1 + odds)
-        log = free - depth * depth / 16
-        size = np.exp(log)
-        soft = np.where(log.real < -15, size, np.log(1 + size))  # a complex log1p loses digits
-        slope = 1 + depth * odds / (4 + 4 * odds)
-        return self.upper * soft, log - soft + np.log(slope) + self._logs[1]
+        return shaped_sds(free, *self.logs, self.upper)
+
+
+def shaped_sds(
+    free: Array, log_ratio: Array, log_upper: Array, upper: Array
+) -> tuple[Array, Array]:
+    """And their log Jacobians. Numba compiles this too."""
+    odds = np.exp(2 * (log_ratio - free))
+    depth = np.log(1 + odds)
+    log = free - depth * depth / 16
+    size, is_tiny = np.exp(log), log.real < -15
+    soft = size * is_tiny + np.log(1 + size) * (1 - is_tiny)  # a complex log1p loses digits
+    slope = 1 + depth * odds / (4 + 4 * odds)
+    return upper * soft, log - soft + np.log(slope) + log_upper
 
 
 def _off_zero(values: Array, least: float) -> Array:

@@ -68,8 +68,7 @@ class PointMarginal(Marginal):
         xs, center = np.vstack([x + axes, np.tile(x, (len(noise), 1))]), self.sites_at(x)
 
         def changes(block: slice) -> Sites:
-            modes = [self.at(x + axis) if count else mode for axis in axes[block]]
-            effects = [self.bound.mixed(own.roots, own.u) for own in modes]
+            effects = [mode.effects_near(x + axis) if count else mode.u for axis in axes[block]]
             own_axes = slice(max(block.start - len(axes), 0), max(block.stop - len(axes), 0))
             if len(white := noise[own_axes]):
                 u = mode.u + _STEP * mode.factor.color(white)

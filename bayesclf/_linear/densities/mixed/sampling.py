@@ -13,10 +13,13 @@ import numpy as np
 
 from bayesclf._base import Array
 from bayesclf._core.gaussian import Arrow
+from bayesclf._linear.densities.mixed import loops
+from bayesclf._linear.densities.mixed.compiled import CompiledJoint
 from bayesclf._linear.densities.mixed.joint import RowSums
 from bayesclf._linear.densities.mixed.laplace import Fit
 from bayesclf._linear.densities.mixed.logit import fastest_sums
 from bayesclf._linear.densities.mixed.variational import signed_nodes
+from bayesclf._tables.blocks import CACHED_CELLS, row_blocks
 
 _MEAN_BEND = 1.3545  # of √(1 + u²), for a standard normal u
 _MOST_SKEW = 0.7
@@ -41,7 +44,10 @@ class Skewed:
     @classmethod
     def of(cls, fit: Fit) -> Self:
         """By a few natural-gradient steps on the ELBO."""
-        size, d = fit.covariance.columns.shape
+        fit, (size, d) = (
+            replace(fit, joint=CompiledJoint.of(fit.joint)),
+            fit.covariance.columns.shape,
+        )
         zeros, us = np.zeros(size), signed_nodes(size, d, 32)
         found = cls(fit, fastest_sums(fit.joint), zeros, zeros + 1, zeros, np.zeros((d, size)))
         value, forces = found._batch(us)
@@ -85,24 +91,20 @@ class Skewed:
         return float(np.mean(values)), np.vstack(forces)
 
     @cached_property
-    def _total_stretch(self) -> Array:
-        return self.stretch.sum(axis=1)
+    def _constants(self) -> tuple[Array, Array, Array]:
+        shape = np.array([self.loc, self.scale, self.skew, self.fit.mean])
+        return shape, np.ascontiguousarray(self.stretch), self.fit.covariance.columns.T.copy()
 
-    def _map(self, us: Array) -> tuple[Array, Array, Array, Array]:
-        """The Gaussian's noise, its factor of stretch, √(1 + u²), and the skewing's slope."""
-        bend, factor = np.sqrt(us * us + 1), np.exp(us[..., : len(self.stretch)] @ self.stretch)
-        noise = (self.loc + self.scale * us + self.skew * bend) * factor
-        return noise, factor, bend, self.scale + self.skew * us / bend
+    def _placed(self, us: Array, valued: bool) -> tuple[Array, Array, Array]:
+        return loops.placed(np.ascontiguousarray(us), *self._constants, valued)
 
-    def _log_jacobian(self, us: Array, slope: Array) -> Array:
-        return np.log(slope).sum(axis=-1) + us[..., : len(self.stretch)] @ self._total_stretch
-
-    def vectors(self, us: Array) -> Array:
-        """The ``Joint``'s."""
-        return self.fit.at(self._map(us)[0])
+    def place(self, us: Array) -> None:
+        """Overwrite these (draws, size) with the ``Joint``'s vectors."""
+        for at in row_blocks(*us.shape, cells=CACHED_CELLS):
+            us[at] = self._placed(us[at], False)[0]
 
     def coordinates(self, xs: Array) -> Array:
-        """The inverse of ``vectors``."""
+        """The inverse of ``place``."""
 
         def unskewed(noise: Array) -> Array:
             gap, room = noise - self.loc, self.scale**2 - self.skew**2
@@ -113,21 +115,16 @@ class Skewed:
 
     def energies(self, us: Array) -> Array:
         """Of u, less the Gaussian's constant log volume."""
-        noise, _, _, slope = self._map(us)
-        return self.fit.joint.values(self.fit.at(noise)) - self._log_jacobian(us, slope)
+        return self.exact(us) + np.vecdot(us, us) / 2
 
     def exact(self, us: Array) -> Array:
-        return self.energies(us) - np.vecdot(us, us) / 2
+        placed = (self._placed(us[at], True) for at in row_blocks(*us.shape, cells=CACHED_CELLS))
+        return np.concatenate([self.fit.joint.values(xs) + change for xs, change, _ in placed])
 
     def _evaluate(self, us: Array, valued: bool) -> tuple[Array, Array]:
-        noise, factor, bend, slope = self._map(us)
-        values, gradients = self.fit.joint.evaluate(self.fit.at(noise), self.sums, valued)
-        pull = self.fit.covariance.pull(gradients)
-        force = pull * factor * slope - us - self.skew / (bend * bend * bend * slope)
-        force[:, : len(self.stretch)] += (pull * noise) @ self.stretch.T - self._total_stretch
-        if valued:
-            values -= self._log_jacobian(us, slope) + np.vecdot(us, us) / 2
-        return values, force
+        xs, change, tape = self._placed(us, valued)
+        values, gradients = self.fit.joint.evaluate(xs, self.sums, valued)
+        return values + change, loops.unplaced(gradients, *self._constants[1:], tape)
 
     def force(self, us: Array) -> Array:
         return self._evaluate(us, valued=False)[1]

@@ -10,7 +10,6 @@ from bayesclf._core.gaussian import Arrow
 from bayesclf._linear.densities.mixed.bound import Bound
 from bayesclf._linear.densities.mixed.joint import Joint, RowSums
 from bayesclf._linear.densities.mixed.laplace import Fit, first_mode, nested_laplace
-from bayesclf._linear.densities.mixed.logit import fastest_sums
 from bayesclf._numerics.minimize import Minimum
 from bayesclf._numerics.quadrature import node_count, normal_nodes
 
@@ -59,6 +58,8 @@ def improved(
     fit: Fit, tol: float, max_iter: int, count: int = 16, covariance: str | None = "full"
 ) -> tuple[Fit, Minimum]:
     """Natural-gradient steps on the ELBO, over ``4 count`` fixed draws. None keeps the covariance."""
+    from bayesclf._linear.densities.mixed.logit import fastest_sums
+
     d, sums = fit.covariance.width, fastest_sums(fit.joint)
     if covariance == "diagonal":
         sd = np.sqrt(fit.covariance.variances()[:d])
