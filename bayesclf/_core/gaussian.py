@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -63,6 +63,9 @@ class Full:
     def of_scores(self, design: Design) -> Array:
         n, q = design.shape
         m = len(self.root) // q
+        # With many scores, the covariance itself soon repays its making.
+        if m > 3 and self.rank >= q * m and 4 * n * (q + m) > q * q * m and not design.is_sparse:
+            return self._by_pairs(design.matrix, m)
         by_column = self.root.reshape(q, -1)
         result = np.empty((n, m, m))
         # Each block reads the whole root, so a large root needs large blocks.
@@ -72,6 +75,24 @@ class Full:
                 result[rows, 0] = np.einsum("nik,nik->ni", spread, spread)
             else:
                 result[rows] = spread @ spread.swapaxes(1, 2)
+        return result
+
+    @cached_property
+    def _pairs(self) -> dict[int, Array]:
+        """By the number of scores: the covariance, as (pairs of columns, pairs of scores)."""
+        return {}
+
+    def _by_pairs(self, Z: Array, m: int) -> Array:
+        (n, q), (a, b), (i, j) = Z.shape, np.triu_indices(m), np.triu_indices(Z.shape[1])
+        if m not in self._pairs:
+            blocks = (self.root @ self.root.T).reshape(q, m, q, m)[i, :, j]
+            self._pairs[m] = (blocks[:, a, b] + blocks[:, b, a]) / (1 + (i == j))[:, None]
+        place = np.empty((m, m), dtype=int)
+        place[a, b] = place[b, a] = np.arange(len(a))
+        result = np.empty((n, m, m))
+        for rows in row_blocks(n, len(i), cells=max(500_000, self._pairs[m].size)):
+            columns = np.ascontiguousarray(Z[rows].T)
+            result[rows] = ((columns[i] * columns[j]).T @ self._pairs[m]).take(place, axis=1)
         return result
 
 

@@ -13,7 +13,7 @@ from bayesclf._base import Array, Matrix, check_option
 from bayesclf._naive_bayes.continuous import Gaussian
 from bayesclf._naive_bayes.discrete import Bernoulli, Categorical, Multinomial, Poisson
 from bayesclf._naive_bayes.family import Family
-from bayesclf._tables.blocks import as_dense, check_size
+from bayesclf._tables.blocks import CACHED_CELLS, as_dense, check_size, row_blocks
 from bayesclf._tables.cells import class_totals
 from bayesclf._tables.encoding import first_cell, numbers_of, reject_infinity, warn_if_numbers
 from bayesclf._tables.levels import codes_of, joined_levels, levels_of
@@ -50,17 +50,20 @@ class Columns:
             check_option("family", name, ["auto", *FAMILIES])
         is_sparse = sparse.issparse(table.values)
         stated = {table.position(column, "families"): name for column, name in given.items()}
-        guessed = tuple(j for j in range(table.shape[1]) if stated.get(j, rest) == "auto")
+        is_guessed = np.full(table.shape[1], rest == "auto")
+        is_guessed[list(stated)] = [name == "auto" for name in stated.values()]
         if is_sparse and rest == "auto":
             rest = Gaussian.name if np.any(table.values.data < 0) else Multinomial.name
-        chosen = [stated.get(j, rest) for j in range(table.shape[1])]
-        names = table.names
+        chosen, names = [rest] * table.shape[1], table.names
+        for j, name in stated.items():
+            chosen[j] = name
         profiles = {
             j: Profile.of(table.column(j), names[j], y, weights, n_classes)
             for j, name in enumerate(chosen)
             if name == "auto"
         }
         container = "frame" if table.is_frame else "sparse" if is_sparse else "array"
+        guessed = tuple(np.flatnonzero(is_guessed).tolist())
         return cls(names, tuple(chosen), {}, container, guessed), profiles
 
     def widest(self, other: Self) -> Self:
@@ -122,7 +125,9 @@ class Columns:
         for family, index in self.groups:
             part = select(matrix, index)
             cells = part.data if sparse.issparse(part) else part
-            if (bad := family.rejects(cells)).any() and (bad := bad & ~np.isnan(cells)).any():
+            blocks = row_blocks(len(cells), cells.size // max(len(cells), 1), CACHED_CELLS)
+            is_suspect = any(family.rejects(cells[at]).any() for at in blocks)
+            if is_suspect and (bad := family.rejects(cells) & ~np.isnan(cells)).any():
                 matrix = self._without(matrix, family, index, part, bad)
         return matrix
 

@@ -333,25 +333,24 @@ def _times(X: Matrix, factors: Array) -> Array:
 def _log_rising(X: Matrix, counts: Array) -> Array:
     """Σ_j log Γ(a_j + x_j) / Γ(a_j) for each class's a. Many small counts look their terms up."""
     logs, d = special.gammaln(counts), X.shape[1]
-    if sparse.issparse(X) and X.nnz and X.data.min() >= 0:
-        levels = int(X.data.max()) + 1
-        if d * levels * len(counts) <= X.nnz < 2**31 and np.array_equal(
-            whole := X.data.astype(np.int32), X.data
-        ):
-            table = (
-                special.gammaln(counts.T[:, None] + np.arange(levels)[:, None]) - logs.T[:, None]
-            )
 
-            def total(rows: slice) -> Array:
-                block = row_view(X, rows)
-                places = levels * block.indices + whole[X.indptr[rows.start] : X.indptr[rows.stop]]
-                cells = np.ones(block.nnz), places, block.indptr
-                marks = sparse.csr_array(cells, (block.shape[0], d * levels))
-                return marks @ table.reshape(d * levels, -1)
+    def direct(X: Matrix) -> Array:
+        return row_totals(X, lambda x, a, log: special.gammaln(a + x) - log, counts, logs)
 
-            blocks = row_blocks(X.shape[0], width_of(X), cells=BLOCK_CELLS // 4)
-            return np.concatenate(threaded(total, blocks))
-    return row_totals(X, lambda x, a, log: special.gammaln(a + x) - log, counts, logs)
+    levels = int(X.data.max()) + 1 if sparse.issparse(X) and X.nnz else 0
+    if not (0 < levels <= 256 and d * levels * len(counts) <= X.nnz < 2**31):
+        return direct(X)
+    steps = np.log(counts.T[:, None] + np.arange(levels - 1)[:, None])
+    table = np.cumulative_sum(steps, axis=1, include_initial=True).reshape(d * levels, -1)
+
+    def total(rows: slice) -> Array:
+        block = row_view(X, rows)
+        if not np.array_equal(whole := block.data.astype(np.uint8), block.data):
+            return direct(block)
+        cells = np.ones(block.nnz), levels * block.indices + whole, block.indptr
+        return sparse.csr_array(cells, (block.shape[0], d * levels)) @ table
+
+    return np.concatenate(threaded(total, row_blocks(X.shape[0], width_of(X), BLOCK_CELLS // 8)))
 
 
 def _log_ways(X: Matrix) -> Array:

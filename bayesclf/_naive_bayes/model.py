@@ -52,7 +52,7 @@ class NaiveBayesModel:
         check_classes(4 * members.shape[1] * width, what)
         families = []
         for kind, index in columns.groups:
-            names = tuple(columns.names[j] for j in index)
+            names = tuple(map(columns.names.__getitem__, index.tolist()))
             family = kind(names, concentration, kind.count(select(X, index), members))
             if isinstance(family, Categorical):
                 levels = columns.levels[index[0]]

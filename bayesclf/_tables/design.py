@@ -1,7 +1,7 @@
 """A design matrix, dense or sparse, and the products that linear models need."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,11 @@ class Design:
     @property
     def is_sparse(self) -> bool:
         return self.shift is not None
+
+    @cached_property
+    def single(self) -> "Design":
+        """A dense one in float32."""
+        return Design(self.matrix.astype(np.float32))
 
     def __getitem__(self, rows: Any) -> "Design":
         return Design(self.matrix[rows], self.shift)

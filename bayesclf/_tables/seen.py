@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from bayesclf._base import Array
 from bayesclf._tables.encoding import numbers_of
@@ -37,8 +36,9 @@ class Ranges:
 
         It warns of a few values that lie far from all the others.
         """
-        columns = tuple(name for name in names if name not in factors)
-        if sparse.issparse(table.values) or not columns:
+        if sparse.issparse(table.values):
+            return cls()
+        if not (columns := tuple(name for name in names if name not in factors)):
             return cls()
         values = _numbers(table, columns)
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
@@ -99,7 +99,9 @@ def _twins(sample: Array, typical: Array, names: tuple[str, ...]) -> tuple[tuple
         alike = np.abs(products) > _ALIKE * np.outer(sizes, sizes)
     if not np.triu(alike, 1).any():
         return ()
-    codes = csgraph.connected_components(sparse.csr_array(alike))[1]
+    codes, before = np.arange(len(names)), None
+    while not np.array_equal(codes, before):  # each takes the least code among its twins
+        codes, before = np.minimum(codes, np.where(alike, codes, len(names)).min(axis=1)), codes
     sets = (np.flatnonzero(codes == code) for code in np.flatnonzero(np.bincount(codes) > 1))
     return tuple(tuple(names[j] for j in own) for own in sets)
 

@@ -1,6 +1,7 @@
 """Each shortcut for speed, against the exact computation that it stands for."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,9 +10,12 @@ from scipy import sparse, special, stats
 import bayesclf as bc
 from bayesclf import _progress
 from bayesclf._core.compiled import Compiled
+from bayesclf._core.gaussian import Full
 from bayesclf._linear.densities.linear.softmax import SoftmaxSums
+from bayesclf._linear.densities.mixed.logit import _tanh_in_place
 from bayesclf._linear.likelihoods.joint import NARROW
-from bayesclf._linear.likelihoods.quantiles import softmax_quantiles
+from bayesclf._linear.likelihoods.quantiles import drawn_quantiles, softmax_quantiles
+from bayesclf._tables.design import Design
 from bayesclf.inference import MCMC
 from bayesclf.priors import Horseshoe, Normal
 from tests.cases import monte_carlo_error, simulated
@@ -25,6 +29,47 @@ def test_softmax_quantiles_against_draws():
     ends = softmax_quantiles(mean[None], (root.T @ root)[None], 0.95)[0]
     below = np.mean(drawn[..., None] < ends, axis=0)
     np.testing.assert_allclose(below, [[0.025, 0.975]] * 4, atol=0.002)  # 2,048 draws err by 0.003
+
+
+@pytest.mark.parametrize(("classes", "error"), [(3, 1e-12), (40, 1e-5)])
+def test_drawn_quantiles_are_numpys(classes, error):
+    rng = np.random.default_rng(0)
+    factors, nodes = rng.normal(size=(3, classes, 5)), rng.normal(size=(5, 501))
+    nodes[-1], factors[0, 1, -1] = 1.0, 30.0  # a row that is all but sure
+    proba = special.softmax(factors @ nodes, axis=1)
+    expected = np.moveaxis(np.quantile(proba, [0.05, 0.95], axis=2), 0, -1)
+    found = drawn_quantiles(factors, nodes, 0.9)
+    np.testing.assert_allclose(found, expected, error)
+    assert 1 - found[0, 1, 0] == pytest.approx(1 - expected[0, 1, 0], rel=1e-3)
+
+
+def test_the_covariance_of_many_scores_by_pairs_of_columns():
+    rng = np.random.default_rng(0)
+    Z, root = rng.normal(size=(50, 3)), rng.normal(size=(18, 18))
+    expected = np.einsum("ni,iajb,nj->nab", Z, (root @ root.T).reshape(3, 6, 3, 6), Z)
+    np.testing.assert_allclose((full := Full(root)).of_scores(Design(Z)), expected, atol=1e-10)
+    assert full._pairs
+
+
+def test_the_series_for_the_logistic_loss_keep_single_precision():
+    halves = np.linspace(-20, 20, 4001, dtype=np.float32)[:, None]
+    exact = halves[:, 0].astype(float)
+    losses = _tanh_in_place(halves, np.ones(1, np.float32), True)
+    np.testing.assert_allclose(halves[:, 0], np.tanh(exact), atol=5e-7)
+    np.testing.assert_allclose(losses, np.logaddexp(exact, -exact), rtol=1e-6)
+
+
+def test_a_divergence_is_met_with_smaller_steps_before_nuts(monkeypatch):
+    sample, targets = MCMC._sample, []
+
+    def diverging_at_first(self, solver, sampler, warmup, accept, rng):
+        targets.append(accept)
+        run = sample(self, solver, sampler, warmup, accept, rng)
+        return replace(run, divergences=1) if len(targets) == 1 else run
+
+    monkeypatch.setattr(MCMC, "_sample", diverging_at_first)
+    found = bc.LogisticRegression(Normal(1.0), inference="mcmc").fit(*simulated(50, 2)).diagnostics_
+    assert (targets, found.solver, found.converged) == ([0.9, 0.99], "hmc", True)
 
 
 def test_softmax_sums_in_single_precision():

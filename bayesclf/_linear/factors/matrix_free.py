@@ -85,6 +85,8 @@ class MatrixFree(Factor):
         linear = self.hessian.linear
         if linear.likelihood.loss.convex and linear.is_proper:
             return True
+        if np.sum(linear.precision == 0) > len(linear.rows.y):
+            return False
         try:
             list(self._probed(2, _FINE))
         except np.linalg.LinAlgError:
@@ -102,10 +104,8 @@ class MatrixFree(Factor):
             return -np.inf
 
     def prior_left(self, directions: Array) -> Array:
-        """See ``perturbed.prior_left``. The least eigenvalue is about the prior's least share."""
-        linear, diagonal = self.hessian.linear, np.maximum(self.hessian.diagonal, 1e-300)
-        shares = linear.prior_diagonal().repeat(linear.shape[1]) / diagonal
-        tol = 3 * _FINE * np.sqrt(shares[shares > 0].min(initial=1.0) / linear.size)
+        """See ``perturbed.prior_left``."""
+        tol = 3 * _FINE * np.sqrt(self.hessian.least_prior_share / self.hessian.linear.size)
         return perturbed.prior_left(self.hessian, directions, lambda rows: self._solved(rows, tol))
 
     def row_covariance(self, design: Design) -> Array:

@@ -15,6 +15,7 @@ from bayesclf._linear.rows.energy import Linear
 from bayesclf._tables.blocks import row_blocks
 
 _MOST_BLOCK_CELLS = 3e7  # in all the classes' blocks
+_FIRM = 1e-3
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,13 @@ class Hessian(ABC):
         data = rows.design.squared().pull(self._curvature_diagonal() * rows.weights)
         return data.T.ravel() + self.linear.prior_diagonal().repeat(m)
 
+    @property
+    def least_prior_share(self) -> float:
+        """Of the diagonal. The preconditioned Hessian's least eigenvalue is about as small."""
+        linear = self.linear
+        shares = linear.prior_diagonal().repeat(linear.shape[1]) / np.maximum(self.diagonal, 1e-300)
+        return float(shares[shares > 0].min(initial=1.0))
+
     @cached_property
     def root(self) -> Root:
         """Of something near its inverse."""
@@ -69,11 +77,21 @@ class ByRow(Hessian):
     curvature: Array  # (rows, scores, scores)
 
     def times(self, xs: Array) -> Array:
-        linear, m = self.centred, self.linear.shape[1]
+        (linear, curvature), m = self._for_products, self.linear.shape[1]
         total = self._prior_times(xs)
-        for at in row_blocks(len(xs), len(self.curvature) * m, cells=8_000_000):
-            total[at] += linear.pull(by_row(self.curvature, linear.scores(xs[at])))
+        for at in row_blocks(len(xs), len(curvature) * m, cells=8_000_000):
+            scores = linear.scores(xs[at].astype(curvature.dtype, copy=False))
+            total[at] += linear.pull(by_row(curvature, scores))
         return total
+
+    @cached_property
+    def _for_products(self) -> tuple[Linear, Array]:
+        """A dense design's are twice as fast in float32, whose errors a firm prior makes harmless."""
+        linear, rows = self.centred, self.centred.rows
+        if rows.design.is_sparse or not linear.is_proper or self.least_prior_share < _FIRM:
+            return linear, self.curvature
+        single = replace(rows, design=rows.design.single, weights=rows.weights.astype(np.float32))
+        return replace(linear, rows=single), self.curvature.astype(np.float32)
 
     @cached_property
     def roots(self) -> Array:

@@ -142,10 +142,10 @@ class Fitter:
         """
         if not (model := self.guarded(model, data, rows)).learns_scale:
             return model, None
-        model = with_shape(model, rows)
+        model, near = with_shape(model, rows)
         likelihood, is_regression = model.likelihood, isinstance(model.likelihood, Continuous)
         if not model.terms.varying and (is_regression or likelihood.site is None):
-            return ScalePath(model, rows).best()
+            return ScalePath(model, rows, near=near).best()
         spanned = data.restated(model, 0 if model.kernel else MOST_DENSE)
         first = spanned.predictor(
             MAP(tol=1e-2)._run(spanned.bind_rows(data.rows(spanned)), self.rng)

@@ -1,4 +1,4 @@
-"""The quantiles of a softmax's probabilities under Gaussian scores of small sd."""
+"""The quantiles of a softmax's probabilities under Gaussian scores."""
 
 import numpy as np
 from scipy import special
@@ -6,6 +6,7 @@ from scipy import special
 from bayesclf._base import Array
 
 _MOST_SD = 0.3  # of a class's centred score. Up to it, the error is below that of 2,048 draws
+_MANY_CLASSES = 16  # from which single precision, at three times the speed, is worth having
 
 
 def softmax_quantiles(mean: Array, covariance: Array, prob: float) -> Array:
@@ -36,3 +37,24 @@ def softmax_quantiles(mean: Array, covariance: Array, prob: float) -> Array:
     middle, reach = center + shift + bend * (z * z - 1) / 2, z * np.sqrt(variance)
     result[narrow] = special.expit(np.stack([middle - reach, middle + reach], axis=-1))
     return result
+
+
+def drawn_quantiles(factors: Array, nodes: Array, prob: float) -> Array:
+    """The same at any sd, from the class scores ``factors`` @ ``nodes``, (rows, classes, draws)."""
+    (n, k, size), count = factors.shape, nodes.shape[1]
+    dtype = np.float32 if k >= _MANY_CLASSES else np.float64
+    likeliest = np.arange(n), (factors @ nodes.mean(axis=1)).argmax(axis=1)
+    leads = (factors - factors[likeliest][:, None]).astype(dtype)
+    logs = (leads.reshape(-1, size) @ nodes.astype(dtype)).reshape(n, k, count)
+    logs -= (top := logs.max(axis=1, keepdims=True))
+    odds = np.maximum(logs, -80)
+    np.exp(odds, out=odds)
+    odds[likeliest] = np.expm1(-top[:, 0])  # less 1, which would cost a sure class its digits
+    logs -= np.log1p(odds.sum(axis=1, keepdims=True))
+    logs.sort()
+    below, share = np.divmod(np.array([1 - prob, 1 + prob]) / 2 * (count - 1), 1)
+    low, high = (
+        np.exp(logs.take(below.astype(int) + step, axis=2, mode="clip"), dtype=float)
+        for step in (0, 1)
+    )
+    return low + share * (high - low)

@@ -98,11 +98,10 @@ def of_softmax(y: Array, basis: Array, cavities: Cavities, dtype: type[np.floati
 
     log_mass, slope, curvature = np.empty(n), np.empty((n, m)), np.empty((n, m, m))
     for members, least in ((width <= _NARROW, 16), (width > _NARROW, 256)):
-        z, members = normal_nodes(node_count(m, least), m).astype(dtype), np.flatnonzero(members)
-        for block in row_blocks(len(members), z.size, cells=100_000):
-            at = members[block]
-            parts = factors[at], shift[at], cavities.power[at]
-            log_mass[at], slope[at], curvature[at] = _drawn(z, *parts)
+        if members.any():
+            z = normal_nodes(node_count(m, least), m).astype(dtype)
+            parts = factors[members], shift[members], cavities.power[members]
+            log_mass[members], slope[members], curvature[members] = _drawn(z, *parts)
     values, axes = np.linalg.eigh(curvature + curvature.swapaxes(1, 2))
     values = np.clip(values / 2, 0, 0.99 / cavities.power[:, None])
     half = whitening.swapaxes(1, 2) @ (axes * np.sqrt(values)[:, None])
@@ -115,21 +114,10 @@ def _drawn(z: Array, factors: Array, shift: Array, power: Array) -> tuple[Array,
     The derivatives follow from the loss's slope, and equally from the tilted moments. Over few draws
     the second are the more exact across a sharp wall, and the first in every other direction.
     """
-    (count, m), roots, powers = z.shape, factors[..., :-1], power[:, None, None]
-    nodes = np.vstack([z.T, np.ones(count, z.dtype)])
-    p = (factors.astype(z.dtype).reshape(-1, m + 1) @ nodes).reshape(-1, m, count)
-    top = np.maximum(p.max(axis=1), 0)
-    np.exp(np.maximum(p - top[:, None], -35), out=p)
-    total = p.sum(axis=1) + np.exp(-top)
-    logs = -power[:, None] * (top + np.log(total)) - shift @ z.T
-    shares = np.exp(logs - (highest := logs.max(axis=1))[:, None])
-    shares /= (mass := shares.sum(axis=1))[:, None]
-    beyond = (p @ (1 / total)[..., None])[..., 0] / count
-    p *= (shares / total).astype(z.dtype)[:, None]
-    sums = roots.swapaxes(1, 2) @ (p.reshape(-1, count) @ nodes.T).reshape(-1, m, m + 1)
-
-    mean, slope = shares @ z, sums[..., -1]
-    squares = (shares @ (z[:, :, None] * z[:, None]).reshape(count, -1)).reshape(-1, m, m)
+    m, roots, powers = z.shape[1], factors[..., :-1], power[:, None, None]
+    log_mass, beyond, pulls, moments = _over_nodes(z, factors, shift, power)
+    sums, mean, squares = roots.swapaxes(1, 2) @ pulls, moments[:, -1, :m], moments[:, :m, :m]
+    slope = sums[..., -1]
     by_slope = sums[..., :-1] - slope[:, :, None] * mean[:, None]
     by_moments = (np.eye(m) - squares + mean[:, :, None] * mean[:, None]) / powers
 
@@ -138,7 +126,34 @@ def _drawn(z: Array, factors: Array, shift: Array, power: Array) -> tuple[Array,
     gentle = np.linalg.inv(np.eye(m) + powers**2 * (roots.swapaxes(1, 2) * walls[:, None]) @ roots)
     sharp, half = np.eye(m) - gentle, gentle @ by_slope
     return (
-        highest + np.log(mass / count) - np.vecdot(shift, shift) / 2,
+        log_mass - np.vecdot(shift, shift) / 2,
         slope - np.vecdot(sharp, (slope + (mean + shift) / power[:, None])[:, None]),
         2 * half - half @ gentle + sharp @ by_moments @ sharp,
     )
+
+
+def _over_nodes(
+    z: Array, factors: Array, shift: Array, power: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Each row's log mass, and its rivals' mean probabilities. Then, with v = (z, 1), the tilted
+    means of those probabilities times v, and of v vᵀ."""
+    (count, m), n, dtype = z.shape, len(power), z.dtype
+    nodes = np.vstack([z.T, np.ones(count, dtype)])
+    products = (nodes[:, None] * nodes).reshape(-1, count).T
+    factors, shift, power = (own.astype(dtype) for own in (factors, shift, power))
+    log_mass, beyond = np.empty(n), np.empty((n, m))
+    pulls, moments = np.empty((n, m, m + 1)), np.empty((n, (m + 1) ** 2))
+    for at in row_blocks(n, z.size, cells=100_000):
+        p = (factors[at].swapaxes(0, 1).reshape(-1, m + 1) @ nodes).reshape(m, -1, count)
+        p -= (top := p.max(axis=0, initial=0))
+        np.exp(np.maximum(p, -35, out=p), out=p)
+        p /= (total := p.sum(axis=0) + np.exp(-np.minimum(top, 35)))
+        logs = -power[at, None] * (top + np.log(total)) - shift[at] @ z.T
+        logs -= (highest := logs.max(axis=1))[:, None]
+        shares = np.exp(np.maximum(logs, -35, out=logs), out=logs)
+        shares /= (mass := shares.sum(axis=1))[:, None]
+        log_mass[at], beyond[at] = highest + np.log(mass / count), (p @ nodes[-1]).T / count
+        p *= shares
+        pulls[at] = (p.reshape(-1, count) @ nodes.T).reshape(m, -1, m + 1).swapaxes(0, 1)
+        moments[at] = shares @ products
+    return log_mass, beyond, pulls, moments.reshape(n, m + 1, m + 1)

@@ -11,11 +11,14 @@ from bayesclf._core.posterior import GaussianPosterior, Point
 from bayesclf._core.predictor import ClassPredictor, Predictor, Sampler
 from bayesclf._linear.likelihoods.base import Likelihood, score_roots
 from bayesclf._linear.likelihoods.joint import NARROW, Softmax
-from bayesclf._linear.likelihoods.quantiles import softmax_quantiles
+from bayesclf._linear.likelihoods.quantiles import drawn_quantiles, softmax_quantiles
 from bayesclf._linear.predictors.by_class import ByClass
 from bayesclf._linear.predictors.scaling import THETA
 from bayesclf._linear.predictors.scores import NewRows, Scores
 from bayesclf._numerics.quadrature import normal_nodes, normal_rules
+from bayesclf._tables.blocks import row_blocks, threaded
+
+_DRAWS = 2048
 
 
 @dataclass(frozen=True)
@@ -76,20 +79,15 @@ class Classes(Scores, ClassPredictor):
     def marginal_sampler(self) -> Sampler:
         if self.posterior.point:
             return self.sampler()
-        m = self.likelihood.n_scores
-        nodes, more = np.split(normal_nodes(2048, m + (self.scaling is not None)), [m], axis=1)
 
         def from_gaussian(X: Matrix) -> Array:
-            mean = self._mean(rows := self._read(X))
-            roots = score_roots(self._at_one_scale(rows), mean)
-            noise = (nodes @ roots.swapaxes(1, 2)).transpose(1, 2, 0)
-            if self.scaling is not None:
-                noise += (self.scaling.ratios(more[..., None]) - 1) * (noise + self._gaps(rows))
-            return self.likelihood.log_proba(mean + noise).swapaxes(1, 2)
+            rows = self._read(X)
+            scores = _factors(*self._gaussian_parts(rows)) @ self._nodes
+            return self.likelihood.log_proba(scores).transpose(2, 0, 1)
 
         if isinstance(self.posterior, GaussianPosterior):
             return from_gaussian
-        sites = self._draws(None)
+        sites, nodes = self._draws(None), normal_nodes(_DRAWS, self.likelihood.n_scores)
         moments, noise = self._marginal_sampler(sites), np.resize(nodes, sites[THETA].shape[::2])
 
         def from_draws(X: Matrix) -> Array:
@@ -99,6 +97,20 @@ class Classes(Scores, ClassPredictor):
             return self._given(sites).log_proba(scores).swapaxes(1, 2)
 
         return from_draws
+
+    def _gaussian_parts(self, rows: NewRows) -> tuple[Array, Array, Array]:
+        """The scores' mean, their covariance at one scale, and the gaps that a scale stretches."""
+        mean = self._mean(rows)
+        return mean, self._at_one_scale(rows), self._gaps(rows) if self.scaling else 0 * mean
+
+    @property
+    def _nodes(self) -> Array:
+        """The fixed draws (scores + 2, draws) that a row's ``_factors`` turn into its scores."""
+        m, ratios = self.likelihood.n_scores, np.ones(_DRAWS)
+        z = normal_nodes(_DRAWS, m + (self.scaling is not None)).T
+        if self.scaling is not None:
+            ratios = self.scaling.ratios(z[m])
+        return np.vstack([z[:m] * ratios, np.ones(_DRAWS), ratios - 1])
 
     def log_proba(self, X: Matrix) -> Array:
         if not self.is_gaussian:
@@ -157,11 +169,17 @@ class Classes(Scores, ClassPredictor):
 
     def _softmax_interval(self, rows: NewRows, prob: float) -> Array:
         """(rows, classes, 2): by an expansion where the scores' sds are small, and else by draws."""
-        basis = self.likelihood.basis
-        covariance = basis.T @ self._covariance(rows) @ basis
-        ends = softmax_quantiles(self._mean(rows).T @ basis, covariance, prob)
-        if len(wide := np.flatnonzero(np.isnan(ends[:, 0, 0]))):
-            ends[wide] = np.stack(super().interval(rows.X[wide], prob), axis=-1)
+        basis, (mean, covariance, gaps) = self.likelihood.basis, self._gaussian_parts(rows)
+        whole = self.scaling.widened(gaps, covariance) if self.scaling else covariance
+        ends = softmax_quantiles(mean.T @ basis, basis.T @ whole @ basis, prob)
+        wide, nodes = np.flatnonzero(np.isnan(ends[:, 0, 0])), self._nodes
+
+        def by_draws(block: slice) -> None:
+            at = wide[block]
+            factors = basis.T @ _factors(mean[:, at], covariance[at], gaps[:, at])
+            ends[at] = drawn_quantiles(factors, nodes, prob)
+
+        threaded(by_draws, row_blocks(len(wide), _DRAWS * self.n_classes, cells=500_000))
         return ends
 
     def information(self, X: Matrix) -> Array:
@@ -187,3 +205,8 @@ class Classes(Scores, ClassPredictor):
         if len(wide := np.flatnonzero(np.einsum("naa->n", covariance) > NARROW)):
             found[wide] = super().information(rows.X[wide])
         return found
+
+
+def _factors(mean: Array, covariance: Array, gaps: Array) -> Array:
+    """(rows, scores, scores + 2)."""
+    return np.dstack([score_roots(covariance, mean), mean.T, gaps.T])

@@ -61,6 +61,7 @@ class ScalePath:
     rows: Rows
     tol: float = _TOL
     propagates: bool = True  # wherever that is worth its cost
+    near: Minimum | None = None  # a start for the first point
     _solved: dict[float, Solved] = field(default_factory=dict)
 
     def best(self) -> tuple[Model, Minimum | None]:
@@ -147,7 +148,7 @@ class ScalePath:
     def _guess(self, log_score_sd: float) -> Minimum | None:
         """The nearest fit, moved along the line through the next nearest."""
         if len(seen := self._nearest(log_score_sd)) < 2:
-            return self._solved[seen[0]].found if seen else None
+            return self._solved[seen[0]].found if seen else self.near
         first, second = (self._solved[u].found for u in seen[:2])
         share = max((log_score_sd - seen[0]) / (seen[1] - seen[0]), -1.0)
         if not isinstance(first, Propagated):

@@ -23,15 +23,15 @@ _ROUNDS, _SETTLED = 6, 0.1  # a change in the log of any variance
 _COUNT = 1.0  # how many weights the belief in equal variances is worth
 
 
-def with_shape(model: Model, rows: Rows) -> Model:
-    """With the shape that MacKay's (1992) update of the weights' covariance leads to."""
+def with_shape(model: Model, rows: Rows) -> tuple[Model, Propagated | None]:
+    """With the shape that MacKay's (1992) update of the weights' covariance leads to, and a start."""
     likelihood = model.likelihood
     if not (isinstance(likelihood, Softmax) and _has_one_prior(model)):
-        return model
+        return model, None
     eye, log_sd = np.eye(m := likelihood.n_scores), float(np.log(START))
-    covariance = eye
+    covariance, near = eye, None
     for _ in range(_ROUNDS):
-        solved = ScalePath(model, rows, tol=0.1).solve(log_sd)
+        solved = ScalePath(model, rows, tol=0.1, near=near).solve(log_sd)
         if not (isinstance(found := solved.found, Propagated) and np.isfinite(solved.log_evidence)):
             break
         linear, root = solved.model.as_gaussian(rows), _power(covariance, 0.5)
@@ -45,9 +45,10 @@ def with_shape(model: Model, rows: Rows) -> Model:
         growth = np.linalg.slogdet(covariance)[1] / m
         covariance, log_sd = covariance / np.exp(growth), max(log_sd + growth / 2, 0.0)
         model = replace(model, likelihood=replace(likelihood, shape=_power(covariance, 0.5)))
+        near = found.reshaped(_power(covariance, -0.5) @ root)
         if change < _SETTLED:
             break
-    return model
+    return model, near
 
 
 def _has_one_prior(model: Model) -> bool:

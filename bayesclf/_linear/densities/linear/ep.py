@@ -42,16 +42,27 @@ class _Pass:
     response: float
     residual: float
     step: float
-    stretch: float = 1.0  # that the standings have yet to take
+    stretch: Array  # (scores, scores), which the standings have yet to take
 
     @property
     def count(self) -> float:
         return max(float(self.counts.trace()), 1.0)
 
-    def stretched(self, by: float) -> "_Pass":
-        hessian = None if self.hessian is None else self.hessian / by**2
-        moved = replace(self, x=by * self.x, gradient=self.gradient / by, hessian=hessian)
-        return replace(moved, stretch=by * self.stretch, residual=self.residual + abs(np.log(by)))
+    def stretched(self, by: Array, doubt: float) -> "_Pass":
+        back, hessian = np.linalg.inv(by), self.hessian
+        return replace(
+            self,
+            x=_by_column(self.x, by.T),
+            gradient=_by_column(self.gradient, back),
+            hessian=None if hessian is None else _by_column(_by_column(hessian, back).T, back),
+            stretch=by @ self.stretch,
+            residual=self.residual + doubt,
+        )
+
+
+def _by_column(vectors: Array, matrix: Array) -> Array:
+    """With each column's weights, one for each score, times the matrix."""
+    return (vectors.reshape(-1, len(matrix)) @ matrix).reshape(vectors.shape)
 
 
 @dataclass(frozen=True)
@@ -71,7 +82,12 @@ class Propagated(Minimum):
 
     def stretched(self, by: float) -> "Propagated":
         """A start for a prior under which the scores are about so many times as large."""
-        return replace(self, x=by * self.x, last=self.last.stretched(by))
+        eye = np.eye(len(self.last.counts))
+        return replace(self, x=by * self.x, last=self.last.stretched(by * eye, abs(np.log(by))))
+
+    def reshaped(self, by: Array) -> "Propagated":
+        """A start where each row's scores are this matrix times these. It gets at least one pass."""
+        return replace(self, x=_by_column(self.x, by.T), last=self.last.stretched(by, np.inf))
 
 
 def propagate(plan: Plan, start: Minimum, tol: float, max_iter: int = 200) -> Propagated:
@@ -103,14 +119,15 @@ def _factor(plan: Plan, last: _Pass) -> Factor:
     if last.hessian is not None:
         return factorise(plan.linear.add_prior(last.hessian.copy()))
     assert isinstance(last.standings, list)
-    return plan.factor(last.standings[0].current.curvature / last.stretch**2)
+    return plan.factor(last.standings[0].current.stretched(last.stretch).curvature)
 
 
 def _swept(plan: Plan, x: Array, factor: Factor, last: _Pass | None, is_first: bool) -> _Pass:
     """The first proposal needs no mixing, which saves a pass over the rows."""
     count_step()
     linear, size, is_dense = plan.linear, plan.linear.size, plan.structured is None
-    stretch, m = 1.0 if last is None else last.stretch, linear.shape[1]
+    m = linear.shape[1]
+    stretch = np.eye(m) if last is None else last.stretch
 
     def proposed(rows: Rows, own: Standing | None) -> tuple[Standing, Array]:
         own = own or Standing.at(linear, x, rows)
@@ -147,6 +164,7 @@ def _swept(plan: Plan, x: Array, factor: Factor, last: _Pass | None, is_first: b
         response=min(found[m * m] / max(counts.trace(), 1e-300), 1.0),
         residual=float(np.sqrt(found[-1])),
         step=mixing.step,
+        stretch=np.eye(m),
     )
 
 

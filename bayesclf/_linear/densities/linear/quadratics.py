@@ -33,6 +33,11 @@ class Quadratics:
     def slope(self, scores: Array) -> Array:
         return _times(self.curvature, scores) - self.pull
 
+    def stretched(self, by: Array) -> "Quadratics":
+        """The same, in scores that are this matrix times these."""
+        back = np.linalg.inv(by)
+        return Quadratics(back.T @ self.pull, _product(_product(back.T, self.curvature), back))
+
 
 @dataclass(frozen=True)
 class Proposal:
@@ -77,10 +82,10 @@ class Standing:
         taylor = Quadratics(_times(curvature, scores) - slope, curvature)
         return cls(rows.y, rows.weights, taylor, linear.scores(linear.prior_mean(), rows), scores)
 
-    def restarted(self, stretch: float) -> "Standing":
-        """For another prior, under which the scores are about ``stretch`` times as large."""
-        own = Quadratics(self.current.pull / stretch, self.current.curvature / stretch**2)
-        return Standing(self.y, self.weights, own, self.origin, self.guide)
+    def restarted(self, stretch: Array) -> "Standing":
+        """For another prior, under which the scores are about this matrix times these."""
+        own = self.current.stretched(stretch)
+        return Standing(self.y, self.weights, own, self.origin, stretch @ self.guide)
 
     def proposed(self, linear: Linear, x: Array, factor: Factor, rows: Rows) -> tuple[Self, Array]:
         """With quadratics that match each row's tilted moments, under this mean and factor.
