@@ -275,3 +275,12 @@ def test_weak_in_regression_is_in_sds_of_the_outcome(known, noise):
     model = bc.LinearRegression("weak", noise_scale=700 * noise if known else None).fit(X, y)
     in_units_of_y = model.prior_.scale * (1 if known else model.noise_scale_)
     assert in_units_of_y == pytest.approx(2.5 * y.std(), rel=0.02)
+
+
+def test_large_columns_beside_many_words_leave_the_words_their_prior():
+    rng = np.random.default_rng(0)
+    words = sparse.random_array((300, 1000), density=0.02, rng=rng, format="csr")
+    y = words[:, :200].sum(axis=1) - words[:, 200:400].sum(axis=1) > 0
+    both = sparse.hstack([words, rng.normal(size=(300, 3)) * [20, 50, 100]], "csr")
+    alone, beside = (bc.LogisticRegression().fit(X, y).coef_[0, :1000] for X in (words, both))
+    assert beside @ alone / (alone @ alone) > 0.7  # in one shared unit, it would be near zero

@@ -8,6 +8,8 @@ import numpy as np
 from bayesclf._base import Array, Matrix
 from bayesclf._linear.terms.base import HEAVY, NORMAL_DF, Tail, Term
 
+_MOST_RATIO = 10.0  # of a sparse column's sd, to that of the √d-th largest of d
+
 
 @dataclass(frozen=True)
 class Run(Term):
@@ -52,9 +54,17 @@ class Numeric(Run):
         return [(j,) for j in range(self.start, self.stop)]
 
     def units(self, sd: Array, standard: Array) -> Array:
-        """A few sparse columns each keep their own, and thousands have the shared one."""
-        if not self.shares_unit:
+        """A few sparse columns each keep their own, and thousands have a shared one.
+
+        A column far larger than the commonest words is of another kind, such as an age. It counts
+        as no larger than that, or it would take the whole prior and leave them nothing.
+        """
+        if not self.shares_unit or not len(sds := np.sort(sd[sd > 0])[::-1]):
             return standard
+        most = _MOST_RATIO * sds[min(int(np.sqrt(len(sds))), len(sds) - 1)]
+        if sds[0] > most:
+            shared = most * np.sqrt(np.mean(np.minimum(sds / most, 1) ** 2))
+            standard = shared * np.maximum(sd / most, 1)
         ratio = np.divide(sd, standard, out=np.ones(len(sd)), where=sd > 0)
         return standard * ratio ** (1 / (1 + self._crowding))
 
