@@ -14,6 +14,7 @@ from sklearn.utils import _safe_indexing
 from bayesclf._base import Array
 from bayesclf._linear.estimators.base import LinearEstimator
 from bayesclf._study import scoring
+from bayesclf._study.candidates import final_step
 from bayesclf._study.gaps import dropped_rows
 from bayesclf._study.reports.evaluation import Scored, render
 from bayesclf._study.reports.page import described_label, write
@@ -140,7 +141,8 @@ def evaluate(
     ----------
     y : the labels. The default is the left side of the model's formula.
     costs : as for ``decide``. The decisions are then the cheapest ones, and not the likeliest.
-    sample_weight : a weight of k counts as k repeats of its row.
+    sample_weight : a weight of k counts as k repeats of its row. For a model that has
+        ``weighting="sampling"`` they are a survey's, and their scale does not matter.
 
     Examples
     --------
@@ -159,7 +161,10 @@ def evaluate(
         warn_if_reordered(X, values, name)
     X, classes, n = indexable(X), model.classes_.tolist(), count_rows(X)
     table, weights = read_costs(costs, classes, n), read_weights(sample_weight, n)
-    warn_if_not_counts(weights)
+    if getattr(final_step(model), "weighting", None) == "sampling":
+        weights = weights * weights.sum() / (weights @ weights)  # Kish's effective number of rows
+    else:
+        warn_if_not_counts(weights)
     if (blank := dropped_rows([model], X)).any():
         _warn(f"Left out {blank.sum():,} rows with gaps, as the fit did.", DataWarning)
     rows, weights = np.arange(n), weights * ~blank

@@ -195,3 +195,14 @@ def test_an_effects_histogram_counts_the_rows():
 def test_bad_input_names_its_cause(ask, cause):
     with pytest.raises(ValueError, match=cause):
         ask(evaluated(*drawn(30, 0)))
+
+
+def test_a_surveys_weights_count_as_their_effective_number_of_rows():
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(400, 1)), np.tile([1000.0, 3000.0], 200)
+    y = X[:, 0] + rng.logistic(size=400) > 0
+    model = bc.LogisticRegression(weighting="sampling").fit(X, y, weights)
+    found = bc.evaluate(model, X, y, sample_weight=weights).table.loc["accuracy"]
+    right = sm.WLS(1.0 * (model.predict(X) == y), np.ones(400), weights).fit(cov_type="HC0")
+    assert found.estimate == pytest.approx(right.params[0])
+    assert found.upper - found.lower == pytest.approx(2 * 1.96 * right.bse[0], rel=0.05)
