@@ -32,6 +32,14 @@ def table(page, heading):
     ]
 
 
+def assert_reads_as(printed, shown, last_digits):
+    found, expected = (re.split(r"(-?\d+\.?\d*)", text) for text in (printed, shown))
+    assert found[::2] == expected[::2]
+    for one, other in zip(found[1::2], expected[1::2], strict=True):
+        unit = 10.0 ** -len(other.partition(".")[2])
+        assert abs(float(one) - float(other)) <= (last_digits + 0.1) * unit, (one, other)
+
+
 @pytest.mark.filterwarnings("ignore::bayesclf.errors.SeparationWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_pages_code_runs_and_its_links_resolve(page, tmp_path, monkeypatch, capsys):
@@ -40,7 +48,8 @@ def test_a_pages_code_runs_and_its_links_resolve(page, tmp_path, monkeypatch, ca
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {"__name__": "manual"})
     plt.close("all")
     if shown := re.findall(r"```text\n(.*?)```", text, re.S):
-        assert capsys.readouterr().out == "".join(shown)
+        # The analyses draw at random, and another processor may take other draws.
+        assert_reads_as(capsys.readouterr().out, "".join(shown), 2 * (page.stem == "analyses"))
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
         target = page.parent / path if path else page
         assert target.exists()
