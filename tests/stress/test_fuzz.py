@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import bayesclf as bc
 from tests.store.zoo import TABLE, ZOO, y2
@@ -75,10 +76,17 @@ def places(value):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("name", ["formula", "groups", "ordinal", "additive"])
-def test_a_changed_file_is_refused_or_opens_as_an_estimator(name, seed, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "is_new"),
+    [(name, False) for name in ("formula", "groups", "ordinal", "additive")]
+    + [(name, True) for name in ("imputed", "by_class", "kernel_groups")],
+)
+def test_a_changed_file_is_refused_or_opens_as_an_estimator(name, is_new, seed, tmp_path):
     """As after an edit by hand, the archive's checksums are right. So a changed number may pass."""
     rng, source = np.random.default_rng(seed), Path(__file__).parents[1] / "store/format2"
+    if is_new:
+        template, X, y, *_ = ZOO[name]
+        bc.save(clone(template).fit(X, y), (source := tmp_path) / f"{name}.bclf")
     with zipfile.ZipFile(source / f"{name}.bclf") as archive:
         members, refusals = {m: archive.read(m) for m in archive.namelist()}, []
     for _ in range(100):

@@ -44,6 +44,8 @@ def covers(model, name="x"):
     return abs(slope(model, name).iloc[0] - 1) < 4 * slope(model, name).sd
 
 few, many = table(400), table(200_000)
+gappy = many[:50_000].assign(x=many.x.mask(many.row % 7 == 0))
+linear, sparse_y = bc.LogisticRegression, many.y.where(many.row % 2 == 0)
 twins = pd.concat([few[:40].assign(ten=k) for k in range(10)])
 apart = few.assign(y=few.ten % 2)
 graded = few.assign(y=pd.Categorical(2 * few.y + (few.row % 3 == 0) * few.y, range(4), ordered=True))
@@ -74,6 +76,10 @@ EDGES = {
     "covers(fit(chained, many.assign(trio=many.row // 3)))": "True",
     "slope(fit('y ~ x + (1 | ten)', twins, 'ml'), 'sd(1|ten)').iloc[0] < 1e-3": "True",
     "slope(fit('y ~ x + (1 | ten)', twins), 'sd(1|ten)').iloc[0] < 0.3": "True",
+    "covers(linear(formula='y ~ x + C(ten)', missing='impute').fit(gappy))": "True",
+    "covers(linear(formula='y ~ x', weighting='sampling').fit(many, None, 50 + many.ten))": "True",
+    "abs(linear().fit(many[['x']], many.y + 2 * many.two).coef_[1::2].sum() - 1) < 0.03": "True",
+    "bc.NaiveBayes(unlabelled='use').fit(many[['x']], sparse_y).score(few[['x']], few.y) > 0.6": "True",
     "fit('y ~ s(one)', few)": "ValueError: .*one.*distinct",
     "fit('y ~ s(two)', few)": "ValueError: .*two.*distinct",
     "fit('y ~ x', graded, 'ml', bc.OrdinalRegression).order_.tolist()": r"\[0, 2, 3\]",
