@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier
 from datasets import MULTICLASS, load_frame
-from interpret.glassbox import ExplainableBoostingClassifier
 from measure import peak_bytes, report, timed
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -47,7 +46,6 @@ def models(X: pd.DataFrame) -> dict[str, Callable[[], BaseEstimator]]:
         "catboost": partial(
             CatBoostClassifier, cat_features=factors, verbose=False, allow_writing_files=False
         ),
-        "ebm": partial(ExplainableBoostingClassifier, n_jobs=-1),
         "hist": HistGradientBoostingClassifier,
     }
 
@@ -59,8 +57,6 @@ def compared(group: str) -> Iterator[dict[str, object]]:
         folds = list(StratifiedKFold(3, shuffle=True, random_state=0).split(X, y))
         loss, seconds = {}, {}
         for label, model in models(X).items():
-            if label == "ebm" and group != "development":
-                continue  # it would take hours
             fits = [timed(partial(model().fit, X.iloc[rows], y[rows]), 1) for rows, _ in folds]
             seconds[label] = np.mean([time for time, _ in fits])
             loss[label] = np.mean(
@@ -70,7 +66,7 @@ def compared(group: str) -> Iterator[dict[str, object]]:
                 ]
             )
         ratios = {f"{k} ratio": loss["ours"] / value for k, value in loss.items() if k != "ours"}
-        times = {f"{label} s": seconds[label] for label in ("ours", "ebm", "hist") if label in loss}
+        times = {f"{label} s": seconds[label] for label in ("ours", "hist")}
         yield {"data": name, "loss": loss["ours"], **ratios, **times} | {
             "held catboost ratio": np.clip(ratios["catboost ratio"], *HELD),
             "time ratio": seconds["catboost"] / seconds["ours"],

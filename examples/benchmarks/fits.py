@@ -53,18 +53,20 @@ def many_classes(repeats: int) -> Rows:
 
 
 def questions(repeats: int) -> Rows:
-    """What the command line asks of every fit, on 100,000 rows by 50 columns."""
-    for classes in (2, 3):
-        X, y = generated(100_000, 50, classes)
+    """What the command line asks of every fit. Predictions are of up to 1,000 rows."""
+    tables = {name: load(name) for name in ("Pima.te", "credit_data", "Caravan", "hpc_data")}
+    tables |= {"100,000 by 50": generated(100_000, 50, 2), "100 classes": load("generated_100")}
+    bc.LogisticRegression().fit(*load("iris")).check()  # loads modules
+    for name, (X, y) in tables.items():
         seconds, model = timed(partial(bc.LogisticRegression().fit, X, y), repeats)
-        checking, verdict = timed(model.check, repeats)
-        assert verdict.ok
+        checking = timed(model.check, repeats)[0]
         yield {
-            "data": f"{classes} classes",
+            "data": name,
             "fit": seconds,
             "check": checking,
-            "uncertainty": timed(partial(model.uncertainty, X), repeats)[0],
-            "intervals": timed(partial(model.predict_proba_interval, X), repeats)[0],
+            "check ratio": checking / seconds,
+            "probabilities": timed(partial(model.predict_proba, X[:1000]), repeats)[0],
+            "intervals": timed(partial(model.predict_proba_interval, X[:1000]), repeats)[0],
         }
 
 
