@@ -67,6 +67,7 @@ def table(tmp_path_factory):
 COLUMNS = ["a", "b", "flag", "visits", "town"]
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     "model",
     [
@@ -119,6 +120,7 @@ def test_a_formula_with_an_offset(kind, outcome, inference):
         assert_as_in_memory(model, outcomes().sort_values([outcome, "town"]), lambda own: (own,))
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("model", "outcome"),
     [(bc.OrdinalRegression(link="probit"), "named"), (bc.LinearRegression("weak"), "amount")],
@@ -138,6 +140,7 @@ def test_a_regression_on_arrays_is_least_squares():
     np.testing.assert_allclose(found[["lower", "upper"]], peer.conf_int(), rtol=1e-8)
 
 
+@pytest.mark.medium
 def test_a_worker_lost_in_mid_fit(client, monkeypatch):
     X, y = simulated(2000)
     fold, passes, victim = Partitions.fold, [], next(iter(client.nthreads()))

@@ -126,6 +126,7 @@ def test_many_levels_in_another_type():
     assert_array_equal(codes_of(pd.Series(numbers), [f"{k:06}" for k in range(100_000)]), numbers)
 
 
+@pytest.mark.medium
 def test_a_new_group_warns_once_and_a_missing_one_does_not():
     model, misspelt = fit("group", [*"abcd"]), table([*"abcD"])
     for ask in (model.predict_proba, lambda rows: model.effect(rows, "x")):

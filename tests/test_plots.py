@@ -43,6 +43,7 @@ def labels(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
+@pytest.mark.medium
 def test_importing_leaves_matplotlib_alone():
     code = "import sys, bayesclf.plots; sys.exit('matplotlib' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -69,6 +69,7 @@ def test_firth_adds_a_half_to_each_cell_of_a_saturated_table(counts):
     np.testing.assert_allclose(model.predict_proba([[0], [1]]), expected, atol=1e-7)
 
 
+@pytest.mark.medium
 def test_jeffreys_for_probit_uses_the_fisher_information():
     Z = np.column_stack([np.ones(4), SEP[0]])
 
@@ -82,6 +83,7 @@ def test_jeffreys_for_probit_uses_the_fisher_information():
     np.testing.assert_allclose(model.summary().estimate, mode(energy, 2), atol=1e-5)
 
 
+@pytest.mark.medium
 def test_student_t_on_many_classes():
     X, y = simulated(80, 2, classes=3)
 
@@ -95,6 +97,7 @@ def test_student_t_on_many_classes():
     np.testing.assert_allclose(gaussian.summary(), point.summary(), atol=2e-3)
 
 
+@pytest.mark.medium
 def test_prior_predictive_has_the_priors_spread():
     X = pd.DataFrame({"a": [0.0, 10, 50], "b": ["u", "v", "v"]})
     centred = Normal(1.5, loc=-1.0, standardize=True)

@@ -99,7 +99,7 @@ def _twins(sample: Array, typical: Array, names: tuple[str, ...]) -> tuple[tuple
         alike = np.abs(products) > _ALIKE * np.outer(sizes, sizes)
     if not np.triu(alike, 1).any():
         return ()
-    codes, before = np.arange(len(names)), None
+    codes, before = np.arange(len(names)), np.empty(0)
     while not np.array_equal(codes, before):  # each takes the least code among its twins
         codes, before = np.minimum(codes, np.where(alike, codes, len(names)).min(axis=1)), codes
     sets = (np.flatnonzero(codes == code) for code in np.flatnonzero(np.bincount(codes) > 1))

@@ -12,6 +12,7 @@ from tests.cases import TAB, monte_carlo_error, simulated, wells
 OLD = az.__version__.startswith("0.")
 
 
+@pytest.mark.medium
 def test_wells_matches_the_loo_vignette():
     X, y = wells()
     options = {"intercept_prior": Normal(1.0), "inference": "mcmc", "random_state": 0}

@@ -190,6 +190,7 @@ def test_bad_input_names_its_cause(arguments, cause):
         bc.LogisticRegression(formula=FORMULA).fit(BIRTHS).effect(BIRTHS, **arguments)
 
 
+@pytest.mark.medium
 def test_many_rows_get_the_interval_of_all_the_draws():
     model = bc.LogisticRegression(random_state=0).fit(X, y)
     draws = model.predict_proba_draws(X.assign(smoke=1))[..., 1].mean(axis=1)

@@ -24,6 +24,7 @@ def test_laplace_on_sep_by_quadrature():
     )
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("inference", "classes", "runs"),
     [

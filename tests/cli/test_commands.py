@@ -23,6 +23,7 @@ def run(tmp_path, monkeypatch, capsys):
     return lambda line: (main(line.split()), *capsys.readouterr())
 
 
+@pytest.mark.medium
 def test_the_example_study(run):
     status, out, _ = run("compare --example breast-cancer --repeats 1 --json")
     table = pd.DataFrame(json.loads(out)["table"]).set_index("candidate")
@@ -130,6 +131,7 @@ def test_predict_refuses_a_share_without_its_percent_sign(run, tmp_path):
     )
 
 
+@pytest.mark.medium
 def test_predict_writes_a_row_for_each_row_and_exact_ids(run, tmp_path):
     run("fit loans.csv --target Status --out m")
     lines = (tmp_path / "loans.csv").read_text().splitlines()
@@ -144,6 +146,7 @@ def test_predict_writes_a_row_for_each_row_and_exact_ids(run, tmp_path):
     assert [line.split(",")[0] for line in found] == ["customer", "1234567890123456789", ""]
 
 
+@pytest.mark.medium
 def test_evaluate_equals_the_library(run, tmp_path):
     run("fit loans.csv --target Status --positive bad --out m")
     status, out, _ = run("evaluate m loans.csv --cost bad good 5 --json --report r.html")
@@ -159,6 +162,7 @@ def test_evaluate_equals_the_library(run, tmp_path):
     assert "the top tenth of the rows holds" in (tmp_path / "r.html").read_text()
 
 
+@pytest.mark.medium
 def test_a_formula_names_the_target_and_keeps_its_groups(run):
     herds = rdataset("lme4", "cbpp").rename(columns={"herd": "herd_id"})
     herds.to_csv("herds.csv", index=False)
@@ -210,6 +214,7 @@ def test_folds_by_time_never_look_ahead(run):
     assert "2024-03-31" in run("compare loans.csv --target Status --time Home")[2]
 
 
+@pytest.mark.medium
 def test_keeping_free_text_warns(run):
     assert "becomes a level" in run("fit loans.csv --target Status --keep customer --out m")[2]
 

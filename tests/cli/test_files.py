@@ -127,6 +127,7 @@ def test_ids_dates_and_free_text_are_left_out_and_named(tmp_path):
     assert list(read(tmp_path / "t", keep=["N"]).X) == ["n", "dose"]
 
 
+@pytest.mark.medium
 def test_an_edited_row_is_read_as_it_stands_or_named(tmp_path):
     """The other rows never change, and the numbers are those that Python's own reader finds."""
     rng, fates = np.random.default_rng(0), []

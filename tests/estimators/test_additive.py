@@ -139,6 +139,7 @@ def test_a_gap_that_tells_the_class_is_used():
     assert proba[0, 1] > 0.9 > 0.5 > proba[1, 1]
 
 
+@pytest.mark.medium
 def test_thousands_of_levels_are_pooled():
     rng, (X, _) = np.random.default_rng(0), curved(16_000)
     shop, effects = rng.integers(4000, size=len(X)), rng.normal(size=4000)
@@ -283,6 +284,7 @@ def test_the_summary_says_how_size_narrowed_the_search(shape, n_classes, said):
     assert said in notes_of(bc.AdditiveClassifier().fit(X, np.arange(len(X)) % n_classes))
 
 
+@pytest.mark.medium
 def test_a_wide_table_of_many_classes_keeps_its_curves():
     """No straight line tells the middle of a column from its ends."""
     X, new = np.random.default_rng(0).uniform(-1, 1, (2, 120, 401))
@@ -292,6 +294,7 @@ def test_a_wide_table_of_many_classes_keeps_its_curves():
     assert log_loss(truth, model.predict_proba(new)) < 0.7 * np.log(5)
 
 
+@pytest.mark.medium
 def test_the_informed_directions_give_nearly_the_whole_fit(monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.uniform(-2, 2, (400, 20))
@@ -307,6 +310,7 @@ def test_the_informed_directions_give_nearly_the_whole_fit(monkeypatch):
     np.testing.assert_allclose(sd, whole_sd, rtol=0.1)
 
 
+@pytest.mark.medium
 def test_thin_levels_keep_their_effects_among_many_classes():
     """Each level tells little, and all of them together much."""
     rng = np.random.default_rng(0)

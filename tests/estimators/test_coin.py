@@ -52,6 +52,7 @@ def test_future_counts():
     np.testing.assert_allclose(plug_in, stats.binom.pmf(range(5), 4, 0.7))
 
 
+@pytest.mark.medium
 def test_vi_near_the_boundary():
     row = bc.BetaBinomial(inference="vi", random_state=0).fit(990, 1000).summary().loc["p"]
     assert row.estimate == pytest.approx(0.9890, abs=1e-4)

@@ -136,6 +136,7 @@ def test_another_prevalence_moves_the_odds_of_a_row_with_a_gap(normal):
     assert moved == pytest.approx(model.decision_function(row) + shift, abs=0.05)
 
 
+@pytest.mark.medium
 def test_an_effect_fills_gaps_before_it_sets_the_column(normal):
     X, model = normal[0][:2000], imputing().fit(*normal)
     found, known = (model.effect(own, "a", [-1, 1]) for own in (X.assign(b=np.nan), X))
@@ -179,6 +180,7 @@ def test_no_gap_is_filled_so_as_to_make_an_empty_cell(small):
     assert "never occur" in str(found)
 
 
+@pytest.mark.medium
 def test_simulate_keeps_the_gaps_from_the_fits(normal):
     X = normal[0][:200].assign(b=lambda X: X.b.mask(X.index % 3 == 0))
     model, truth = imputing(formula="y ~ a + b", inference="ml"), {"intercept": 0, "a": 0, "b": 1}
@@ -215,6 +217,7 @@ MODELS = {
 SLOWER = "vi", "mcmc", "groups", "kernel", "additive"
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     "name", [pytest.param(own, marks=[pytest.mark.medium] * (own in SLOWER)) for own in MODELS]
 )

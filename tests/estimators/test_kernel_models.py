@@ -118,6 +118,7 @@ def test_the_svm_is_libsvms_whatever_the_cache_holds(cells, monkeypatch):
     assert len(ours._predictor.vectors) == len(ours.support_) < 60
 
 
+@pytest.mark.medium
 def test_a_hard_margin():
     assert bc.SVM(np.inf, kernel=RBF(5.0)).fit(*MOONS).kkt().margin.min() == pytest.approx(1)
     with pytest.raises(ValueError, match="not separable"):
@@ -275,6 +276,7 @@ def test_a_model_of_dense_rows_predicts_many_sparse_ones():
     )
 
 
+@pytest.mark.medium
 def test_a_large_kernel_svm_says_that_it_fitted_each_pair_of_classes():
     y = np.arange(751) % 3
     X = np.random.default_rng(0).normal(size=(751, 2)) + 3 * y[:, None]

@@ -185,6 +185,7 @@ def test_a_class_of_one_row_and_an_impossible_row(inference):
         np.testing.assert_allclose(np.exp(logs[0]), [2 / 3, 1 / 3])
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("inference", ["ml", "exact"])
 @pytest.mark.filterwarnings("ignore:There is no interval")
 def test_a_row_at_a_time_ends_as_the_batch(inference):
@@ -203,6 +204,7 @@ def test_a_row_at_a_time_ends_as_the_batch(inference):
     np.testing.assert_allclose(*(m.to_arviz(draws=8).log_likelihood["y"] for m in (stream, batch)))
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("inference", ["map", "exact", "laplace"])
 def test_explain_sums_to_the_log_odds(inference):
     model = bc.NaiveBayes(WORDS, concentration=2, inference=inference, random_state=0).fit(MIXED, y)

@@ -61,6 +61,7 @@ def test_the_program_has_the_fits_mode_and_evidence(intercept_prior, classes):
         assert model.log_evidence().value == pytest.approx(volume - float(value), abs=1e-5)
 
 
+@pytest.mark.medium
 def test_the_whole_program_is_the_stated_hierarchy():
     y = simulated(90)[1]
     model = bc.LogisticRegression().fit(TABLE, y)
@@ -100,6 +101,7 @@ def test_the_whole_program_is_the_stated_hierarchy():
     assert found == pytest.approx(sum(expected))
 
 
+@pytest.mark.medium
 def test_the_whole_program_of_a_wide_table_runs():
     X, y = simulated(20, 120)
     model = bc.LogisticRegression(intercept_prior=Normal()).fit(X, y)
@@ -107,6 +109,7 @@ def test_the_whole_program_of_a_wide_table_runs():
     assert handlers.trace(program).get_trace(X)["own_variances[x0]"]["value"].shape == (120,)
 
 
+@pytest.mark.medium
 def test_the_program_draws_a_factors_coefficients_together():
     model = bc.LogisticRegression(bc.priors.TermScales(), intercept_prior=Normal())
     draws = bc.prior_predictive(model, TABLE, draws=4000, random_state=0).prior["coef"].values[0]
@@ -190,6 +193,7 @@ def test_a_new_term_under_the_hinge_loss():
     np.testing.assert_allclose(model.coef_[0], best, atol=0.02)
 
 
+@pytest.mark.medium
 def test_a_new_term_learns_its_scale_and_has_its_sites():
     model = Stepped(fit_intercept=False).fit(X, Y)
     with jax.enable_x64(True):

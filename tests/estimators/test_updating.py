@@ -91,6 +91,7 @@ def test_a_first_gap_gets_its_indicator():
     assert_near(streamed(model, X, y, 2), model.fit(X, y))
 
 
+@pytest.mark.medium
 def test_a_row_at_a_time_from_nothing():
     (X, y), model = table(600), bc.LogisticRegression(Normal(1.0))
     X = X.assign(a=(X.a - 50) / 10)

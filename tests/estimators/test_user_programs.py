@@ -60,6 +60,7 @@ def test_a_network_learns_a_band(inference):
     assert model.score(X, y) > 0.9
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("scales", [(1.0, 0.1), (np.full(3, 1.0), np.full(3, 0.1))])
 def test_a_changed_global_is_not_served_from_compiled_code(scales):
     X, y = simulated()
@@ -73,6 +74,7 @@ def test_a_changed_global_is_not_served_from_compiled_code(scales):
         SCALE[0] = 1.0
 
 
+@pytest.mark.medium
 def test_a_large_constant_is_part_of_the_compiled_codes_identity():
     """Newer JAX passes arrays of over a kilobyte beside the code, and not within it."""
     X, y = simulated(d=200)
@@ -91,6 +93,7 @@ def test_a_large_constant_is_part_of_the_compiled_codes_identity():
         np.testing.assert_allclose(fitted(scales).predict_proba(X), expected, atol=1e-7)
 
 
+@pytest.mark.medium
 def test_programs_that_differ_only_in_names_or_unused_data_share_no_compiled_code():
     y = np.arange(8) < 6
     for name, columns in [("rate", 1), ("chance", 1), ("chance", 2)]:
@@ -104,6 +107,7 @@ def test_programs_that_differ_only_in_names_or_unused_data_share_no_compiled_cod
         assert model.predict_proba(X)[0, 1] == pytest.approx(7 / 10)
 
 
+@pytest.mark.medium
 def test_programs_that_differ_only_in_a_callback_share_no_compiled_code():
     X, y = simulated()
     for function in (np.sin, np.square):
@@ -117,6 +121,7 @@ def test_programs_that_differ_only_in_a_callback_share_no_compiled_code():
         np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-6)
 
 
+@pytest.mark.medium
 def test_a_program_may_use_numpy_on_its_data():
     def by_numpy(X, y=None):
         slope = numpyro.sample("slope", dist.Normal(0, 1))
@@ -176,6 +181,7 @@ def test_to_event_on_the_labels_counts_them_once():
     np.testing.assert_allclose(table.loc["w", ["estimate", "sd"]], [1.00659, 0.67062], atol=1e-5)
 
 
+@pytest.mark.medium
 def test_evidence_refuses_a_masked_prior_and_other_observations():
     def fit(function):
         return bc.NumPyroClassifier(function, inference="laplace").fit(*TAB)
@@ -190,6 +196,7 @@ def test_evidence_refuses_a_masked_prior_and_other_observations():
         bc.bayes_factor(fit(program()), fit(with_more_data))
 
 
+@pytest.mark.medium
 def test_ml_reports_separation_without_a_hessian():
     def wide(X, y=None):
         slopes = numpyro.sample("slopes", dist.Normal().expand([X.shape[1]]).to_event(1))

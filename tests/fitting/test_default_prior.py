@@ -58,6 +58,7 @@ def test_rare_levels_do_little_harm():
     )
 
 
+@pytest.mark.medium
 @ignore_peer_warnings
 @pytest.mark.parametrize("name", ["iris", "wine", pytest.param("digits", marks=pytest.mark.slow)])
 def test_many_classes_are_no_worse_than_a_tuned_peer(name):
@@ -71,6 +72,7 @@ def test_many_classes_are_no_worse_than_a_tuned_peer(name):
     assert ours >= theirs
 
 
+@pytest.mark.medium
 @ignore_peer_warnings
 def test_text_is_no_worse_than_a_tuned_peer():
     table = rdataset("modeldata", "tate_text")
@@ -142,6 +144,7 @@ def test_cloglog_under_a_wide_prior_is_near_mcmc():
     assert log_loss(y, ours) < log_loss(y, sampled) + 0.02
 
 
+@pytest.mark.medium
 @ignore_peer_warnings
 def test_few_rows_that_all_look_easy_do_not_make_it_sure():
     """Every left-out row is classed right, so leave-one-out alone sets no bound on a stretch."""
@@ -155,6 +158,7 @@ def test_few_rows_that_all_look_easy_do_not_make_it_sure():
     assert max(ours) < 0.2
 
 
+@pytest.mark.medium
 def test_flat_intercepts_do_not_run_the_scale_away_on_many_separated_classes():
     rng, y = np.random.default_rng(0), np.arange(120) % 30
     X = 3 * rng.normal(size=(30, 4))[y] + rng.normal(0, 0.2, (120, 4))

@@ -35,6 +35,7 @@ def test_pima_matches_friel_and_wyse(extra, exact, laplace):
     assert [e.method for e in found.values()] == ["laplace", "ep", "elbo", "bridge sampling"]
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("backend", ["auto", "numpyro"])
 def test_sep(backend):
     def evidence(engine):
@@ -46,6 +47,7 @@ def test_sep(backend):
     assert -1.79 < bound.value < -1.76978 + 4 * bound.se
 
 
+@pytest.mark.medium
 def test_the_bridges_standard_error_is_honest():
     models = [fit(*SEP, inference="mcmc", fit_intercept=False, random_state=k) for k in range(12)]
     z = [(e.value + 1.76978) / e.se for e in (model.log_evidence() for model in models)]

@@ -62,6 +62,7 @@ def test_a_rare_effect_survives_in_regression():
     assert ours == pytest.approx(plain, rel=0.1)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("apart", [0.1, 0.3])
 def test_neither_of_two_correlated_columns_wins_by_chance(apart):
     covered = []
@@ -95,6 +96,7 @@ def test_one_weights_variance_and_evidence_by_quadrature():
     assert (scale * multipliers[0]) ** 2 == pytest.approx(moment(1) / moment(0), rel=1e-4)
 
 
+@pytest.mark.medium
 def test_a_factors_variances_and_evidence_by_importance_sampling():
     rng, estimates, scale = np.random.default_rng(0), np.array([0.1, -0.3, 1.5]), 0.4
     half_df = (3 - 1.5 / (1 + (4 / 30) ** 4)) / 2
@@ -209,6 +211,7 @@ def test_probabilities_draws_and_intervals_are_of_one_distribution(classes):
     np.testing.assert_allclose(coef.std(axis=0), table.sd, rtol=0.12)
 
 
+@pytest.mark.medium
 def test_a_stretch_touches_the_probabilities_alone():
     X, y = datasets.load_wine(return_X_y=True)
     model = bc.LogisticRegression(random_state=0).fit(X, y)

@@ -46,6 +46,7 @@ MODELS = {
 }
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", MODELS)
 def test_maximum_likelihood_is_within_monte_carlo_error(name, monkeypatch):
     """At worst, 32 probes leave an error of 1 / √32 standard errors."""
@@ -56,6 +57,7 @@ def test_maximum_likelihood_is_within_monte_carlo_error(name, monkeypatch):
     assert_near(found.group_effects(), exact.group_effects(), 32**-0.5, 0.15)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", ["intercepts", "few levels, and no effects"])
 def test_laplace_is_near_the_dense_one(name, monkeypatch):
     (kind, formula), frame = MODELS[name], table(2000, 80)
@@ -66,6 +68,7 @@ def test_laplace_is_near_the_dense_one(name, monkeypatch):
     assert found.log_evidence().value == pytest.approx(exact.log_evidence().value, abs=0.5)
 
 
+@pytest.mark.medium
 def test_the_energy_under_laplace_integrates_to_the_evidence(monkeypatch):
     formula = "number ~ x + (1|a) + (1|b)"
     model = bc.LinearRegression(formula=formula, inference="laplace", random_state=0)

@@ -183,6 +183,7 @@ def test_exponentiate_touches_coefficients_only():
     assert_allclose(odds[1:], plain[1:])
 
 
+@pytest.mark.medium
 def test_arviz_has_a_variable_for_each_term():
     frame = FRAME.assign(g=[f"g{k}" for k in FRAME.g])
     data = fitted("y ~ x + s(z) + (1 + I(x/2)|g)", "auto", frame).to_arviz()
@@ -229,6 +230,7 @@ def test_polars_gaps_and_cross_validation():
     assert known.mean() > cross_val_score(model, FRAME, FRAME.y, cv=GroupKFold(), **options).mean()
 
 
+@pytest.mark.medium
 def test_compare_sees_the_gain_from_groups():
     models = {
         name: bc.LogisticRegression(formula=formula, inference="laplace")
@@ -251,6 +253,7 @@ def test_a_model_with_only_coefficients_agrees_with_the_plain_one(engine):
         assert_allclose(other.loc["x", columns], plain.loc["x", columns], atol=0.1 * plain.sd["x"])
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(("formula", "n_rows"), [("x + s(z) + (1|g)", 1), ("1 + (1|g)", 0)])
 def test_the_report_lists_the_fixed_coefficients(formula, n_rows, tmp_path):
     model = bc.LogisticRegression(formula=f"y ~ {formula}")

@@ -49,6 +49,7 @@ def test_two_classes_are_logistic_regression():
     assert_allclose(ordinal.cutpoints_, -plain.intercept_, atol=1e-6)
 
 
+@pytest.mark.medium
 def test_with_no_columns_the_posterior_is_known():
     """Flat cutpoints weigh the class shares' Dirichlet by 1 / (F (1 - F)) at each cutpoint."""
     frame = pd.DataFrame({"y": [0] * 3 + [1] * 5 + [2] * 4})

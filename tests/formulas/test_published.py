@@ -202,6 +202,7 @@ def test_gaussians_suit_groups_of_many_rows(engine, within):
     assert model.check().ok
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("correct_mean", [False, True])
 def test_laplace_suits_groups_of_few_rows(correct_mean):
     model = posterior(standardised(*OHIO), Laplace(correct_mean))
@@ -210,6 +211,7 @@ def test_laplace_suits_groups_of_few_rows(correct_mean):
     assert model.check().ok
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("engine", [Laplace(nodes=1), "vi"])
 def test_gaussians_over_the_effects_warn_where_groups_have_few_rows(engine):
     with pytest.warns(InferenceWarning, match="few rows.*mcmc"):

@@ -101,6 +101,7 @@ def test_a_correlated_slope():
     assert_is_the_maximum(model.fit(UNEVEN), exact)
 
 
+@pytest.mark.medium
 def test_three_classes():
     z, mass = grid(2, 0.35)
 
@@ -161,6 +162,7 @@ def test_a_thin_group_beside_a_full_one():
     assert error("auto") < 0.2 < 1 < error(1)
 
 
+@pytest.mark.medium
 @pytest.mark.filterwarnings("ignore:A point estimate")
 @pytest.mark.parametrize("inference", ["ml", pytest.param("auto", marks=pytest.mark.medium)])
 def test_a_curve_beside_pairs_is_not_flattened(inference, unsampled):
@@ -210,6 +212,7 @@ def test_a_second_thin_group_is_noted():
 # Where "auto" does not sample
 
 
+@pytest.mark.medium
 def test_the_posterior_and_evidence_of_pairs(unsampled):
     frame = grouped(400, 2, 2.0)
     priors = {"intercept_prior": Normal(2.0), "scale_prior": HalfNormal(1.5)}
@@ -241,6 +244,7 @@ def test_the_posterior_and_evidence_of_pairs(unsampled):
         assert_moments(model.group_effects()[heads.to_numpy() == k], effect, weights)
 
 
+@pytest.mark.medium
 def test_its_fit_is_saved_and_exported(unsampled, tmp_path):
     model = bc.OrdinalRegression(formula="grade ~ x + (1|g)", random_state=0).fit(UNEVEN)
     bc.save(model, tmp_path / "model.bclf", keep_data=True)
@@ -265,6 +269,7 @@ def test_it_is_near_the_sampler(outcome, unsampled):
     assert found.check().ok
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("outcome", ["y", pytest.param("kind", marks=pytest.mark.medium)])
 def test_intervals_cover_on_pairs(outcome, unsampled):
     hits = []

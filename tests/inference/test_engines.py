@@ -191,6 +191,7 @@ def test_global_state_is_untouched(inference):
     assert model.coef_.dtype == np.float64
 
 
+@pytest.mark.medium
 def test_fast_paths_import_no_heavy_library():
     code = (
         "import sys, bayesclf as bc\n"

@@ -131,6 +131,7 @@ MODELS = {
 }
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize("name", MODELS)
 def test_a_fit_is_near_the_exact_one(name, monkeypatch):
     model, classes = MODELS[name]

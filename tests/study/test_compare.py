@@ -59,6 +59,7 @@ def test_an_unknown_engine_is_an_error():
         bc.compare(bc.LogisticRegression(), *simulated(), inference=["gibbs"])
 
 
+@pytest.mark.medium
 def test_a_clear_but_tiny_lead_is_a_tie_and_the_cheapest_sound_one_is_recommended():
     study = bc.compare(
         bc.LogisticRegression(), *simulated(3000), inference=["ml", "map", "auto", "mcmc"]

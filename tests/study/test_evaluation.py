@@ -42,6 +42,7 @@ def test_the_measures_are_scikit_learns():
     pd.testing.assert_frame_equal(found.table, repeated.table)
 
 
+@pytest.mark.medium
 def test_the_intervals_cover_the_populations_values():
     truth = bc.evaluate(MODEL, *rows(400_000, 1), costs=COSTS).table.estimate
     tables = (bc.evaluate(MODEL, *rows(400, seed), costs=COSTS).table for seed in range(2, 502))
@@ -49,6 +50,7 @@ def test_the_intervals_cover_the_populations_values():
     assert coverage.min() > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 500), coverage
 
 
+@pytest.mark.medium
 def test_the_cost_interval_covers_where_the_dear_mistake_is_seldom_seen():
     model, costs = bc.LogisticRegression(inference="map").fit(*rows(150, 0)), {("yes", "no"): 40}
     truth = bc.evaluate(model, *rows(400_000, 1), costs=costs).table.estimate["cost"]

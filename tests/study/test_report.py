@@ -63,6 +63,7 @@ def test_coefficients_describe_the_class_asked_for(page, positive):
         page(study, positive="dead")
 
 
+@pytest.mark.medium
 def test_a_raw_table_with_markup_in_its_text(page):
     odd = "<i>$x^$ 年齢"
     raw = X.assign(age=X.age.mask(X.index < 9), **{odd: list("abc") * 30})
@@ -102,6 +103,7 @@ def test_foreign_candidates_have_no_coefficients(page, model, count):
     assert len(pictures(html)) == count
 
 
+@pytest.mark.medium
 def test_many_classes_on_sparse_rows_are_capped(page):
     rows, labels = make_blobs(120, 5, centers=12, cluster_std=4, random_state=0)
     html = page(bc.compare(MODELS, sparse.csr_array(rows), labels, cv=2, repeats=1))

@@ -13,6 +13,7 @@ FRAME = pd.DataFrame(
 )
 
 
+@pytest.mark.medium
 def test_an_intercepts_bias_and_coverage_equal_the_sums_over_all_outcomes():
     n, p, repeats = 12, 0.2, 600
     model, truth = bc.LogisticRegression(formula="~ 1"), special.logit(p)
@@ -35,6 +36,7 @@ def test_an_intercepts_bias_and_coverage_equal_the_sums_over_all_outcomes():
     assert "only one class" in repr(found)
 
 
+@pytest.mark.medium
 @pytest.mark.parametrize(
     ("model", "truth"),
     [
@@ -120,6 +122,7 @@ def test_an_estimate_with_no_interval_still_has_a_bias():
     assert (row.failed, np.isnan(row.coverage)) == (0, True)
 
 
+@pytest.mark.medium
 def test_three_classes_have_the_log_ratios_of_multinomial_counts():
     n, shares = 400, {"low": 0.2, "high": 0.5, "mid": 0.3}
     truth = {f"intercept[{label}]": 7 + np.log(share) for label, share in shares.items()}
@@ -136,6 +139,7 @@ def test_three_classes_have_the_log_ratios_of_multinomial_counts():
     assert "against 'low'" in repr(found)
 
 
+@pytest.mark.medium
 def test_a_curves_slope_and_bends_are_those_of_its_least_squares_line():
     rows, model = pd.DataFrame({"x": np.linspace(1, 3, 201)}), bc.LinearRegression(formula="~ s(x)")
     truth = {"intercept": 1, "s(x)": np.square, "noise_scale": 0.1}

@@ -68,6 +68,7 @@ def test_engines_converge_as_data_grows():
     pd.testing.assert_series_equal(study.table.log_loss, plain.table.log_loss)
 
 
+@pytest.mark.medium
 def test_parallel_equals_serial():
     models = {"tree": ExtraTreeClassifier(max_depth=3), "ours": bc.LogisticRegression()}
     serial, parallel = (bc.compare(models, X, y, cv=2, repeats=2, n_jobs=n) for n in (None, 2))
@@ -83,6 +84,7 @@ def test_foreign_classifiers_match_cross_val_predict():
     assert np.isnan(table.log_loss["svc"])
 
 
+@pytest.mark.medium
 def test_nothing_is_learned_from_a_test_fold():
     gappy, fold = X.copy(), [(np.arange(60), np.arange(60, 120))]
     gappy[::7, 0] = np.nan

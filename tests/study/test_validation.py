@@ -149,6 +149,7 @@ def test_the_pictures_show_the_frames():
     assert ax.get_xlabel() == "threshold probability of yes"
 
 
+@pytest.mark.medium
 def test_ordered_classes_come_in_their_order(tmp_path):
     x, order = np.random.default_rng(0).normal(size=300), ["low", "medium", "high"]
     grades = np.digitize(x + np.random.default_rng(1).logistic(size=300), [-1, 1])

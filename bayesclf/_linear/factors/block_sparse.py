@@ -236,7 +236,7 @@ def _times(matrix: Matrix, dense: Array) -> Array:
     def fill(rows: slice) -> None:
         result[rows] = matrix[rows] @ dense
 
-    threaded(fill, row_blocks(*result.shape, cells=2 * CACHED_CELLS))
+    threaded(fill, row_blocks(len(result), dense.shape[1], 2 * CACHED_CELLS))
     return result
 
 

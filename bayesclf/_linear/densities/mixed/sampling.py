@@ -100,7 +100,7 @@ class Skewed:
 
     def place(self, us: Array) -> None:
         """Overwrite these (draws, size) with the ``Joint``'s vectors."""
-        for at in row_blocks(*us.shape, cells=CACHED_CELLS):
+        for at in row_blocks(len(us), us.shape[1], CACHED_CELLS):
             us[at] = self._placed(us[at], False)[0]
 
     def coordinates(self, xs: Array) -> Array:
@@ -118,7 +118,7 @@ class Skewed:
         return self.exact(us) + np.vecdot(us, us) / 2
 
     def exact(self, us: Array) -> Array:
-        placed = (self._placed(us[at], True) for at in row_blocks(*us.shape, cells=CACHED_CELLS))
+        placed = (self._placed(us[at], True) for at in row_blocks(len(us), us.shape[1], CACHED_CELLS))
         return np.concatenate([self.fit.joint.values(xs) + change for xs, change, _ in placed])
 
     def _evaluate(self, us: Array, valued: bool) -> tuple[Array, Array]:
