@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel, manhattan_distances
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from bayesclf._base import Array, Matrix, check_number, same
-from bayesclf._tables.blocks import as_dense, map_rows, recentred
+from bayesclf._tables.blocks import CACHED_CELLS, as_dense, map_rows, recentred, row_blocks
 from bayesclf._tables.moments import Moments, spreads
 from bayesclf._types import Auto, Block
 from bayesclf.kernels._algebra import AUTO, Kernel, Plan
@@ -166,10 +166,12 @@ class RBF(_OnVectors):
         return self._from(Z, np.float32 if single else np.float64)
 
     def _suits_single(self, X: Matrix) -> bool:
-        """An exponent's error is in proportion to the squares that cancel in it."""
+        """An exponent's error is in proportion to the squares that cancel in it. A few far rows
+        do no harm, since they are near few others."""
         if type(self) is not RBF:
             return False
-        return bool(row_norms(self._stretched(X, _origin(X)), squared=True).max() <= 16)
+        squares = row_norms(self._stretched(X, _origin(X)), squared=True)
+        return bool(np.linalg.norm(squares) <= 16 * np.sqrt(len(squares)))
 
     def _from(self, Z: Matrix, dtype: Any) -> Callable[[Matrix], Array]:
         # Distances from inner products cancel unless the origin is among the rows.
@@ -183,9 +185,13 @@ class RBF(_OnVectors):
                 return map_rows(lambda X: gram(X.toarray()), X, X.shape[1])
             left = self._stretched(X, origin).astype(dtype, copy=False)
             exponent = safe_sparse_dot(2 * left, right.T, dense_output=True)
-            exponent -= row_norms(left, squared=True)[:, None]
-            exponent -= right_squares
-            return np.exp(np.clip(exponent, least, 0, out=exponent), out=exponent)
+            left_squares = row_norms(left, squared=True)[:, None]
+            for rows in row_blocks(len(exponent), len(right_squares), CACHED_CELLS):
+                block = exponent[rows]
+                block -= left_squares[rows]
+                block -= right_squares
+                np.exp(np.clip(block, least, 0, out=block), out=block)
+            return exponent
 
         return gram
 

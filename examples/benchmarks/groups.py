@@ -78,7 +78,7 @@ def ours(frame: pd.DataFrame, formula: str) -> Sampler:
 
     prior = bc.priors.Normal(2.5)
     model = bc.LogisticRegression(prior, intercept_prior=prior, inference="mcmc", formula=formula)
-    model.fit(frame[:200])  # loads the compiled loops
+    model.fit(frame.sample(500, random_state=0))  # loads the compiled loops
 
     def run(seed: int) -> tuple[float, Draws]:
         seconds, _ = timed(lambda: model.set_params(random_state=seed).fit(frame), 1)

@@ -118,7 +118,9 @@ class Skewed:
         return self.exact(us) + np.vecdot(us, us) / 2
 
     def exact(self, us: Array) -> Array:
-        placed = (self._placed(us[at], True) for at in row_blocks(len(us), us.shape[1], CACHED_CELLS))
+        placed = (
+            self._placed(us[at], True) for at in row_blocks(len(us), us.shape[1], CACHED_CELLS)
+        )
         return np.concatenate([self.fit.joint.values(xs) + change for xs, change, _ in placed])
 
     def _evaluate(self, us: Array, valued: bool) -> tuple[Array, Array]:
