@@ -82,6 +82,9 @@ class Full:
         """By the number of scores: the covariance, as (pairs of columns, pairs of scores)."""
         return {}
 
+    def __getstate__(self) -> dict[str, Array]:
+        return {"root": self.root}  # without the pairs
+
     def _by_pairs(self, Z: Array, m: int) -> Array:
         (n, q), (a, b), (i, j) = Z.shape, np.triu_indices(m), np.triu_indices(Z.shape[1])
         if m not in self._pairs:

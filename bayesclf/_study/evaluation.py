@@ -161,13 +161,14 @@ def evaluate(
         warn_if_reordered(X, values, name)
     X, classes, n = indexable(X), model.classes_.tolist(), count_rows(X)
     table, weights = read_costs(costs, classes, n), read_weights(sample_weight, n)
-    if getattr(final_step(model), "weighting", None) == "sampling":
-        weights = weights * weights.sum() / (weights @ weights)  # Kish's effective number of rows
-    else:
+    if not (is_sampled := getattr(final_step(model), "weighting", None) == "sampling"):
         warn_if_not_counts(weights)
     if (blank := dropped_rows([model], X)).any():
         _warn(f"Left out {blank.sum():,} rows with gaps, as the fit did.", DataWarning)
     rows, weights = np.arange(n), weights * ~blank
+    if is_sampled and weights.any():  # they count as Kish's effective number of rows
+        weights = weights / weights.max()
+        weights *= weights.sum() / (weights @ weights)
     if y is None and isinstance(model, LinearEstimator):
         observed, y, counted = model._scored(X, None, weights)
         rows, weights = (

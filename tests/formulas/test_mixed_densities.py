@@ -76,7 +76,7 @@ def test_the_samplers_force_is_its_energys_gradient(name):
     assert_allclose(skewed.coordinates(xs)[0], u, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", ["slopes", "ordered", "many"])
+@pytest.mark.parametrize("name", ["slopes", "curve", "ordered", "many"])
 def test_the_compiled_loops_are_the_numpy_methods(name):
     density = problem_of(name)[2].density
     plain, compiled = density.fit.joint, density._skewed.fit.joint

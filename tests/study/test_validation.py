@@ -207,3 +207,7 @@ def test_a_surveys_weights_count_as_their_effective_number_of_rows():
     right = sm.WLS(1.0 * (model.predict(X) == y), np.ones(400), weights).fit(cov_type="HC0")
     assert found.estimate == pytest.approx(right.params[0])
     assert found.upper - found.lower == pytest.approx(2 * 1.96 * right.bse[0], rel=0.05)
+    model.set_params(missing="drop").fit(X, y, weights)
+    with pytest.warns(bc.errors.DataWarning, match="Left out 1 rows"):
+        more = bc.evaluate(model, [*X, [np.nan]], [*y, True], sample_weight=[*weights, 1e9])
+    assert_allclose(more.table.loc["accuracy"], found)

@@ -49,16 +49,14 @@ class CompiledJoint(Joint):
         return Looped(_flat(self._centring, len(self.center)))
 
     @cached_property
-    def _of_plain_sds(self) -> tuple[Array, float] | None:
-        """What ``_plain_numbers`` needs, if it applies."""
-        own = self.parameters
-        if not isinstance(own, Shaped) or len(self._numbers(self.reference)) > own.n_sds + 2:
-            return None
-        return np.array([*own.logs, own.upper, own.prior[0], self._counts]), own.prior[1]
+    def _is_plain(self) -> bool:
+        """Whether the parameters are sds and nothing else."""
+        return len(self._numbers(self.reference)) == self.parameters.n_sds + 2
 
     def _numbers_and_jacobian(self, xs: Array) -> tuple[Array, Array]:
-        if self._of_plain_sds is not None:
-            return _plain_numbers(xs, *self._of_plain_sds)
+        if isinstance(own := self.parameters, Shaped) and self._is_plain:
+            sds = _shaped_sds(xs[:, : own.n_sds] + 1e-20j, *own.logs, own.upper)
+            return _plain_numbers(*sds, *own.prior[:2], self._counts)
         numbers, jacobian = super()._numbers_and_jacobian(xs)
         return np.ascontiguousarray(numbers), jacobian
 
@@ -89,21 +87,22 @@ def _flat(centring: Centring, size: int) -> loops.Stages:
     )
 
 
-_shaped_sd = compiled(shaped_sds)
+_shaped_sds = compiled(shaped_sds)
 
 
 @compiled
-def _plain_numbers(xs: Array, by_sd: Array, constant: float) -> tuple[Array, Array]:
-    """``Joint._numbers`` and their Jacobian, where the parameters are sds and nothing else."""
-    n, d = len(xs), by_sd.shape[1]
+def _plain_numbers(
+    sds: Array, log_jacobians: Array, precisions: Array, constant: float, counts: Array
+) -> tuple[Array, Array]:
+    """``Joint._numbers`` and their Jacobian, from sds that carry a complex step."""
+    n, d = sds.shape
     numbers, jacobian = np.ones((n, d + 2)), np.zeros((n, d, d + 2))
     for c in range(n):
         numbers[c, -1] = constant
         for j in range(d):
-            ratio, log_upper, upper, precision, count = by_sd[:, j]
-            sd, log_jacobian = _shaped_sd(xs[c, j] + 1e-20j, ratio, log_upper, upper)
+            sd = sds[c, j]
             own = 1 / (sd * sd)
-            energy = sd * sd * precision - log_jacobian + count * np.log(sd)
+            energy = sd * sd * precisions[j] - log_jacobians[c, j] + counts[j] * np.log(sd)
             numbers[c, j], jacobian[c, j, j] = own.real, own.imag * 1e20
             numbers[c, -1] += energy.real
             jacobian[c, j, -1] = energy.imag * 1e20
