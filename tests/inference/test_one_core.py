@@ -58,6 +58,8 @@ LISTED_AS = dict.fromkeys(["logit", "probit"], "LogisticRegression`, two classes
 # In posterior sds. Only MCMC is exact, and a mode with sds is not the mean of a skewed posterior.
 ALLOWANCE = {"mcmc": 0.0, "ep": 0.1, "vi": 0.15, "laplace": 0.4, "map": 0.75, "ml": 0.75}
 
+ON_THE_KINK = "hinge", "columns", "ep"  # a skewed posterior, which has a test of its own
+
 
 def model_of(likelihood, term, engine):
     outcome, estimator = LIKELIHOODS[likelihood]
@@ -119,7 +121,7 @@ def by_program(likelihood, term):
 def cells_that_fit():
     """The medium ones have each likelihood and each term at least once."""
     for (likelihood, term), engine in product(CELLS, ENGINES):
-        if not reason(likelihood, term, engine):
+        if not reason(likelihood, term, engine) and (likelihood, term, engine) != ON_THE_KINK:
             mark = pytest.mark.medium if term in SOME[likelihood] else pytest.mark.slow
             yield pytest.param(likelihood, term, engine, marks=mark)
 
@@ -147,6 +149,32 @@ def test_a_cell_agrees_with_its_program(likelihood, term, engine):
     assert np.abs((mean - exact_mean) / exact_sd).max() < error
     if engine not in ("ml", "map"):
         assert np.abs(np.log(sd / exact_sd)).max() < error
+
+
+@pytest.mark.medium
+def test_ep_where_most_rows_lie_on_the_hinges_kink():
+    """Any EP's sds are up to a fifth too small here, so they are held to a plain one's."""
+    Z = np.column_stack([np.ones(len(TABLE)), TABLE.x, *(TABLE.h == k for k in (1, 2, 3))])
+    Z *= 2 * TABLE.y.to_numpy()[:, None] - 1
+    precisions, shifts = np.full(len(Z), 0.2), np.zeros(len(Z))
+    z = np.linspace(-9, 9, 2001)[:, None]
+    for _ in range(100):
+        covariance = np.linalg.inv(np.diag([0, 1, 1, 1, 1]) + Z.T * precisions @ Z)
+        mean, variances = covariance @ Z.T @ shifts, np.sum(Z @ covariance * Z, axis=1)
+        cavity_variances = 1 / (1 / variances - precisions)
+        cavity_means = cavity_variances * (Z @ mean / variances - shifts)
+        margins = cavity_means + np.sqrt(cavity_variances) * z
+        weights = special.softmax(-(z**2) / 2 - np.maximum(1 - margins, 0), axis=0)
+        first = np.sum(weights * margins, axis=0)
+        second = np.sum(weights * (margins - first) ** 2, axis=0)
+        precisions += 0.3 * (1 / second - 1 / cavity_variances - precisions)
+        shifts += 0.3 * (first / second - cavity_means / cavity_variances - shifts)
+
+    model, sd = model_of(*ON_THE_KINK).fit(TABLE), np.sqrt(np.diag(covariance))
+    assert np.abs((model.summary().estimate - mean) / sd).max() < 0.03
+    np.testing.assert_allclose(model.summary().sd, sd, rtol=0.02)
+    sampled = by_program(*ON_THE_KINK[:2]).summary()
+    assert np.abs((mean - sampled.estimate) / sampled.sd).max() < ALLOWANCE["ep"]
 
 
 # An offset
