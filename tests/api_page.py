@@ -1,6 +1,7 @@
 """``python -m tests.api_page`` writes docs/api.md from the signatures and docstrings."""
 
 import inspect
+import re
 from pathlib import Path
 
 import bayesclf as bc
@@ -10,7 +11,11 @@ HEAD = """# API reference
 
 Every public name. `help(name)` describes each argument and attribute. Estimators also have
 scikit-learn's `get_params`, `set_params` and `score`.
+
+`SVM` and `LogisticRegression` are `LossClassifier`s. Below, *classifiers* are `AdditiveClassifier`,
+`LossClassifier`, `NaiveBayes`, `NumPyroClassifier` and `OrdinalRegression`.
 """
+CLASSIFIERS = set(re.findall(r"`(\w+)`", HEAD.partition("*classifiers*")[2]))
 
 
 def call(name, thing):
@@ -43,7 +48,13 @@ def members(classes):
             is_ours = inspect.isfunction(function) and function.__module__.startswith("bayesclf")
             if is_ours and not name.startswith("_") and not name.endswith("_params"):
                 owners.setdefault(row(name, member), []).append(kind.__name__)
-    return [f"{text} {', '.join(names)} |" for text, names in sorted(owners.items())]
+    return [f"{text} {', '.join(briefly(names))} |" for text, names in sorted(owners.items())]
+
+
+def briefly(names):
+    if set(names) >= CLASSIFIERS:
+        return ["Classifiers", *(name for name in names if name not in CLASSIFIERS)]
+    return names
 
 
 def page():
@@ -58,7 +69,7 @@ def page():
         table(
             "Methods",
             members([kind for kind in classes if kind not in (bc.SVM, bc.LogisticRegression)]),
-            "Of (`SVM` and `LogisticRegression` are `LossClassifier`s)",
+            "Of",
         ),
         table("Functions", [row(*item) for item in functions.items()]),
         table("`Study`", [text.removesuffix(" Study |") for text in members([bc.Study])]),

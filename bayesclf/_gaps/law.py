@@ -2,6 +2,7 @@
 
 The rows' points are taken to be jointly Normal, which for numbers is a Gaussian copula. A column of
 few values is drawn from a multinomial regression on the discriminants that the same covariance gives.
+A group, or a factor of many levels, enters through its levels' pooled means of the other columns.
 """
 
 from collections.abc import Iterable
