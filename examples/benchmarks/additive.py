@@ -42,7 +42,7 @@ def models(X: pd.DataFrame) -> dict[str, Callable[[], BaseEstimator]]:
     factors = list(X.select_dtypes("category"))
     return {
         "ours": partial(bc.AdditiveClassifier, progress=False),
-        "linear": bc.LogisticRegression,
+        "linear": partial(bc.LogisticRegression, missing="indicate"),
         "catboost": partial(
             CatBoostClassifier, cat_features=factors, verbose=False, allow_writing_files=False
         ),
