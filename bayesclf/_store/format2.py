@@ -301,7 +301,7 @@ RECORDS: dict[str, Builder] = {
     "priors.by column": partial(_new, "priors.by column", shared=None),
     "term.group": _group,
     "term.smooth": _smooth,
-    "likelihood.softmax": partial(_new, "likelihood.softmax", shape=None),
+    "likelihood.softmax": partial(_new, "likelihood.softmax", shape=None, refines=False),
     "likelihood.hinge": partial(_new, "likelihood.hinge", shape=None),
     "likelihood.normal": partial(_new, "likelihood.normal", center=0.0, unit=1.0, typical_sd=1.0),
     "model.linear": partial(_new, "model.linear", uses_prior=True),

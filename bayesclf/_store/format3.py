@@ -145,7 +145,7 @@ RECORDS = {
     "basis.rows": Kind(basis.RowSpace, "center multiplier span mix kept"),
     "basis.kernel": Kind(KernelFeatures, "kernel centres mix note"),
     "likelihood.binary": Kind(binary.Binary, "loss"),
-    "likelihood.softmax": Kind(joint.Softmax, "loss n_classes n_scores shape"),
+    "likelihood.softmax": Kind(joint.Softmax, "loss n_classes n_scores shape refines"),
     "likelihood.hinge": Kind(joint.JointHinge, "loss n_classes n_scores shape"),
     "likelihood.normal": Kind(normal.Continuous, "noise center unit typical_sd"),
     "likelihood.ordinal": Kind(ordinal.Ordinal, "loss ranks spread cutpoints"),

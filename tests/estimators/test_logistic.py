@@ -12,6 +12,7 @@ from sklearn.datasets import load_iris
 
 import bayesclf as bc
 from bayesclf._linear.likelihoods.binary import Binary
+from bayesclf._linear.likelihoods.joint import Softmax
 from bayesclf.errors import InferenceWarning, SeparationWarning
 from bayesclf.inference import MCMC, ML
 from bayesclf.losses import Cloglog, Logistic, Probit
@@ -163,6 +164,22 @@ def test_the_predictive_integral(mean, sd, loss):
 def test_the_predictive_keeps_its_digits_far_in_the_tail():
     logs = Binary(Probit()).predictive(np.array([[-200.0]]), np.array([[[5.0]]]))
     assert logs[1, 0] == pytest.approx(stats.norm.logcdf(-200 / np.sqrt(26)), rel=1e-6)
+
+
+@pytest.mark.parametrize("sd", [3, 25])
+@pytest.mark.parametrize("behind", [0, 3, 5, 8])
+def test_a_rare_class_gets_its_probability_to_a_small_factor(behind, sd):
+    """Each of six classes has a score of its own, and one is so many sds behind the rest. With a
+    Gumbel added to each score, a class's probability is its chance of the highest."""
+    grid = np.linspace(-15 * sd, 15 * sd, 6001)
+    noise = np.linspace(-5, 100, 2101)[:, None]
+    weights = stats.gumbel_r.pdf(noise) * 0.05
+    below = np.sum(weights * stats.norm.cdf(grid - noise, scale=sd), axis=0)
+    density = np.sum(weights * stats.norm.pdf(grid - noise, -behind * sd, sd), axis=0)
+    exact = np.trapezoid(density * below**5, grid)
+    softmax = Softmax(Logistic(), 6, 5)
+    logs = softmax.predictive(-behind * sd * softmax.basis[:, :1], sd * np.eye(5)[None])
+    assert logs[0, 0] == pytest.approx(np.log(exact), abs=0.7)
 
 
 def test_multinomial_predictions_integrate_over_the_posterior():

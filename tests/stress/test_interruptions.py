@@ -52,7 +52,6 @@ NO_UPDATES = {
     "student",
     "svm",
     "wide_mcmc",
-    "wide_regression",
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -97,8 +96,9 @@ def test_ctrl_c_at_any_point(name):
     expected, state = answers(name, fitted), dict(vars(fitted))
     for method in ways_to_fit(name, fitted, X, y):
         for model, start in ((fresh, template), (fitted, fitted)):
-            trial = clone(start).fit(X, y) if start is fitted else clone(start)
-            total = calls_made(lambda: getattr(trial, method)(X, y))  # noqa: B023
+            for _ in range(2):  # the first run also fills caches, with calls of its own
+                trial = clone(start).fit(X, y) if start is fitted else clone(start)
+                total = calls_made(lambda: getattr(trial, method)(X, y))  # noqa: B023
             for stop in np.linspace(1, total, 3 if name in COMPILED else 8).astype(int):
                 with pytest.raises(KeyboardInterrupt):
                     calls_made(lambda: getattr(model, method)(X, y), stop)  # noqa: B023

@@ -10,12 +10,14 @@ from scipy import special
 
 from bayesclf._base import Array
 from bayesclf._linear.likelihoods.base import Expansion, Expectations, Likelihood
+from bayesclf._linear.likelihoods.rare import log_mean_softmax
 from bayesclf._linear.likelihoods.tilted import Cavities, Tilted, of_softmax
 from bayesclf._numerics.quadrature import node_count, normal_nodes
 from bayesclf._tables.blocks import row_blocks
 from bayesclf.losses import Hinge, Logistic, Loss, _HardMargin
 
 NARROW = 0.02  # a row's total variance of the scores, up to which two moments all but settle a mean
+_FEW_DRAWS, _OWN_DRAWS = 8, 256
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ class Joint(Likelihood):
 
 @dataclass(frozen=True)
 class Softmax(Joint):
+    refines: bool = True  # the means of rare classes. Files of formats 1 and 2 keep their answers
+
     def value(self, y: Array, scores: Array) -> Array:
         return -self.log_proba(scores)[..., y, np.arange(len(y))]
 
@@ -137,15 +141,23 @@ class Softmax(Joint):
         return result
 
     def _log_mean(self, mean: Array, root: Array, count: int) -> Array:
-        result = np.empty((len(root), self.n_classes))
-        for rows, outputs in self._at_nodes(self.basis.T @ mean, root, count, False):
-            p, log_sum = _softmax(outputs)
-            average = p.mean(axis=2)
-            if average.min() > 1e-280:
-                result[rows] = np.log(average)
-            else:
-                result[rows] = special.logsumexp(outputs - log_sum, axis=2) - np.log(p.shape[2])
-        return result.T
+        """Over fixed draws. A class that rests on too few of them passes, by degrees, to its own."""
+        outputs = self.basis.T @ mean
+        average, squares = np.empty((2, len(root), self.n_classes))
+        for rows, drawn in self._at_nodes(outputs, root, count, False):
+            p = _softmax(drawn)[0]
+            average[rows], squares[rows] = p.mean(axis=2), np.vecdot(p, p) / p.shape[2]
+        draws = node_count(self.n_scores, count)
+        effective = draws * average**2 / np.maximum(squares, 1e-280)
+        doubt = np.clip(2 - effective / _FEW_DRAWS, 0, 1) * self.refines
+
+        logs, z = np.log(np.maximum(average, 1e-280)), normal_nodes(_OWN_DRAWS, self.n_scores)
+        rare = np.argwhere(doubt)
+        for block in row_blocks(len(rare), self.basis.size, cells=200_000):
+            row, k = rare[block].T
+            own = log_mean_softmax(outputs.T[row], self.basis.T @ root[row], k, z)
+            logs[row, k] += doubt[row, k] * (own - logs[row, k])
+        return special.log_softmax(logs, axis=1).T
 
     def _at_nodes(
         self, outputs: Array, root: Array, least: int, single_precision: bool

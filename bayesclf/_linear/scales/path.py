@@ -35,6 +35,13 @@ class Solved:
     cavities: tuple[Cavity, Cavity] | None = None  # of the weights, and of the prior's directions
     gain: float = 0.0  # in the log evidence, from integrating over their own scales
 
+    @property
+    def length(self) -> float:
+        """Of the learned weights in their prior's units, and so the same in any coordinates."""
+        prior = self.model.working
+        theta = self.found.x.reshape(-1, self.model.likelihood.n_scores)[: len(prior.scale)]
+        return self.model.scales.common * float(np.sqrt(np.vdot(theta, prior.learned_pull(theta))))
+
 
 def gaussian_fit(
     linear: Linear, near: Minimum | None, log_score_sd: float, propagates: bool, tol: float = _TOL
@@ -154,7 +161,7 @@ class ScalePath:
         if not isinstance(first, Propagated):
             return replace(first, x=first.x + share * (second.x - first.x))
         # Where the rows leave the scores in much doubt, the whole posterior grows with the scale.
-        sizes = [np.hypot(np.linalg.norm(own.x), 1.0) for own in (first, second)]
+        sizes = [np.hypot(self._solved[u].length, 1.0) for u in seen[:2]]
         doubt = first.last.response**6
         return first.stretched((sizes[1] / sizes[0]) ** (share * doubt))
 

@@ -48,6 +48,11 @@ class _Pass:
     def count(self) -> float:
         return max(float(self.counts.trace()), 1.0)
 
+    @property
+    def reach(self) -> float:
+        """What all later passes would add. That is much more only where they crawl, near 1."""
+        return self.response + 3 * self.response**40
+
     def stretched(self, by: Array, doubt: float) -> "_Pass":
         back, hessian = np.linalg.inv(by), self.hessian
         return replace(
@@ -110,7 +115,7 @@ def propagate(plan: Plan, start: Minimum, tol: float, max_iter: int = 200) -> Pr
         history.append(last.value + float(penalty) - decrement / 2)
 
         change = np.sqrt(max(decrement, last.residual**2) / np.sqrt(last.count))
-        if (is_done := change * last.response < tol) or len(history) > max_iter:
+        if (is_done := change * last.reach < tol) or len(history) > max_iter:
             return Propagated(x, np.array(history), bool(is_done), "ep", factor, last=last)
         last = _swept(plan, x, factor, last, is_warm and len(history) == 1)
 
