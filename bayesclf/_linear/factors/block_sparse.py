@@ -50,6 +50,8 @@ class Levels:
         return slice(self.start * m, self.start * m + self.blocks.rank)
 
     def _narrowed(self, rows: Array) -> Array:
+        if np.all(self.narrowing == 1):  # which spares two copies of a large border
+            return rows
         return rows + (rows @ self.directions * (self.narrowing - 1)) @ self.directions.T
 
     def whiten(self, rows: Array) -> Array:

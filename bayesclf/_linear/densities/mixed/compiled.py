@@ -101,9 +101,9 @@ def _plain_numbers(
         numbers[c, -1] = constant
         for j in range(d):
             sd = sds[c, j]
-            own = 1 / (sd * sd)
+            own = 1 / sd.real**2  # Numba raises on a complex division by zero
             energy = sd * sd * precisions[j] - log_jacobians[c, j] + counts[j] * np.log(sd)
-            numbers[c, j], jacobian[c, j, j] = own.real, own.imag * 1e20
+            numbers[c, j], jacobian[c, j, j] = own, -2e20 * own * sd.imag / sd.real
             numbers[c, -1] += energy.real
             jacobian[c, j, -1] = energy.imag * 1e20
     return numbers, jacobian
