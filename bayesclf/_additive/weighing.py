@@ -41,7 +41,7 @@ def weighed(stage: Stage, with_surface: Stage) -> Stage:
     curvature, at = stage.ample_curvature, slice(len(stage.scales), len(with_surface.scales))
     terms, own = stage.white, with_surface.white.columns(at)
     to_equal = np.sqrt(stage.prior_variances.sum() / with_surface.prior_variances[at].sum())
-    own = own.scaled(np.full(own.shape[1], to_equal))
+    own = Design(to_equal * own.dense())  # a surface is dense, even beside sparse terms
     terms, own = (_reduced(columns, _AMPLE**2 * curvature) for columns in (terms, own))
     without = _Path.of(stage, terms, 0).log_evidence(0.0)
     path = _Path.of(stage, _joined(terms, own), own.shape[1])
