@@ -56,7 +56,7 @@ def gaussian_fit(
         if not isinstance(near.factor, Factor):
             near = replace(near, factor=plan.factor_at(near.x))
     if propagates and (near.factor is None or near.factor.definite):
-        return propagate(plan, near, 4 * tol)  # its evidence settles first
+        return propagate(plan, near, 4 * tol, crawl=3.0)  # its evidence settles first
     return near
 
 

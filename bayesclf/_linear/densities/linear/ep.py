@@ -48,11 +48,6 @@ class _Pass:
     def count(self) -> float:
         return max(float(self.counts.trace()), 1.0)
 
-    @property
-    def reach(self) -> float:
-        """What all later passes would add. That is much more only where they crawl, near 1."""
-        return self.response + 3 * self.response**40
-
     def stretched(self, by: Array, doubt: float) -> "_Pass":
         back, hessian = np.linalg.inv(by), self.hessian
         return replace(
@@ -95,10 +90,13 @@ class Propagated(Minimum):
         return replace(self, x=_by_column(self.x, by.T), last=self.last.stretched(by, np.inf))
 
 
-def propagate(plan: Plan, start: Minimum, tol: float, max_iter: int = 200) -> Propagated:
+def propagate(
+    plan: Plan, start: Minimum, tol: float, max_iter: int = 200, crawl: float = 0.0
+) -> Propagated:
     """From a mode that holds its factor, or from the result for the same rows under another prior.
 
-    ``tol`` is in posterior sds.
+    ``tol`` is in posterior sds. Where the response is near 1 the passes crawl, and a loose one would
+    stop them early. Each is then taken to leave ``crawl`` times its own change still to come.
     """
     linear, history = plan.linear, list[float]()
     if is_warm := isinstance(start, Propagated):
@@ -115,7 +113,8 @@ def propagate(plan: Plan, start: Minimum, tol: float, max_iter: int = 200) -> Pr
         history.append(last.value + float(penalty) - decrement / 2)
 
         change = np.sqrt(max(decrement, last.residual**2) / np.sqrt(last.count))
-        if (is_done := change * last.reach < tol) or len(history) > max_iter:
+        to_come = change * (last.response + crawl * last.response**40)
+        if (is_done := to_come < tol) or len(history) > max_iter:
             return Propagated(x, np.array(history), bool(is_done), "ep", factor, last=last)
         last = _swept(plan, x, factor, last, is_warm and len(history) == 1)
 
