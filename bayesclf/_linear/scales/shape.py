@@ -19,7 +19,7 @@ from bayesclf.priors import Normal, Orthogonal
 
 MOST_CLASSES = 6
 _WEAK = Orthogonal(WEAK), Normal(WEAK, standardize=True)
-_ROUNDS, _SETTLED = 20, 0.03  # a change in the log of any variance
+_ROUNDS, _SETTLED = 6, 0.1  # a change in the log of any variance
 _COUNT = 1.0  # how many weights the belief in equal variances is worth
 
 
