@@ -110,7 +110,8 @@ def many_levels(repeats):
     X, y, new, truth = plain(100_000 * repeats)
     towns = np.char.add("town ", (np.arange(len(y)) % 100_000).astype(str))
     X, new = (pd.DataFrame({"x": rows[:, 0], "town": towns[: len(rows)]}) for rows in (X, new))
-    cause = "99,999|100,00[013]|200,003|over 3,000 columns|kernel SVM on|dense matrix|this many rows|by .town"
+    cause = "99,999|100,00[013]|200,003|over 3,000 columns|kernel SVM on|dense matrix"
+    cause += "|this many rows|by .town"
     return Case(X, y, new.assign(town="elsewhere"), truth, cause)
 
 
