@@ -79,7 +79,7 @@ class LinearDensity(Linear, Density):
     @property
     def most_judged(self) -> float:
         """Fewer where they only decide whether a short run is needed."""
-        scores = 3e6 if self._suits_short_run else 2e7
+        scores = 4e6 if self._suits_short_run else 2e7
         return scores / (len(self.rows.y) * self.likelihood.n_scores)
 
     def judged_values(self, gaussian: Gaussian, xs: Array) -> Array:
