@@ -182,6 +182,13 @@ def test_a_rare_class_gets_its_probability_to_a_small_factor(behind, sd):
     assert logs[0, 0] == pytest.approx(np.log(exact), abs=0.7)
 
 
+@pytest.mark.parametrize("refines", [True, False])
+def test_a_class_beyond_the_range_of_floats_keeps_its_log_probability(refines):
+    softmax = Softmax(Logistic(), 3, 2, refines=refines)
+    logs = softmax.predictive(-2000 * softmax.basis[:, :1], 1e-4 * np.eye(2)[None])
+    assert logs[0, 0] == pytest.approx(-2000 - np.log(2), abs=1e-3)
+
+
 def test_multinomial_predictions_integrate_over_the_posterior():
     X, y = simulated(30, classes=4)
     model = bc.LogisticRegression(Normal(2.0), inference="laplace", random_state=0).fit(X, y)

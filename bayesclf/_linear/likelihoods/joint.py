@@ -143,16 +143,20 @@ class Softmax(Joint):
     def _log_mean(self, mean: Array, root: Array, count: int) -> Array:
         """Over fixed draws. A class that rests on too few of them passes, by degrees, to its own."""
         outputs = self.basis.T @ mean
-        average, squares = np.empty((2, len(root), self.n_classes))
+        logs, squares = np.empty((2, len(root), self.n_classes))
         for rows, drawn in self._at_nodes(outputs, root, count, False):
-            p = _softmax(drawn)[0]
-            average[rows], squares[rows] = p.mean(axis=2), np.vecdot(p, p) / p.shape[2]
-        draws = node_count(self.n_scores, count)
-        effective = draws * average**2 / np.maximum(squares, 1e-280)
-        doubt = np.clip(2 - effective / _FEW_DRAWS, 0, 1) * self.refines
+            p, log_sum = _softmax(drawn)
+            average, squares[rows] = p.mean(axis=2), np.vecdot(p, p) / p.shape[2]
+            if average.min() > 1e-280:
+                logs[rows] = np.log(average)
+            else:
+                logs[rows] = special.logsumexp(drawn - log_sum, axis=2) - np.log(p.shape[2])
+        if not self.refines:
+            return logs.T
 
-        logs, z = np.log(np.maximum(average, 1e-280)), normal_nodes(_OWN_DRAWS, self.n_scores)
-        rare = np.argwhere(doubt)
+        effective = node_count(self.n_scores, count) * np.exp(2 * logs) / squares.clip(1e-280)
+        doubt = np.clip(2 - effective / _FEW_DRAWS, 0, 1)
+        rare, z = np.argwhere(doubt), normal_nodes(_OWN_DRAWS, self.n_scores)
         for block in row_blocks(len(rare), self.basis.size, cells=200_000):
             row, k = rare[block].T
             own = log_mean_softmax(outputs.T[row], self.basis.T @ root[row], k, z)
